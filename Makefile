@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: install demo test lint format chaos pins
+
+install: $(READY)
+
+$(READY): pyproject.toml pins.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint pins.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint pins.txt --editable ".[dev]"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/python configs/example_data.py data
+	$(BIN)/shardwise run configs/flights.yaml
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+chaos: $(READY)
+	$(BIN)/pytest --numprocesses 2 tests/test_chaos.py --chaos-seeds 200
+
+pins: $(READY)
+	echo uv | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra dev --output-file pins.txt pyproject.toml -

@@ -1,0 +1,1 @@
+"""The work, as plain typed functions on Arrow data. Nothing here knows of Prefect or the database."""

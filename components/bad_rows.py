@@ -1,0 +1,95 @@
+"""Rows that were set aside, and the budget for them."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwise.artifacts import Artifact, Store
+from shardwise.components.tables import read_table, write_table
+from shardwise.config.models import BadRowsConfig
+from shardwise.errors import ShardwiseError, counted
+from shardwise.records import Record
+
+SCHEMA = pa.schema(
+    {
+        "file": pa.string(),
+        "line": pa.int64(),
+        "byte_offset": pa.int64(),
+        "column": pa.string(),
+        "reason": pa.string(),
+        "text": pa.string(),
+    }
+)
+SHOWN = 5
+KEPT_BYTES = 10_000
+
+_HINTS = {
+    "not valid UTF-8": "If the file is in another encoding, set ingest.encoding, such as cp1252.",
+    "not a": "If the column is text, say so in ingest.types; if the value means missing, add it to ingest.null_values.",
+    "expected": "If the fields are split wrongly, set ingest.delimiter, ingest.quote or ingest.skip_rows.",
+    "missing": "To leave such rows out on purpose, use transform.filter.",
+}
+
+
+class BadRows(Record):
+    """The bad rows of one part or shard."""
+
+    count: int
+    artifact: Artifact
+    shift: int = 0
+    """Add it to their byte offsets. These count from the part's start, so that a part may move and be reused."""
+
+
+def keep_bad_rows(store: Store, rows: pa.Table) -> BadRows | None:
+    return BadRows(count=len(rows), artifact=write_table(store, rows)) if len(rows) else None
+
+
+def read_bad_rows(store: Store, batches: Sequence[BadRows]) -> Iterator[pa.Table]:
+    for batch in batches:
+        rows = read_table(store, batch.artifact, SCHEMA.names)
+        yield rows.set_column(2, "byte_offset", pc.add(rows["byte_offset"], batch.shift))
+
+
+def first_bad_rows(store: Store, batches: Sequence[BadRows], most: int) -> pa.Table:
+    found = SCHEMA.empty_table()
+    for rows in read_bad_rows(store, batches[:most]):
+        found = pa.concat_tables([found, rows]).slice(0, most)
+        if len(found) == most:
+            break
+    return found
+
+
+def enforce_budget(
+    store: Store, batches: Sequence[BadRows], budget: BadRowsConfig, rows_read: int, *, gave_up: bool = False
+) -> None:
+    """Raise if there are more bad rows than the budget allows, showing the first few."""
+    count, allowed = sum(batch.count for batch in batches), budget.allowed(rows_read)
+    if count <= allowed:
+        return
+    first = first_bad_rows(store, batches, SHOWN)
+    if gave_up:
+        headline = f"{count:,} of the first {rows_read:,} rows are bad, so the rest were not read:"
+        remedy, fix = "", {}
+    else:
+        headline = f"{counted(count, 'bad row')} in {rows_read:,}, where ingest.bad_rows allows {allowed:,}:"
+        remedy = f"To go on without {'it' if count == 1 else 'them'}, set ingest.bad_rows.max to {count}."
+        fix = {"ingest.bad_rows.max": count}
+    more = [f"  and {count - len(first):,} more, which `shardwise bad-rows` lists"] if count > len(first) else []
+    message = "\n".join([headline, *describe_bad_rows(first), *more])
+    hint = " ".join([*hints_for(first), remedy]).strip() or "Check ingest.format."
+    raise ShardwiseError(message, hint, kind="bad_rows", fix=fix)
+
+
+def describe_bad_rows(rows: pa.Table) -> Iterator[str]:
+    for row in rows.to_pylist():
+        column = f", column {row['column']!r}" if row["column"] else ""
+        yield f"  {row['file']}, line {row['line']}{column}: {row['reason']}"
+        if row["text"]:
+            shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in row["text"][:100])
+            yield f"      {shown}{'...' if len(row['text']) > 100 else ''}"
+
+
+def hints_for(rows: pa.Table) -> list[str]:
+    reasons = rows["reason"].to_pylist()
+    return [hint for start, hint in _HINTS.items() if any(reason.startswith(start) for reason in reasons)]

@@ -1,0 +1,123 @@
+"""Follow column names through the transforms to their roles."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from shardwise.components import sql
+from shardwise.components.tables import PROVENANCE, RESERVED, Schema
+from shardwise.config.models import Config, Key
+from shardwise.errors import Problem, suggest
+
+
+def check_expressions(config: Config) -> Iterator[Problem]:
+    """Yield the SQL that is wrong whatever the data."""
+    for key, expression in [*_derivations(config), *_conditions(config)]:
+        try:
+            sql.names_in(expression)
+        except ValueError as error:
+            yield Problem(key, f"{error}.")
+    for name in config.transform.derive.keys() & RESERVED:
+        yield Problem(("transform", "derive", name), "is a name that Shardwise uses itself.")
+
+
+def check_names(
+    config: Config, read: Sequence[str], lookups: Sequence[Sequence[str]], after_hook: Sequence[str] | None = None
+) -> Iterator[Problem]:
+    """Yield each mention of a column that is not there when it is needed.
+
+    What a Python hook leaves is known only once it has run, so without `after_hook` the check ends at the hook.
+    """
+    columns = list(read)
+    for name in config.ingest.types:
+        yield from _absent(("ingest", "types", name), [name], [*columns, *(n for names in lookups for n in names)])
+    for index, (join, lookup) in enumerate(zip(config.transform.join, lookups, strict=True)):
+        key: Key = ("transform", "join", index)
+        yield from _absent((*key, "keys"), join.keys, columns)
+        yield from _absent((*key, "keys"), join.keys, lookup, "the lookup table")
+        yield from _absent((*key, "columns"), join.columns or (), lookup, "the lookup table")
+        added = [name for name in join.columns or lookup if name not in join.keys]
+        if clashes := [name for name in added if name in columns]:
+            yield Problem((*key, "columns"), f"the data has {clashes[0]!r} already. List only the columns to add.")
+        columns += added
+    for key, expression in _derivations(config):
+        yield from _absent_from_sql(key, expression, columns)
+        columns.append(str(key[-1]))
+    if config.transform.python:
+        if after_hook is None:
+            return
+        columns = list(after_hook)
+    for key, expression in _conditions(config):
+        yield from _absent_from_sql(key, expression, columns)
+    for role, names in config.columns.model_dump(exclude={"positive"}, exclude_none=True).items():
+        known = [*columns, "_file"] if role in ("group", "query") else columns
+        yield from _absent(("columns", role), [names] if isinstance(names, str) else names, known)
+
+
+def check_types(config: Config, schema: Schema) -> Iterator[Problem]:
+    for role, allowed in {"weight": ("integer", "float"), "time": ("timestamp", "integer", "float")}.items():
+        if (name := getattr(config.columns, role)) and schema[name] not in allowed:
+            advice = (
+                f"Declare it in ingest.types as {allowed[0] if role == 'time' else 'float'} to see which rows are not."
+            )
+            yield Problem(("columns", role), f"{name!r} is {schema[name]}, not {' or '.join(allowed)}. {advice}")
+    for setting in ("valid_from", "test_from", "gap") if config.columns.time else ():
+        value, kind = getattr(config.split, setting), schema[config.columns.time or ""]
+        if value is not None and isinstance(value, float) == (kind == "timestamp"):
+            wanted = "a number" if kind != "timestamp" else "a span such as 7d" if setting == "gap" else "a date"
+            yield Problem(("split", setting), f"must be {wanted}, since {config.columns.time!r} is of type {kind}.")
+    if not features_of(config, list(schema)):
+        yield Problem(("columns",), "no column is left to be a feature.")
+
+
+def features_of(config: Config, columns: Sequence[str]) -> list[str]:
+    roles = config.columns
+    if roles.features is not None:
+        return [name for name in roles.features if name not in roles.ignore]
+    taken = {roles.query, roles.time, roles.weight, *roles.group, *roles.ignore}
+    taken |= ancestry([roles.label], config.transform.derive, columns)
+    return [name for name in columns if name not in taken]
+
+
+def training_only(config: Config, columns: Sequence[str], features: Sequence[str]) -> tuple[str, ...]:
+    """Return the columns that the label, the weight or a condition reads, and that no feature is derived from."""
+    conditions = (name for _, expression in _conditions(config) for name in sql.columns_read(expression, columns))
+    used = [config.columns.label, *filter(None, [config.columns.weight]), *conditions]
+    derive = config.transform.derive
+    return tuple(sorted(ancestry(used, derive, columns) - ancestry(features, derive, columns)))
+
+
+def ancestry(names: Iterable[str], derive: Mapping[str, str], columns: Sequence[str]) -> set[str]:
+    """Return the names, and all the columns that they are derived from."""
+    found = set(names)
+    for name, expression in reversed(list(derive.items())):
+        if name in found:
+            found.update(sql.columns_read(expression, columns))
+    return found
+
+
+def _derivations(config: Config) -> list[tuple[Key, str]]:
+    return [(("transform", "derive", name), expression) for name, expression in config.transform.derive.items()]
+
+
+def _conditions(config: Config) -> list[tuple[Key, str]]:
+    conditions: list[tuple[Key, str | None]] = [
+        (("transform", "filter"), config.transform.filter),
+        *((("validate", "rules", index), rule) for index, rule in enumerate(config.validation.rules)),
+        (("split", "valid"), config.split.valid),
+        (("split", "test"), config.split.test),
+    ]
+    return [(key, expression) for key, expression in conditions if expression is not None]
+
+
+def _absent(key: Key, names: Iterable[str], columns: Collection[str], holder: str = "the data") -> Iterator[Problem]:
+    known = set(columns)
+    for name in names:
+        if name not in known:
+            yield Problem(key, f"{holder} has no column {name!r}. {suggest(name, columns)}")
+
+
+def _absent_from_sql(key: Key, expression: str, columns: Sequence[str]) -> Iterator[Problem]:
+    try:
+        names = sql.names_in(expression)
+    except ValueError:
+        return  # `check_expressions` reports it.
+    yield from _absent(key, (name for name in names if not sql.resolve(name, [*columns, *PROVENANCE])), columns)

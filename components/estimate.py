@@ -1,0 +1,142 @@
+"""Estimate a run's memory and disk from the shape of its data, and fit it into a budget.
+
+The constants are measured: docs/performance.md says how, and how close they come.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from shardwise.components.train.categories import TARGET_VALUES, TOP_VALUES
+from shardwise.components.train.parameters import bags, bin_sample_rows
+from shardwise.config.parameters import is_on
+from shardwise.errors import ShardwiseError, spell_bytes
+
+_MB = 10**6
+_COORDINATOR_BYTES = 400 * _MB  # with Prefect's client and its private server
+_WORKER_BYTES = 110 * _MB
+_LIGHTGBM_BYTES = 60 * _MB
+MARGIN = 1.08
+# Row-wise histograms are the faster for a narrow table only.
+_WIDE = 200
+
+
+class Column(NamedTuple):
+    distinct: float
+    is_category: bool
+    density: float = 1
+    """The share of rows that do not hold its commonest value."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    rows: float
+    train_rows: float
+    valid_rows: float
+    columns: int
+    features: Sequence[Column]
+    classes: int
+    """Trees a round."""
+    weighted: bool
+    target_encoded: bool
+    shards: int
+    shard_bytes: float
+    stored_bytes: float
+    """Parts, shards and downloads."""
+    params: Mapping[str, Any]
+
+    def sampled(self, fraction: float) -> "Shape":
+        return replace(self, train_rows=self.train_rows * fraction, valid_rows=self.valid_rows * fraction)
+
+    @cached_property
+    def bins(self) -> list[tuple[float, float]]:
+        """For each column of the encoded matrix, its bins and its density."""
+        most, bins = int(self.params.get("max_bin", 255)), list[tuple[float, float]]()
+        for column in self.features:
+            if column.is_category and self.target_encoded and column.distinct > TOP_VALUES:
+                bins += [(most, 1.0)] * (self.classes + 1)
+            else:
+                bins.append((min(column.distinct + 1, TOP_VALUES + 2 if column.is_category else most), column.density))
+        return bins
+
+    @property
+    def binned_row_bytes(self) -> float:
+        # LightGBM packs up to 16 bins in half a byte, and stores a mostly constant column sparsely.
+        widths = ((0.5 if bins <= 16 else 1 if bins <= 256 else 2, density) for bins, density in self.bins)
+        return sum(width if density > 0.3 else (width + 1.5) * density for width, density in widths)
+
+    @property
+    def binned_bytes(self) -> float:
+        return (self.train_rows + self.valid_rows) * (self.binned_row_bytes + 4 + 4 * self.weighted)
+
+
+class Fit(NamedTuple):
+    workers: int
+    column_wise: bool
+    fraction: float
+    peak_bytes: int
+
+
+def peak_memory(shape: Shape, workers: int, column_wise: bool) -> float:
+    width, shard_rows = len(shape.bins), shape.rows / shape.shards
+    matrix = shard_rows * width * 8
+    reading = _WORKER_BYTES + 2.6 * shape.shard_bytes + 5 * shard_rows * shape.columns
+    scoring = _WORKER_BYTES + _LIGHTGBM_BYTES + shape.shard_bytes + 2 * matrix * (1 - shape.train_rows / shape.rows)
+    stored = shape.binned_bytes
+    sample = (
+        min(shape.train_rows, int(shape.params.get("bin_construct_sample_cnt", bin_sample_rows(width)))) * width * 20
+    )
+    encoders = shape.target_encoded * sum(min(c.distinct, TARGET_VALUES) for c in shape.features if c.is_category) * 64
+    matrices = min(2, shape.shards) * matrix * shape.train_rows / shape.rows
+    binning = encoders + matrices + 1.5 * shape.shard_bytes + max(sample, stored + 8 * shape.train_rows)
+    # A score, a gradient and a hessian for each class, and the indices that order the rows by leaf.
+    row_bytes = 16 * shape.classes + (20 if column_wise else 12 + sum(d if d < 0.3 else 1 for _, d in shape.bins))
+    histograms = int(shape.params.get("num_leaves", 31)) * sum(bins for bins, _ in shape.bins) * 16
+    boosting = stored + shape.train_rows * (row_bytes + 8 * bags(dict(shape.params))) + histograms
+    boosting += shape.valid_rows * 8 * shape.classes
+    training = _WORKER_BYTES + _LIGHTGBM_BYTES + max(binning, boosting)
+    return _COORDINATOR_BYTES + max(min(workers, shape.shards) * max(reading, scoring) + shape.shard_bytes, training)
+
+
+def disk(shape: Shape) -> int:
+    scored = max(0, shape.rows - shape.train_rows) * 24
+    samples = min(shape.rows, 75_000) * shape.columns * 6 + shape.shards * shape.columns * 12_000
+    return int(MARGIN * (shape.stored_bytes + 8 * shape.rows + shape.binned_bytes + scored + samples + 2 * _MB))
+
+
+def fit_budget(shape: Shape, budget: int, most_workers: int, *, may_sample: bool) -> Fit:
+    """Give up workers, then row-wise histograms, then the safety margin, and only if asked, rows.
+
+    If nothing fits, return the least that the job needs, which is then over the budget.
+    """
+    params = shape.params
+    if is_on(params.get("force_col_wise")) or is_on(params.get("force_row_wise")):
+        layouts = [is_on(params.get("force_col_wise"))]
+    else:
+        layouts = [True] if len(shape.bins) > _WIDE else [False, True]
+    choices = [(workers, column_wise) for column_wise in layouts for workers in range(most_workers, 0, -1)]
+    fractions = [1.0, *(float(f"{0.97**step:.2g}") for step in range(1, 400))] if may_sample else [1.0]
+    for fraction in fractions:
+        sampled = shape.sampled(fraction)
+        if MARGIN * peak_memory(sampled, *choices[-1]) <= budget:
+            peaks = ((choice, MARGIN * peak_memory(sampled, *choice)) for choice in choices)
+            return next(Fit(*choice, fraction, int(peak)) for choice, peak in peaks if peak <= budget)
+    return Fit(*choices[-1], 1.0, int(peak_memory(shape, *choices[-1])))
+
+
+def refusal(shape: Shape, fit: Fit, budget: int) -> ShardwiseError:
+    message = (
+        f"The run needs about {spell_bytes(fit.peak_bytes)} of memory for {shape.train_rows:,.0f} training rows of "
+        f"{len(shape.features):,} features, and the budget is {spell_bytes(budget)}."
+    )
+    sampled = fit_budget(shape, budget, 1, may_sample=True)
+    if sampled.peak_bytes > budget:
+        least = spell_bytes(MARGIN * peak_memory(shape.sampled(0), 1, column_wise=True))
+        hint = f"Even a small train.sample would need {least}. Raise resources.memory, or lower shard.size."
+        return ShardwiseError(message, hint, kind="memory")
+    hint = (
+        f"Set train.sample to fit, which trains on {sampled.fraction:.1%} of the rows; use fewer columns.features; "
+        "set train.params.max_bin to 15, which halves the binned data; or raise resources.memory."
+    )
+    return ShardwiseError(message, hint, kind="memory", fix={"train.sample": "fit"})

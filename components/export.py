@@ -1,0 +1,68 @@
+"""Write rows for the user, as Parquet or CSV: whole or not at all, and a batch at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as csv
+import pyarrow.parquet as pq
+
+from shardwise.artifacts import Artifact, Store, publishing
+from shardwise.components.split.assign import GAP
+from shardwise.components.tables import PROVENANCE, plain, read_table, vector
+from shardwise.errors import UsageError
+from shardwise.records import SPLITS, Split
+
+_ENDINGS = (".parquet", ".csv")
+
+
+def check_output(path: Path) -> None:
+    if path.suffix.lower() not in _ENDINGS:
+        raise UsageError(f"{path} must end in .parquet or .csv, which decides its format.")
+    if not path.parent.is_dir() or path.is_dir():
+        raise UsageError(f"{path} is a folder." if path.is_dir() else f"The folder {path.parent} does not exist.")
+
+
+def write_output(path: Path, tables: Iterable[pa.Table]) -> int:
+    """Write at least one table, all of the same schema, and return the number of rows."""
+    rows, writer = 0, None
+    with publishing(path) as draft, ExitStack() as stack:
+        for table in tables:
+            if writer is None:
+                make = csv.CSVWriter if path.suffix.lower() == ".csv" else pq.ParquetWriter
+                writer = stack.enter_context(make(str(draft), table.schema))
+            writer.write_table(table)
+            rows += len(table)
+    return rows
+
+
+def split_rows(
+    store: Store, shards: Sequence[Artifact], assignments: Sequence[Artifact] | None, only: Split | None
+) -> Iterator[pa.Table]:
+    """Yield each shard's rows with `_split`. Once there is a split, the rows that are in none are left out."""
+    for index, shard in enumerate(shards):
+        table = read_table(store, shard)
+        table = table.select([*(name for name in table.column_names if name not in PROVENANCE), "_file", "_line"])
+        if assignments is None:
+            yield plain(table.append_column("_split", pa.nulls(len(table), pa.string())))
+            continue
+        codes = vector(read_table(store, assignments[index], ["split"])["split"])
+        rows = np.flatnonzero(codes == SPLITS.index(only) if only else codes < GAP)
+        yield plain(table.take(rows).append_column("_split", pa.array(SPLITS).take(codes[rows])))
+
+
+def spreadsheet_csv(tables: Iterable[pa.Table]) -> bytes:
+    """Return CSV for people to open, in which no cell can be taken for a formula."""
+    sink = pa.BufferOutputStream()
+    for index, table in enumerate(tables):
+        columns = [
+            pc.replace_substring_regex(column, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
+            if column.type == pa.string()
+            else column
+            for column in table.columns
+        ]
+        csv.write_csv(pa.table(columns, names=table.column_names), sink, csv.WriteOptions(include_header=index == 0))
+    return bytes(sink.getvalue())

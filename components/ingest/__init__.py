@@ -1,0 +1,1 @@
+"""From files, however dirty, to typed parts and located bad rows."""

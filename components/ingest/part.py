@@ -1,0 +1,208 @@
+"""Read one part of a source: good rows as a typed table, bad rows with their place and cause."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_128_hexdigest
+
+from shardwise.artifacts import Artifact, Store, file_stamp
+from shardwise.components import bad_rows
+from shardwise.components.bad_rows import BadRows, keep_bad_rows
+from shardwise.components.ingest.cells import Cells, Faults
+from shardwise.components.ingest.delimited import column_at, read_delimited
+from shardwise.components.ingest.dialect import Dialect
+from shardwise.components.ingest.json_lines import read_json_lines
+from shardwise.components.ingest.libsvm import read_libsvm
+from shardwise.components.ingest.parquet import read_parquet
+from shardwise.components.ingest.records import Block
+from shardwise.components.ingest.scan import Layout, Span
+from shardwise.components.ingest.values import Look, Notation, type_column
+from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, write_table
+from shardwise.config.models import IngestConfig
+from shardwise.errors import ShardwiseError
+from shardwise.records import ColumnType, Record, versioned
+
+_NOT_OF_TYPE: dict[ColumnType | None, str] = {
+    "integer": "not an integer",
+    "float": "not a number",
+    "boolean": "not a boolean",
+    "timestamp": "not a timestamp",
+}
+
+
+class Reading(Record):
+    """The settings that turn a part's cells into values."""
+
+    types: dict[str, ColumnType]
+    notation: Notation
+
+    @classmethod
+    def declared_in(cls, settings: IngestConfig) -> "Reading":
+        notation = Notation(**settings.model_dump(include={"null_values", "decimal", "thousands", "timestamp_format"}))
+        return cls(types=dict(sorted(settings.types.items())), notation=notation)
+
+
+class Seen(Record):
+    """What a part holds in one column."""
+
+    type: ColumnType | None
+    looks: dict[int, int]
+
+
+class Part(Record):
+    artifact: Artifact
+    rows: int
+    columns: dict[str, Seen]
+    left_out: dict[str, str]
+    bad: BadRows | None
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a part's bytes can be read now."""
+
+    path: Path
+    offset: int
+    length: int
+    stamp: tuple[object, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Parsed:
+    table: pa.Table
+    columns: dict[str, Seen]
+    left_out: dict[str, str]
+    bad: pa.Table
+
+
+@versioned(1)
+def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place: Place) -> Part:
+    try:
+        if layout.dialect.format == "parquet":
+            parsed = parse_part(layout, span, reading, place.path)
+            unchanged = place.stamp is None or file_stamp(place.path) == place.stamp[:4]
+        else:
+            with place.path.open("rb") as file:
+                file.seek(place.offset)
+                data = file.read(place.length)
+            if unchanged := xxh3_128_hexdigest(data) == span.checksum:
+                parsed = parse_part(layout, span, reading, data)
+    except FileNotFoundError:
+        unchanged = False
+    if not unchanged:
+        raise source_changed(layout.file)
+    return Part(
+        artifact=write_table(store, parsed.table),
+        rows=len(parsed.table),
+        columns=parsed.columns,
+        left_out=parsed.left_out,
+        bad=keep_bad_rows(store, parsed.bad),
+    )
+
+
+def source_changed(name: str) -> ShardwiseError:
+    hint = "Wait until it is fully written. A restart reads it as it is then."
+    return ShardwiseError(f"{name} changed while it was being read.", hint, kind="source_changed")
+
+
+def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Path) -> Parsed:
+    if isinstance(content, Path):
+        block, faults = None, Faults(span.records)
+        cells = read_parquet(layout.file, content, span.first_ordinal, span.records)
+        lines = places = np.arange(span.records)
+    else:
+        block = Block(content, layout.dialect.syntax)
+        faults = Faults(len(block))
+        cells = _split_text(layout, block, faults)
+        lines, places = block.lines_before, np.cumsum(~block.is_blank) - 1
+    ordinals = span.first_ordinal + places[cells.records]
+    for name, value in layout.partitions.items():
+        cells.columns.setdefault(name, pa.repeat(value, len(ordinals)))
+    if span.query_ends and "qid" not in cells.columns:
+        numbers = range(span.first_query + 1, span.first_query + len(span.query_ends) + 1)
+        queries = np.searchsorted(span.query_ends, ordinals, side="right").astype(np.int32)
+        cells.columns["qid"] = pa.DictionaryArray.from_arrays(queries, [f"{layout.file}:{n}" for n in numbers])
+    provenance = {
+        "_file": constant_text(layout.file, len(ordinals)),
+        "_line": pa.array(span.first_line + lines[cells.records]),
+        "_ordinal": pa.array(ordinals),
+    }
+    arrays, seen = type_cells(cells, reading, faults)
+    table = pa.table(arrays | provenance)
+    if not (sound := faults.cause_of[cells.records] < 0).all():
+        table = compact(table.filter(sound))
+    return Parsed(table, seen, cells.left_out, _describe(faults, layout.file, span.first_line + lines, block))
+
+
+def type_cells(cells: Cells, reading: Reading, faults: Faults) -> tuple[dict[str, pa.Array], dict[str, Seen]]:
+    arrays, seen = {}, {}
+    for name in list(cells.columns):
+        column = cells.columns.pop(name)  # Each column's text is freed as soon as it is typed.
+        if name in RESERVED:
+            cells.left_out[name] = "a name that Shardwise uses itself"
+            continue
+        typed = type_column(column, reading.types.get(name), reading.notation)
+        if typed.unreadable is not None:
+            faults.add(cells.records[typed.unreadable], _NOT_OF_TYPE[reading.types.get(name)], name)
+        arrays[name] = typed.array
+        seen[name] = Seen(type=type_of(typed.array.type), looks={int(look): n for look, n in typed.looks.items()})
+    return arrays, seen
+
+
+def looks_in(seen: Seen) -> Counter[Look]:
+    return Counter({Look(look): count for look, count in seen.looks.items()})
+
+
+def _split_text(layout: Layout, block: Block, faults: Faults) -> Cells:
+    dialect, records = layout.dialect, np.flatnonzero(~block.is_blank)
+    _find_invalid_text(block, dialect, faults)
+    try:
+        if dialect.format == "jsonl":
+            return read_json_lines(block, records, faults)
+        if dialect.format == "libsvm":
+            return read_libsvm(block, records, faults)
+    except ShardwiseError as error:
+        raise ShardwiseError(f"{layout.file} {error.message}", error.hint, kind=error.kind) from None
+    return read_delimited(block, records, dialect.names, faults)
+
+
+def _find_invalid_text(block: Block, dialect: Dialect, faults: Faults) -> None:
+    by_column: dict[str | None, list[int]] = {}
+    for record in () if block.data.isascii() else _suspects(block.records, 0):
+        text: bytes = block.records[record].as_py()
+        try:
+            text.decode()
+        except UnicodeDecodeError as error:
+            column = column_at(text, error.start, dialect.syntax, dialect.names) if dialect.names else None
+            by_column.setdefault(column, []).extend([] if block.is_blank[record] else [record])
+    for column, records in by_column.items():
+        faults.add(records, "not valid UTF-8", column)
+
+
+def _suspects(records: pa.Array, first: int) -> Iterator[int]:
+    """Narrow down, by halves, to the few records among which the invalid ones are."""
+    try:
+        records.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        if (half := len(records) // 2) < 32:
+            yield from range(first, first + len(records))
+        else:
+            yield from _suspects(records.slice(0, half), first)
+            yield from _suspects(records.slice(half), first + half)
+
+
+def _describe(faults: Faults, file: str, lines: Vector, block: Block | None) -> pa.Table:
+    rows = []
+    for record in np.flatnonzero(faults.cause_of >= 0):
+        column, reason = faults.causes[faults.cause_of[record]]
+        row = {"file": file, "line": lines[record], "column": column, "reason": reason}
+        if block is not None:
+            start, end = block.offsets[record : record + 2]
+            text = block.data[start : min(end, start + bad_rows.KEPT_BYTES)].rstrip(b"\r\n")
+            row |= {"byte_offset": start, "text": text.decode(errors="backslashreplace")}
+        rows.append(row)
+    return pa.Table.from_pylist(rows, bad_rows.SCHEMA)

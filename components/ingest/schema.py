@@ -1,0 +1,125 @@
+"""Settle each column's type, and each file's notation, from what all the parts saw.
+
+Only sums over parts are used, so the outcome is the same wherever the parts were cut.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from shardwise.components.ingest.part import Reading, Seen, looks_in
+from shardwise.components.ingest.values import NUMBERS, Look, Notation, lossless_type
+from shardwise.errors import ShardwiseError
+from shardwise.records import ColumnType
+
+# A column in which this share of the values is of one type has that type, and the rest are bad rows.
+MOSTLY = 0.95
+
+REGIONAL_NUMBERS = (Look.DECIMAL_COMMA, Look.POINT_GROUPS, Look.COMMA_GROUPS, Look.EITHER_COMMA)
+REGIONAL_DATES = (Look.DAY_FIRST, Look.MONTH_FIRST, Look.EITHER_DATE)
+
+Tally = dict[str, Counter[Look]]
+
+
+def tally(parts: Iterable[Mapping[str, Seen]]) -> Tally:
+    totals: Tally = defaultdict(Counter)
+    for columns in parts:
+        for name, seen in columns.items():
+            totals[name].update(looks_in(seen))
+    return dict(totals)
+
+
+def settle_types(totals: Tally, declared: Mapping[str, ColumnType]) -> dict[str, ColumnType]:
+    return {name: declared.get(name) or _settle_type(looks) for name, looks in totals.items()}
+
+
+def conflicts(columns: Mapping[str, Seen], types: Mapping[str, ColumnType]) -> dict[str, ColumnType]:
+    """Return the settled types that this part's values cannot be cast to, so that it must be read again."""
+
+    def can_cast(seen: Seen, settled: ColumnType) -> bool:
+        if seen.type is None:
+            return settled != "text" or Look.MARKER not in seen.looks
+        return seen.type == settled or (seen.type, settled) == ("integer", "float")
+
+    return {name: types[name] for name, seen in columns.items() if name in types and not can_cast(seen, types[name])}
+
+
+def settle_notations(
+    files: Mapping[str, Tally], reading: Reading, assumed: Notation | None = None
+) -> dict[str, Notation]:
+    """Return the notation of each file that needs another than the declared one. `assumed` breaks ties."""
+    totals: Tally = defaultdict(Counter)
+    for columns in files.values():
+        for name, looks in columns.items():
+            totals[name].update(looks)
+    numeric, dates = [], []
+    for name, looks in totals.items():
+        declared = reading.types.get(name)
+        if declared in ("integer", "float") or (not declared and _mostly(looks, NUMBERS + REGIONAL_NUMBERS)):
+            numeric.append(name)
+        if declared == "timestamp" or (not declared and _mostly(looks, (Look.TIMESTAMP, *REGIONAL_DATES))):
+            dates.append(name)
+    given, assumed = reading.notation, assumed or Notation()
+    day_first = None if given.timestamp_format else _day_first({name: totals[name] for name in dates}, assumed)
+    notations = {}
+    for file, columns in files.items():
+        changes: dict[str, object] = {}
+        if not (given.decimal or given.thousands):
+            changes |= _marks(file, {name: columns[name] for name in numeric if name in columns}, assumed)
+        if day_first is not None and any(
+            columns[name][look] for name in columns.keys() & dates for look in REGIONAL_DATES
+        ):
+            changes["day_first"] = day_first
+        if changes:
+            notations[file] = given.model_copy(update=changes)
+    return notations
+
+
+def _settle_type(looks: Counter[Look]) -> ColumnType:
+    for family in (NUMBERS, (Look.TIMESTAMP,), (Look.BOOLEAN,)):
+        if _mostly(looks, family):
+            looks = Counter({look: looks[look] for look in family})
+    return lossless_type(looks) or "float"
+
+
+def _mostly(looks: Counter[Look], family: Iterable[Look]) -> bool:
+    present = looks.total() - looks[Look.MARKER]
+    return sum(looks[look] for look in family) >= MOSTLY * present > 0
+
+
+def _marks(file: str, columns: Tally, assumed: Notation) -> dict[str, object]:
+    # Among numbers with a decimal point, a rare 1,5 is a bad row, not a notation.
+    regional = {name: looks for name, looks in columns.items() if not (looks[Look.FLOAT] and _mostly(looks, NUMBERS))}
+    where = {look: name for name, looks in regional.items() for look in REGIONAL_NUMBERS if looks[look]}
+    if not where:
+        return {}
+    pointed = next((name for name, looks in columns.items() if looks[Look.FLOAT]), None)
+    comma_is_decimal = Look.DECIMAL_COMMA in where or Look.POINT_GROUPS in where
+    if comma_is_decimal and Look.COMMA_GROUPS not in where and (Look.POINT_GROUPS in where or not pointed):
+        return {"decimal": ",", "thousands": "." if Look.POINT_GROUPS in where else None}
+    if not comma_is_decimal and (Look.COMMA_GROUPS in where or pointed):
+        return {"decimal": ".", "thousands": ","}
+    if assumed.decimal or assumed.thousands:
+        return {"decimal": assumed.decimal, "thousands": assumed.thousands}
+    name = next(iter(where.values()))
+    doubt = "1,234 may be a thousand or just over one"
+    if comma_is_decimal:
+        doubt = f"it has decimal commas, while {pointed or where[Look.COMMA_GROUPS]!r} has points"
+    hint = f"Set ingest.decimal or ingest.thousands, or keep the column as it is with `ingest.types: {{{name}: text}}`."
+    raise ShardwiseError(f"{file}: the numbers in {name!r} are ambiguous: {doubt}.", hint, kind="ambiguous")
+
+
+def _day_first(columns: Tally, assumed: Notation) -> bool | None:
+    where = {look: name for name, looks in columns.items() for look in REGIONAL_DATES if looks[look]}
+    if not where:
+        return None
+    if (Look.DAY_FIRST in where) != (Look.MONTH_FIRST in where):
+        return Look.DAY_FIRST in where
+    if assumed.day_first is not None:
+        return assumed.day_first
+    name = next(iter(where.values()))
+    doubt = "some have the day first and some the month" if Look.DAY_FIRST in where else "day or month may come first"
+    hint = (
+        "Set ingest.timestamp_format, such as '%d/%m/%Y' or '%m/%d/%Y', "
+        f"or keep the column as it is with `ingest.types: {{{name}: text}}`."
+    )
+    raise ShardwiseError(f"The dates in {name!r} are ambiguous: {doubt}.", hint, kind="ambiguous")

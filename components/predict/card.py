@@ -1,0 +1,56 @@
+"""The model card: a page on what the model was trained on, and how well it did."""
+
+from collections.abc import Mapping, Sequence
+
+from shardwise.components.predict.folder import ModelSpec
+from shardwise.components.train.evaluate import Evaluation
+from shardwise.config.models import Config
+from shardwise.errors import listing
+from shardwise.records import Finding
+from shardwise.reporting import RowCounts
+
+
+def model_card(
+    config: Config,
+    spec: ModelSpec,
+    sources: Sequence[str],
+    rows: RowCounts,
+    rounds: int,
+    evaluation: Evaluation,
+    findings: Sequence[Finding],
+    versions: Mapping[str, str],
+) -> str:
+    target, group = spec.target, config.columns.group_key
+    facts = {
+        "Name": config.name,
+        "Task": f"{target.task}, predicting {target.label}, in {rounds} rounds",
+        "Classes": listing(target.classes, 20) + (" (the last is positive)" if target.task == "binary" else ""),
+        "Features": listing((feature.column for feature in spec.features), 50),
+        "Sources": listing(sources, 20),
+        "Rows": ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in rows),
+        "Split": f"{config.split.method}, by {listing(group) or 'row'}, seed {config.split.seed}",
+        "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
+    }
+    metrics = [
+        f"| {split} | {name} | {value:.5g} | {measured.baseline[name]:.5g} |"
+        for split, measured in evaluation.splits.items()
+        for name, value in measured.metrics.items()
+    ]
+    hook = "This folder holds a Python hook, in `shardwise.json`. Predicting with it runs that code."
+    sections = [
+        "# Model card",
+        _verbatim([f"{name + ':':<10}{value}" for name, value in facts.items() if value]),
+        "## Metrics",
+        "\n".join(["| Split | Metric | Model | Constant prediction |", "|---|---|---|---|", *metrics]),
+        "## Findings",
+        _verbatim([f"{finding.code}: {finding.message}" for finding in findings]) or "None.",
+        "## Use",
+        _verbatim(["shardwise predict THIS_FOLDER DATA -o predictions.parquet"]),
+        *([hook] if spec.transforms.hook else []),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _verbatim(lines: Sequence[str]) -> str:
+    """Indent the lines as a code block, so that no name or value is read as Markdown."""
+    return "\n".join(f"    {part}" for line in lines for part in line.splitlines())

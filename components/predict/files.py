@@ -1,0 +1,83 @@
+"""Stream source files through a model, a part at a time, with the reader that ingest uses."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from shardwise.artifacts import Store
+from shardwise.components.bad_rows import SHOWN, describe_bad_rows
+from shardwise.components.ingest.part import Parsed, Reading, parse_part
+from shardwise.components.ingest.remote import Remote
+from shardwise.components.ingest.scan import Cut, Layout, scan
+from shardwise.components.ingest.schema import settle_notations, tally
+from shardwise.components.ingest.sources import format_of, locate
+from shardwise.components.ingest.values import Notation
+from shardwise.components.predict.model import Scorer
+from shardwise.components.tables import conform
+from shardwise.config.document import Document
+from shardwise.config.loading import examine
+from shardwise.config.models import IngestConfig, Origin
+from shardwise.config.secrets import public_url
+from shardwise.errors import ShardwiseError, UsageError
+
+_PART_BYTES = 16_000_000
+
+
+def predict_files(scorer: Scorer, remote: Remote, store: Store) -> Iterator[pa.Table]:
+    """Yield the predictions for `remote.settings.files`. The store lends its scratch folder."""
+    settings, rows = remote.settings, 0
+    for source in locate(settings.files, Path.cwd(), remote):
+        path = remote.download(source, store.scratch) if source.is_remote else Path(source.address)
+        for scanned, cuts in scan(source, path, settings, _PART_BYTES, store.scratch_file):
+            for table in _score_file(scorer, settings, scanned.layout, cuts):
+                rows += len(table)
+                yield table
+    if not rows:
+        raise ShardwiseError(f"There are no rows in {', '.join(map(public_url, settings.files))}.", kind="no_rows")
+
+
+def reading_settings(scorer: Scorer, files: Sequence[str], overrides: Mapping[str, Any]) -> IngestConfig:
+    """Read new files as the training files were, except that a file's own name decides its format."""
+    settings = dict(scorer.spec.ingest)
+    if all(format_of(public_url(name)) for name in files) and settings.get("format") != "libsvm":
+        settings.pop("format", None)
+    if other := next((key for key in overrides if not key.startswith("ingest.")), None):
+        raise UsageError(f"--set {other}: only `ingest` settings can be changed for prediction.")
+    data = {"ingest": settings | {"files": list(files)}, "columns": {"label": scorer.spec.target.label}}
+    config, problems = examine(Document(data, Origin(Path("model"))).overridden(overrides))
+    config.origin.reject(problems)
+    return config.ingest
+
+
+def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: Iterator[Cut]) -> Iterator[pa.Table]:
+    spec, file_format = scorer.spec, layout.dialect.format
+    # These formats name a column only where a row has a value in it.
+    sparse = [name for name in spec.source_columns if name != "qid"] if file_format in ("jsonl", "libsvm") else []
+    unseen = set(scorer.required) if file_format == "jsonl" else set()
+    reading = Reading(types=scorer.types, notation=Reading.declared_in(settings).notation)
+    for cut in cuts:
+        table = _parse(layout, cut, reading, spec.notation).table
+        unseen -= set(table.column_names)
+        if file_format == "libsvm":
+            absent = {name: spec.source_columns[name] for name in sparse if name not in table.column_names}
+            zeros = conform(table.select(["_file", "_line", "_ordinal"]), absent, absent_is_zero=True)
+            table = pa.table({name: t[name] for t in (zeros, table) for name in t.column_names})
+        yield scorer.score(table, layout.file, sparse=sparse)
+    if unseen:
+        raise ShardwiseError(f"No row of {layout.file} has {min(unseen)!r}.", kind="missing_column")
+
+
+def _parse(layout: Layout, cut: Cut, reading: Reading, assumed: Notation) -> Parsed:
+    content = cut.content if isinstance(cut.content, Path) else b"".join(cut.content)
+    parsed = parse_part(layout, cut.extent.span, reading, content)
+    seen = {name: column for name, column in parsed.columns.items() if name in reading.types}
+    if notation := settle_notations({layout.file: tally([seen])}, reading, assumed).get(layout.file):
+        parsed = parse_part(layout, cut.extent.span, reading.model_copy(update={"notation": notation}), content)
+    if len(parsed.bad):
+        message = "\n".join(
+            ["Every row needs a prediction, and these cannot be read:", *describe_bad_rows(parsed.bad[:SHOWN])]
+        )
+        raise ShardwiseError(message, "Mend or remove them. Nothing was written.", kind="bad_rows")
+    return parsed

@@ -1,0 +1,82 @@
+"""The model folder: everything needed to score new rows, in open formats."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import ValidationError
+
+from shardwise.artifacts import Artifact, Store, artifacts_in, checksum_file, replace_durably
+from shardwise.components.ingest.values import Notation
+from shardwise.components.shard.transform import Transforms
+from shardwise.components.train.categories import Feature
+from shardwise.components.validate.target import Target
+from shardwise.errors import ShardwiseError, UsageError
+from shardwise.records import ColumnType, Record
+
+FORMAT = 1
+SPEC_FILE = "shardwise.json"
+MODEL_FILE = "model.txt"
+_TABLES = "tables"
+
+
+class ModelSpec(Record):
+    format: int = FORMAT
+    ingest: dict[str, Any]
+    """The `ingest` settings that say how to read a file."""
+    notation: Notation
+    """What was detected in the training files. It settles a new file that is ambiguous."""
+    source_columns: dict[str, ColumnType]
+    training_only: tuple[str, ...]
+    """Source columns that only the label, the weight, the split or the filter were seen to use."""
+    transforms: Transforms
+    features: tuple[Feature, ...]
+    target: Target
+
+
+def write_folder(store: Store, folder: Path, spec: ModelSpec, model: Artifact, texts: Mapping[str, str]) -> None:
+    """Make the folder appear whole, in the place of any that was there."""
+    draft = store.scratch_file()
+    (draft / _TABLES).mkdir(parents=True)
+    copies = {f"{_TABLES}/{table.name}": table for table in artifacts_in(spec.model_dump())} | {MODEL_FILE: model}
+    for name, artifact in copies.items():
+        replace_durably(shutil.copyfile(store.fetch(artifact), draft / uuid4().hex), draft / name)
+    for name, text in {SPEC_FILE: spec.model_dump_json(indent=1), **texts}.items():
+        (unsynced := draft / uuid4().hex).write_text(text, encoding="utf-8")
+        replace_durably(unsynced, draft / name)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    if folder.exists():
+        folder.rename(store.scratch_file())
+    replace_durably(draft, folder)
+
+
+def read_spec(folder: Path) -> ModelSpec:
+    if not (folder / SPEC_FILE).is_file():
+        raise UsageError(
+            f"{folder} is not a model folder: it has no {SPEC_FILE}.", "Give a run's number or its folder."
+        )
+    try:
+        data = json.loads((folder / SPEC_FILE).read_bytes())
+        if data["format"] > FORMAT:
+            message = f"{folder} is in model format {data['format']}, and this Shardwise reads up to {FORMAT}."
+            raise ShardwiseError(message, "Upgrade Shardwise.", kind="model")
+        return ModelSpec.model_validate(data)
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise damaged(folder / SPEC_FILE) from None
+
+
+def read_folder_table(folder: Path, artifact: Artifact) -> pa.Table:
+    path = folder / _TABLES / artifact.name
+    if not path.is_file() or checksum_file(path) != artifact.checksum:
+        raise damaged(path)
+    with pq.ParquetFile(path) as file:
+        return file.read()
+
+
+def damaged(path: Path) -> ShardwiseError:
+    return ShardwiseError(f"{path} is missing or damaged.", "Copy the whole model folder again.", kind="model")

@@ -1,0 +1,170 @@
+"""Score rows with a model folder, through the same transforms and encoder that trained it."""
+
+from collections.abc import Collection, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardwise.components import sql
+from shardwise.components.ingest.cells import Faults
+from shardwise.components.ingest.parquet import cells_of
+from shardwise.components.ingest.part import Reading, type_cells
+from shardwise.components.predict.folder import MODEL_FILE, damaged, read_folder_table, read_spec
+from shardwise.components.shard.transform import Lookup, Transforms, apply_transforms
+from shardwise.components.tables import PROVENANCE, Vector, conform, constant_text, plain, whole
+from shardwise.components.train.encoder import Encoder
+from shardwise.components.train.evaluate import predict_matrix
+from shardwise.components.train.metrics import chosen_classes
+from shardwise.errors import ShardwiseError, UsageError, listing, nearest
+from shardwise.records import ColumnType
+
+_BATCH_CELLS = 4_000_000
+_TEXT: ColumnType = "text"
+
+
+class Model:
+    """A trained model, loaded from its folder. If that holds a Python hook, predicting runs the hook's code."""
+
+    def __init__(self, folder: Path) -> None:
+        import lightgbm as lgb
+
+        self.folder = folder
+        self._spec = read_spec(folder)
+        self._load = cache(partial(read_folder_table, folder))
+        self._encoder = Encoder(self._spec.features, self._load)
+        try:
+            text = (folder / MODEL_FILE).read_text(encoding="utf-8")
+            if "\nend of trees\n" not in text:  # LightGBM aborts the process on a model that is cut short.
+                raise damaged(folder / MODEL_FILE)
+            self._booster = lgb.Booster(model_str=text)
+        except (OSError, UnicodeError, lgb.basic.LightGBMError):
+            raise damaged(folder / MODEL_FILE) from None
+
+    def __repr__(self) -> str:
+        return f"<shardwise.Model: {self._spec.target.task} for {self._spec.target.label!r}, from {self.folder}>"
+
+    def predict(self, data: Any, *, keep: Sequence[str] = (), explain: bool = False) -> pa.Table:
+        """Score an Arrow table, or a pandas or polars frame, whose columns are those of the training files.
+
+        The result has a row for each row given, in order: the columns in `keep`, `prediction`, a classifier's
+        probabilities and, with `explain`, each feature's contribution to the raw score.
+        """
+        scorer = Scorer(self, [keep] if isinstance(keep, str) else keep, explain)
+        try:
+            table = pa.table(data)
+        except (TypeError, ValueError, pa.ArrowException) as error:
+            raise UsageError(f"predict takes an Arrow table, or a pandas or polars frame: {error}") from None
+        cells, faults = cells_of("The table", table), Faults(len(table))
+        arrays, _ = type_cells(cells, Reading(types=scorer.types, notation=scorer.spec.notation), faults)
+        if len(bad := np.flatnonzero(faults.cause_of >= 0)):
+            column, reason = faults.causes[faults.cause_of[bad[0]]]
+            raise ShardwiseError(f"Row {bad[0]} (counting from 0), column {column!r}: {reason}.", kind="bad_rows")
+        places = {"_file": constant_text("the table", len(table)), "_line": np.arange(1, len(table) + 1)}
+        return scorer.score(pa.table(arrays | places | {"_ordinal": np.arange(len(table))}), "The table")
+
+
+class Scorer:
+    """One request to a model: which columns to carry over, and whether to explain."""
+
+    def __init__(self, model: Model, keep: Sequence[str], explain: bool) -> None:
+        self.spec, self._model = model._spec, model
+        self._keep, self._explain = list(dict.fromkeys(keep)), explain
+        self._transforms, self.required = self._plan()
+        """The source columns that every input must have."""
+        self.types = self._types()
+        """How to read the columns that matter. Nothing in any other can stop a prediction."""
+
+    def score(self, table: pa.Table, source: str, *, sparse: Collection[str] = ()) -> pa.Table:
+        """`sparse` names columns that the source may leave out of a part without lacking them."""
+        present, hook = {*table.column_names, *sparse}, self._transforms.hook
+        _require(source, sorted(self.required), present)
+        # A hook finds the columns that only training needs, but empty. Any other that is absent stays so.
+        schema = {name: kind for name, kind in self.types.items() if name in present}
+        schema |= {
+            n: k
+            for n, k in self.spec.source_columns.items()
+            if hook and n not in schema and n in self.spec.training_only
+        }
+        typed = conform(table.select([n for n in table.column_names if n in self.types or n in PROVENANCE]), schema)
+        if len(typed):
+            typed, _ = apply_transforms(typed, self._transforms, self._model._load)
+        else:
+            typed = conform(
+                typed, dict.fromkeys(self._keep, _TEXT) | schema | {f.column: f.type for f in self.spec.features}
+            )
+        _require(source, [*self._model._encoder.columns, *self._keep], {*typed.column_names})
+        step = max(1, _BATCH_CELLS // len(self._model._encoder.sources) // max(1, len(self.spec.target.classes) - 1))
+        return pa.concat_tables(self._predict(typed.slice(start, step)) for start in range(0, len(typed) or 1, step))
+
+    def _plan(self) -> tuple[Transforms, set[str]]:
+        """Return the transforms that the features and kept columns need, and the source columns that those read."""
+        transforms = self.spec.transforms
+        made = [*(name for lookup in transforms.lookups for name in lookup.columns), *dict(transforms.derive)]
+        columns = [*self.spec.source_columns, *made, *PROVENANCE]
+        needed = {*self._model._encoder.columns, *self._keep}
+        if transforms.hook:  # It may make any column, and read any that training had.
+            needed = needed.intersection(columns) | set(made).difference(self.spec.training_only)
+        derive: list[tuple[str, str]] = []
+        lookups: list[Lookup] = []
+        for name, expression in reversed(transforms.derive):
+            if name in needed:
+                derive.insert(0, (name, expression))
+                needed = needed - {name} | set(sql.columns_read(expression, columns))
+        for lookup in reversed(transforms.lookups):
+            if needed.intersection(lookup.columns):
+                lookups.insert(0, lookup)
+                needed = needed - set(lookup.columns) | set(lookup.keys)
+        return Transforms(lookups=tuple(lookups), derive=tuple(derive), hook=transforms.hook), needed - set(PROVENANCE)
+
+    def _types(self) -> dict[str, ColumnType]:
+        sources, transforms = self.spec.source_columns, self._transforms
+        wanted = self.required | (sources.keys() - set(self.spec.training_only) if transforms.hook else set())
+        types: dict[str, ColumnType] = {name: kind for name, kind in sources.items() if name in wanted}
+        types |= {name: "text" for name in self._keep if name not in sources and name not in PROVENANCE}
+        if not transforms.hook:
+            # What was always a whole number in training may have a fraction now. The model takes both as floats.
+            read = {name for _, expression in transforms.derive for name in sql.columns_read(expression, list(sources))}
+            numbers = {f.column for f in self.spec.features if f.encoding == "number"} - read - set(self._keep)
+            types |= {name: "float" for name in numbers if types.get(name) == "integer"}
+        return types
+
+    def _predict(self, table: pa.Table) -> pa.Table:
+        target, encoder, booster = self.spec.target, self._model._encoder, self._model._booster
+        # LightGBM refuses a matrix with no rows.
+        matrix = encoder.encode(table) if len(table) else np.zeros((1, len(encoder.sources)))
+        scores = predict_matrix(booster, matrix)
+        columns: dict[str, Any] = {"prediction": target.decode(chosen_classes(scores)) if target.classes else scores}
+        if target.task == "binary":
+            columns["probability"] = scores
+        elif target.classes:
+            columns |= {f"probability_{name}": scores[:, index] for index, name in enumerate(target.classes)}
+        if self._explain:
+            columns |= self._contributions(matrix, scores)
+        if clashes := columns.keys() & self._keep:
+            raise UsageError(f"The column {clashes.pop()!r} cannot be kept: the output has one of that name.")
+        result = pa.table(columns).slice(0, len(table))
+        for index, name in enumerate(self._keep):
+            result = result.add_column(index, name, whole(table[name]))
+        return plain(result)
+
+    def _contributions(self, matrix: Vector, scores: Vector) -> dict[str, Vector]:
+        """Split the raw score, of the predicted class if there are several, among the columns as users know them."""
+        encoder = self._model._encoder
+        shares = np.reshape(
+            self._model._booster.predict(matrix, pred_contrib=True), (len(matrix), -1, matrix.shape[1] + 1)
+        )
+        shares = shares[np.arange(len(matrix)), scores.argmax(1) if scores.ndim == 2 else 0]
+        columns = {f"contribution_{name}": np.zeros(len(matrix)) for name in encoder.columns}
+        for place, source in enumerate(encoder.sources):
+            columns[f"contribution_{encoder.columns[source]}"] += shares[:, place]
+        return columns | {"base_score": shares[:, -1]}
+
+
+def _require(source: str, names: Sequence[str], present: set[str]) -> None:
+    if missing := [name for name in names if name not in present]:
+        close = [f"{found!r} for {name!r}" for name in missing[:5] if (found := nearest(name, present - set(names)))]
+        hint = f"Columns are matched by name. Did you mean {listing(close)}?" if close else None
+        raise ShardwiseError(f"{source} has no column {listing(map(repr, missing), 10)}.", hint, kind="missing_column")

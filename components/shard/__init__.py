@@ -1,0 +1,1 @@
+"""From parts to size-bounded shards: transformed and, for ranking, with every query whole."""

@@ -1,0 +1,1 @@
+"""Give every row a split, and prove that groups stayed whole."""

@@ -1,0 +1,153 @@
+"""DuckDB, set up to give the same answers everywhere and to reach nothing outside."""
+
+import glob
+import json
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shardwise.artifacts import Artifact, Store
+from shardwise.components.tables import Vector, vector, whole
+from shardwise.errors import ShardwiseError
+
+# What a query over all shards may hold before it spills to disk.
+SPILL_BYTES = 200_000_000
+
+_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+_KEYWORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+_NOT_OF_THE_ROW = _KEYWORDS | {"random", "now", "today", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "unnest"}
+_NOT_OF_THE_ROW |= {"get_current_timestamp", "get_current_time", "transaction_timestamp", "nextval", "setseed"}
+_local = threading.local()
+
+
+def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config=_SETTINGS | settings)
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return connection
+
+
+@contextmanager
+def spilling(store: Store) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Yield a connection for queries over more rows than memory holds."""
+    folder = store.scratch_file()
+    try:
+        with connect(memory_limit=f"{SPILL_BYTES}B", temp_directory=str(folder)) as connection:
+            yield connection
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def spooled(store: Store, tables: Iterator[pa.Table]) -> Iterator[str]:
+    """Write the tables to one scratch file, one at a time, and yield it as `read_parquet` takes it."""
+    path, first = store.scratch_file(".parquet"), next(tables)
+    try:
+        with pq.ParquetWriter(path, first.schema, compression="lz4", use_dictionary=False) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+        yield glob.escape(str(path))
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def paths(store: Store, artifacts: Sequence[Artifact]) -> list[str]:
+    """Return the artifacts as `read_parquet` takes them. It would read brackets in a folder's name as a pattern."""
+    return [glob.escape(str(store.fetch(artifact))) for artifact in artifacts]
+
+
+def file_reader() -> duckdb.DuckDBPyConnection:
+    """Return a cheap connection that may read local files. Users' SQL never runs on one."""
+    return _shared_database().cursor()
+
+
+@cache
+def _shared_database() -> duckdb.DuckDBPyConnection:
+    return connect()
+
+
+def query(text: str, rows: pa.Table, parameters: Sequence[object] = ()) -> pa.Table:
+    """Run a query on one table in memory, which it knows as `rows`."""
+    if not hasattr(_local, "connection"):
+        _local.connection = connect(enable_external_access=False)
+    connection: duckdb.DuckDBPyConnection = _local.connection
+    connection.register("rows", rows)
+    try:
+        return connection.sql(text, params=list(parameters) or None).to_arrow_table()
+    finally:
+        connection.unregister("rows")
+
+
+def apply(expression: str, values: pa.Array, *parameters: object) -> pa.Array:
+    """Evaluate one of our own expressions for each `value`."""
+    return whole(query(f"SELECT {expression} FROM rows", pa.table({"value": values}), parameters).column(0))
+
+
+def evaluate(expression: str, table: pa.Table, *, setting: str) -> pa.Array:
+    """Evaluate a user's expression for each row."""
+    inputs = table.select(list(dict.fromkeys(["_line", *columns_read(expression, table.column_names)])))
+    try:
+        # Selecting `_line` too makes DuckDB refuse an aggregate. The new line ends any trailing comment.
+        return whole(query(f"SELECT ({expression}\n), _line FROM rows", inputs).column(0))
+    except duckdb.Error as error:
+        cause = str(error).split("\n\nLINE")[0].split("\n\tCandidate")[0].strip()
+        if "GROUP BY" in cause:
+            cause = "an expression may depend on its own row alone, so it cannot aggregate"
+        hint = "Expressions are DuckDB's SQL. TRY(...) gives NULL where a row would fail; ingest.types sets types."
+        raise ShardwiseError(f"{setting} ({expression}) failed: {cause}", hint, kind="expression") from None
+
+
+def holds(condition: str, table: pa.Table, *, setting: str, when_null: bool = False) -> Vector:
+    values = evaluate(condition, table, setting=setting)
+    if not pa.types.is_boolean(values.type):
+        message = f"{setting} ({condition}) gives {values.type} values, where true or false is needed."
+        raise ShardwiseError(message, "Write a comparison, such as `x > 0`.", kind="expression")
+    return vector(values, when_null)
+
+
+def columns_read(expression: str, columns: Sequence[str]) -> list[str]:
+    """Return those of the columns that the expression names."""
+    return [column for name in names_in(expression) if (column := resolve(name, columns))]
+
+
+def resolve(name: str, columns: Sequence[str]) -> str | None:
+    """Find a column as SQL does: in any letter case."""
+    return name if name in columns else next((column for column in columns if column.lower() == name.lower()), None)
+
+
+@cache
+def names_in(expression: str) -> tuple[str, ...]:
+    """Return the column names in an expression. Raise ValueError unless it is one that depends on its row alone."""
+    statement = pa.array([f"SELECT {expression}"])
+    tree = json.loads(apply("json_serialize_sql(value)", statement)[0].as_py())
+    if tree["error"]:
+        raise ValueError(f"is not valid SQL: {tree['error_message']}")
+    select, *others = (statement["node"] for statement in tree["statements"])
+    if others or len(select.get("select_list", ())) != 1 or select["from_table"]["type"] != "EMPTY":
+        raise ValueError("must be one SQL expression")
+    return tuple(dict.fromkeys(_names_below(select["select_list"], frozenset())))
+
+
+def _names_below(node: Any, bound: frozenset[str]) -> Iterator[str]:
+    if isinstance(node, dict):
+        kind, function = node.get("class", ""), node.get("function_name", "")
+        name = ".".join(node.get("column_names", ()))
+        if kind in ("SUBQUERY", "WINDOW", "STAR") or function in _NOT_OF_THE_ROW or name.lower() in _KEYWORDS:
+            raise ValueError(f"must depend on its row alone, so it cannot use {function or name or kind.lower()}")
+        if kind == "COLUMN_REF" and len(node["column_names"]) > 1:
+            raise ValueError(f'needs double quotes around a name with a dot: "{name}"')
+        if kind == "COLUMN_REF" and name not in bound:
+            yield name
+        if kind == "LAMBDA" and node["expr"].get("class") != "CONSTANT":
+            bound |= set(_names_below(node["lhs"], frozenset()))
+        node = list(node.values())
+    if isinstance(node, list):
+        for child in node:
+            yield from _names_below(child, bound)

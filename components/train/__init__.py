@@ -1,0 +1,1 @@
+"""Encode, bin, boost and evaluate, holding nothing whole but the binned data."""

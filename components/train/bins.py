@@ -1,0 +1,159 @@
+"""Bin the encoded rows, a shard at a time, into LightGBM's own dataset format."""
+
+import errno
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shardwise.artifacts import Artifact, Store
+from shardwise.components.split.assign import TRAIN, VALID, Portion
+from shardwise.components.tables import Vector, read_table
+from shardwise.components.train.categories import Feature
+from shardwise.components.train.encoder import Encoder
+from shardwise.components.train.parameters import Parameters
+from shardwise.components.train.selection import Selection, select
+from shardwise.errors import ShardwiseError
+from shardwise.records import Record, versioned
+
+if TYPE_CHECKING:
+    import lightgbm as lgb
+
+
+class Examples(Record):
+    """All that is needed to produce the encoded rows again."""
+
+    portions: tuple[Portion, ...]
+    selection: Selection
+    features: tuple[Feature, ...]
+
+
+class Binned(Record):
+    train: Artifact
+    valid: Artifact | None
+    rows: int
+    prior: list[float]
+    """The best constant prediction: each class's share of the training weight, or the mean label."""
+
+
+@versioned(1)
+def bin_examples(store: Store, examples: Examples, params: Parameters, lightgbm_version: str) -> Binned:
+    """`lightgbm_version` is there because the dataset format is LightGBM's own."""
+    encoder = Encoder(examples.features, partial(read_table, store))
+    train = _construct(store, examples, encoder, params, TRAIN, None)
+    if train is None:
+        raise ShardwiseError("train.sample leaves no rows to train on.", "Raise its fraction.", kind="split")
+    rows, prior = train.num_data(), _prior(train, len(examples.selection.target.classes))
+    valid = _construct(store, examples, encoder, params, VALID, train)
+    return Binned(
+        train=store.write(".bin", partial(_save, train)),
+        valid=store.write(".bin", partial(_save, valid)) if valid else None,
+        rows=rows,
+        prior=prior,
+    )
+
+
+def matrices(store: Store, examples: Examples, split: int) -> Iterator[Vector]:
+    """Yield the split's encoded rows, in the order in which they were binned."""
+    encoder = Encoder(examples.features, partial(read_table, store))
+    for portion in examples.portions:
+        if len(matrix := _matrix(store, portion, examples.selection, encoder, split)):
+            yield matrix
+
+
+def _matrix(store: Store, portion: Portion, selection: Selection, encoder: Encoder, split: int) -> Vector:
+    selected = select(store, portion, selection, split)
+    table = read_table(store, portion.shard, encoder.columns)
+    return encoder.encode(table, selected.rows, selected.folds if split == TRAIN else None)
+
+
+def _construct(
+    store: Store, examples: Examples, encoder: Encoder, params: Parameters, split: int, reference: "lgb.Dataset | None"
+) -> "lgb.Dataset | None":
+    import lightgbm as lgb
+
+    portions, labels, weights, query_sizes = [], [], [], []
+    for portion in examples.portions:
+        if len((selected := select(store, portion, examples.selection, split)).rows):
+            portions.append(portion)
+            labels.append(selected.labels.astype(np.float32))
+            weights += [] if selected.weights is None else [selected.weights.astype(np.float32)]
+            query_sizes += [] if selected.query_sizes is None else [selected.query_sizes]
+    if not portions:
+        return None
+    lgb.Sequence.register(_ShardRows)
+    with ThreadPoolExecutor(1) as thread:
+        loader = _Loader(thread, [partial(_matrix, store, p, examples.selection, encoder, split) for p in portions])
+        sequences: Any = [_ShardRows(loader, index, len(part)) for index, part in enumerate(labels)]
+        return lgb.Dataset(
+            sequences,
+            label=_drain(labels),
+            weight=_drain(weights),
+            group=_drain(query_sizes),
+            reference=reference,
+            feature_name=encoder.names,
+            categorical_feature=encoder.categorical,
+            params=params | {"verbosity": -1},
+        ).construct()
+
+
+def _drain(arrays: list[Vector]) -> Vector | None:
+    joined = np.concatenate(arrays) if arrays else None
+    arrays.clear()
+    return joined
+
+
+class _Loader:
+    """Holds one shard's matrix, and makes the next meanwhile. LightGBM goes through them in order, twice."""
+
+    def __init__(self, thread: ThreadPoolExecutor, makers: Sequence["partial[Vector]"]) -> None:
+        self._thread, self._makers = thread, makers
+        self._ahead: dict[int, Future[Vector]] = {}
+        self._held: dict[int, Vector] = {}
+
+    def matrix(self, index: int) -> Vector:
+        if index not in self._held:
+            self._held.clear()
+            self._held[index] = self._ahead.pop(index).result() if index in self._ahead else self._makers[index]()
+            if index + 1 < len(self._makers):
+                self._ahead = {index + 1: self._thread.submit(self._makers[index + 1])}
+        return self._held[index]
+
+
+class _ShardRows:
+    """One shard as a `lightgbm.Sequence`."""
+
+    batch_size = 4096
+
+    def __init__(self, loader: _Loader, index: int, rows: int) -> None:
+        self._loader, self._index, self._rows = loader, index, rows
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __getitem__(self, rows: int | slice) -> Vector:
+        return self._loader.matrix(self._index)[rows].copy(order="C")
+
+
+def _prior(dataset: "lgb.Dataset", classes: int) -> list[float]:
+    labels, weights = np.asarray(dataset.get_label()), dataset.get_weight()
+    totals, weight = np.zeros(max(1, classes)), 0.0
+    for start in range(0, len(labels), 1 << 20):
+        some = labels[start : start + (1 << 20)]
+        amounts = np.ones(len(some)) if weights is None else np.asarray(weights)[start : start + len(some)].astype(float)
+        totals += np.bincount(some.astype(np.intp), amounts, classes) if classes else (some * amounts).sum()
+        weight += amounts.sum()
+    if not weight:
+        raise ShardwiseError("Every training row has the weight 0.", "Check columns.weight.", kind="label")
+    return [float(total / weight) for total in totals]
+
+
+def _save(dataset: "lgb.Dataset", draft: Path) -> None:
+    dataset.save_binary(draft)
+    # LightGBM does not look at whether its writes succeed.
+    if not draft.exists() or shutil.disk_usage(draft.parent).free < 1 << 16:
+        raise OSError(errno.ENOSPC, "No space left on device", str(draft))

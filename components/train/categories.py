@@ -1,0 +1,135 @@
+"""Fit the encoding of categorical columns, on training rows alone and in bounded memory."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwise.artifacts import Artifact, Store
+from shardwise.components.split.assign import TRAIN, Portion
+from shardwise.components.tables import Vector, as_text, codes_of, per_row, read_table, vector, write_table
+from shardwise.components.train.selection import FOLDS, Selected, Selection, select
+from shardwise.components.validate.profiles import largest
+from shardwise.records import ColumnType, Record, versioned
+
+TOP_VALUES = 254
+TARGET_VALUES = 65_535
+MAX_TARGET_CLASSES = 32
+# A value's mean label is pulled towards the overall mean, as if it had this many more rows of that.
+_SMOOTHING = 20
+
+Mode = Literal["auto", "top", "target"]
+
+
+class Feature(Record):
+    column: str
+    type: ColumnType
+    encoding: Literal["number", "top", "target"] = "number"
+    table: Artifact | None = None
+    """A row for each known `value`. For `target`, two more rows follow: for missing, and for all other values."""
+    outputs: tuple[str, ...] = ()
+    """For `target`: the table's columns that become features. `<output> <fold>` holds them without that fold."""
+    has_other: bool = False
+    """For `top`: whether training saw more values than were kept, which then share one more code."""
+
+
+class Fitted(Record):
+    features: list[Feature]
+
+
+@versioned(1)
+def fit_categories(
+    store: Store, portions: Sequence[Portion], selection: Selection, columns: Mapping[str, ColumnType], mode: Mode
+) -> Fitted:
+    def shards(names: Sequence[str]) -> Iterator[tuple[Selected, str, pa.DictionaryArray]]:
+        for portion in portions if names else ():
+            selected, table = select(store, portion, selection, TRAIN), read_table(store, portion.shard, names)
+            yield from ((selected, name, as_text(table[name])) for name in names)
+
+    counters = {name: _Commonest(16 * TOP_VALUES if mode == "top" else TARGET_VALUES) for name in columns}
+    for selected, name, text in shards(list(columns)):
+        counters[name].add(text, selected.rows)
+    features, statistics = {}, {}
+    for name, kind in columns.items():
+        values = counters.pop(name).values()
+        if mode == "target" or (mode == "auto" and len(values) > TOP_VALUES):
+            statistics[name] = _TargetStatistics(values, selection)
+        else:
+            table = write_table(store, pa.table({"value": values.slice(0, TOP_VALUES)}))
+            features[name] = Feature(
+                column=name, type=kind, encoding="top", table=table, has_other=len(values) > TOP_VALUES
+            )
+    for selected, name, text in shards(list(statistics)):
+        statistics[name].add(text, selected)
+    for name, gathered in statistics.items():
+        table, outputs = write_table(store, gathered.table()), (*gathered.means, "count")
+        features[name] = Feature(column=name, type=columns[name], encoding="target", table=table, outputs=outputs)
+    return Fitted(features=[features[name] for name in columns])
+
+
+def slots_in(values: pa.Array, text: pa.DictionaryArray, *, unknown: int, missing: int) -> Vector:
+    """Return each row's place among the values."""
+    return per_row(text, vector(pc.index_in(text.dictionary, values, skip_nulls=True), unknown), missing)
+
+
+class _Commonest:
+    """The commonest values of a stream. Exact while there are no more of them than it keeps."""
+
+    def __init__(self, kept: int) -> None:
+        self._kept = kept
+        self._tables: list[pa.Table] = []
+
+    def add(self, text: pa.DictionaryArray, rows: Vector) -> None:
+        counts = np.bincount(codes_of(text)[rows], minlength=len(text.dictionary) + 1)[:-1]
+        top = largest(counts, self._kept)
+        self._tables.append(pa.table({"value": text.dictionary.take(top), "count": counts[top]}))
+        if sum(map(len, self._tables)) > 6 * self._kept:
+            self._tables = [self._merged(2 * self._kept)]
+
+    def values(self) -> pa.Array:
+        ranked = self._merged(self._kept).sort_by([("count", "descending"), ("value", "ascending")])
+        return ranked["value"].combine_chunks()
+
+    def _merged(self, most: int) -> pa.Table:
+        table = pa.concat_tables(self._tables)
+        text = as_text(table["value"])
+        counts = np.bincount(codes_of(text), vector(table["count"])).astype(np.int64)
+        top = largest(counts, most)
+        return pa.table({"value": text.dictionary.take(top), "count": counts[top]})
+
+
+class _TargetStatistics:
+    """Rows, weight and summed labels, by value and fold."""
+
+    def __init__(self, values: pa.Array, selection: Selection) -> None:
+        self._values = values
+        self._classes = selection.target.classes if selection.target.task == "multiclass" else ()
+        self.means = [f"share of {name}" for name in self._classes] or ["mean"]
+        # After the values come two more slots: missing, and all the others.
+        self._sums = np.zeros((2 + len(self.means), len(values) + 2, FOLDS))
+
+    def add(self, text: pa.DictionaryArray, selected: Selected) -> None:
+        known = len(self._values)
+        cells = slots_in(self._values, text, unknown=known + 1, missing=known)[selected.rows] * FOLDS + selected.folds
+        weights = np.ones(len(cells)) if selected.weights is None else selected.weights
+        labels = [selected.labels == place for place in range(len(self._classes))] or [selected.labels]
+        for sums, amounts in zip(self._sums, [None, weights, *(label * weights for label in labels)], strict=True):
+            sums += np.bincount(cells, amounts, minlength=sums.size).reshape(sums.shape)
+
+    def table(self) -> pa.Table:
+        totals = self._sums.sum(2)
+        priors = totals[2:].sum(1) / max(totals[1].sum(), 1e-300)
+        smoothing = _SMOOTHING * max(totals[1].sum(), 1e-300) / max(totals[0].sum(), 1)
+        columns = {"value": pa.concat_arrays([self._values, pa.nulls(2, pa.string())])}
+        for fold in (None, *range(FOLDS)):
+            # A training row is encoded without its own fold, and so without its own group's labels.
+            sums = totals.copy() if fold is None else totals - self._sums[:, :, fold]
+            sums[:, -1] = 0
+            sums[:, sums[0] == 0] = 0
+            means = priors[:, None] + (sums[2:] - sums[1] * priors[:, None]) / (sums[1] + smoothing)
+            counts = sums[0] if fold is None else sums[0] * FOLDS / (FOLDS - 1)
+            for output, values in zip([*self.means, "count"], [*means, counts], strict=True):
+                columns[output if fold is None else f"{output} {fold}"] = values.astype(np.float32)
+        return pa.table(columns)

@@ -1,0 +1,69 @@
+"""Turn rows into the matrix that LightGBM sees. Training, evaluation and prediction all use this."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from shardwise.components.shard.transform import LoadTable
+from shardwise.components.tables import Vector, as_floats, as_text, vector, whole
+from shardwise.components.train.categories import Feature, slots_in
+from shardwise.components.train.selection import FOLDS
+
+
+class Encoder:
+    """Each feature has the place in the matrix that it has in the list. A target encoding's further outputs follow."""
+
+    def __init__(self, features: Sequence[Feature], load: LoadTable) -> None:
+        self.features = features
+        self.columns = [feature.column for feature in features]
+        self._tables = {feature.column: load(feature.table) for feature in features if feature.table}
+        self.sources = [*range(len(features)), *(i for i, f in enumerate(features) for _ in f.outputs[1:])]
+        """For each column of the matrix, the feature that it comes from."""
+
+    @property
+    def categorical(self) -> list[int]:
+        return [index for index, feature in enumerate(self.features) if feature.encoding == "top"]
+
+    @property
+    def names(self) -> list[str]:
+        """Distinct names that LightGBM accepts."""
+        further = (f"{feature.column} {output}" for feature in self.features for output in feature.outputs[1:])
+        names: dict[str, None] = {}
+        for wanted in (*self.columns, *further):
+            name = re.sub(r"[^\w.-]", "_", wanted)[:200]
+            while name in names or not name:
+                name += f"_{len(names)}"
+            names[name] = None
+        return list(names)
+
+    def encode(self, table: pa.Table, rows: Vector | None = None, folds: Vector | None = None) -> Vector:
+        """Encode the given rows, or all. Training rows come with their folds."""
+        rows = np.arange(len(table)) if rows is None else rows
+        matrix = np.empty((len(rows), len(self.sources)), order="F")
+        further = len(self.features)
+        for index, feature in enumerate(self.features):
+            matrix[:, index], *others = self._outputs(feature, table[feature.column], rows, folds)
+            for values in others:
+                matrix[:, further] = values
+                further += 1
+        return matrix
+
+    def _outputs(
+        self, feature: Feature, column: pa.ChunkedArray, rows: Vector, folds: Vector | None
+    ) -> Iterator[Vector]:
+        if feature.encoding == "number":
+            yield as_floats(column).take(rows)
+            return
+        table = self._tables[feature.column]
+        known = len(table) - 2 * (feature.encoding == "target")
+        slots = slots_in(whole(table["value"]), as_text(column), unknown=known + 1, missing=known).take(rows)
+        if feature.encoding == "top":
+            yield np.append(np.arange(known), [np.nan, known if feature.has_other else np.nan]).take(slots)
+        for output in feature.outputs:
+            if folds is None:
+                yield vector(table[output]).take(slots)
+            else:
+                by_fold = np.concatenate([vector(table[f"{output} {fold}"]) for fold in range(FOLDS)])
+                yield by_fold.take(folds * len(table) + slots)

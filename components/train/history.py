@@ -1,0 +1,82 @@
+"""Boosting so far, as a chain of stretches. When to stop, and which round is best, follow from it alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from shardwise.artifacts import Artifact
+from shardwise.records import Record
+
+
+class Curve(Record):
+    """Validation metrics for the rounds after `first`. The first metric decides early stopping."""
+
+    first: int
+    last: int
+    metrics: dict[str, list[float]]
+    higher_is_better: bool = False
+
+
+class Stretch(Curve):
+    trees: Artifact
+    exhausted: bool
+    """No leaf could be split any more."""
+
+
+@dataclass
+class History:
+    rounds: int = 0
+    metrics: dict[str, list[float]] = field(default_factory=dict)
+    higher_is_better: bool = False
+
+    @classmethod
+    def of(cls, curves: Sequence[Curve]) -> "History":
+        history = cls()
+        for curve in curves:
+            history.extend(curve)
+        return history
+
+    def extend(self, curve: Curve) -> None:
+        """Add the curve. It may start before the end, where boosting went back to the last reseeding."""
+        self.rounds, self.higher_is_better = curve.last, curve.higher_is_better
+        for name, values in curve.metrics.items():
+            self.metrics.setdefault(name, [])[curve.first :] = values
+
+    def outcome(self, stopping: "Stopping") -> int | None:
+        """Return how many rounds the model keeps, or None while boosting should go on."""
+        watch = Watch(stopping, self.higher_is_better)
+        for value in self.watched(self.rounds):
+            if watch.see(value):
+                return watch.kept
+        return None
+
+    def watched(self, rounds: int) -> Sequence[float | None]:
+        return next(iter(self.metrics.values()))[:rounds] if self.metrics else [None] * rounds
+
+
+class Stopping(Record):
+    rounds: int
+    patience: int
+    """0 turns early stopping off."""
+    min_gain: float = 0
+
+
+@dataclass
+class Watch:
+    """Early stopping, fed a round at a time."""
+
+    stopping: Stopping
+    higher_is_better: bool
+    seen: int = 0
+    kept: int = 0
+    _best: float = float("-inf")
+
+    def see(self, value: float | None) -> bool:
+        """Take the next round's metric, and return whether that round is the last."""
+        self.seen += 1
+        if value is None or not self.stopping.patience:
+            self.kept = self.seen
+        elif (
+            score := value if self.higher_is_better else -value
+        ) > self._best + self.stopping.min_gain or not self.kept:
+            self.kept, self._best = self.seen, score
+        return self.seen >= self.stopping.rounds or 0 < self.stopping.patience <= self.seen - self.kept

@@ -1,0 +1,68 @@
+"""The parameters that LightGBM is given: the user's, over our defaults, parted into binning and boosting."""
+
+from collections.abc import Mapping
+from math import lcm
+from typing import Any
+
+from shardwise.components.validate.target import Target
+from shardwise.config.parameters import OBJECTIVES, canonical, is_on
+
+Parameters = dict[str, Any]
+
+_BINNING = {
+    "max_bin",
+    "max_bin_by_feature",
+    "min_data_in_bin",
+    "bin_construct_sample_cnt",
+    "data_random_seed",
+    "is_enable_sparse",
+    "enable_bundle",
+    "use_missing",
+    "zero_as_missing",
+    "forcedbins_filename",
+}
+_BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
+_NEUTRAL = {"monotone_constraints": 0, "feature_contri": 1, "max_bin_by_feature": 255}
+
+
+def part_parameters(
+    given: Mapping[str, Any], target: Target, features: int, width: int
+) -> tuple[Parameters, Parameters]:
+    """Return the parameters that shape the bins, and the others. `width` counts the encoded matrix's columns."""
+    chosen = canonical(given)
+    for name, neutral in _NEUTRAL.items():
+        if isinstance(chosen.get(name), list) and len(chosen[name]) == features:
+            chosen[name] = [*chosen[name], *[neutral] * (width - features)]
+    binning: Parameters = {
+        "feature_pre_filter": False,  # Or saved bins would lose features that a later min_data_in_leaf could use.
+        "data_random_seed": 1,  # Or a new `seed` would change the bins.
+        "bin_construct_sample_cnt": bin_sample_rows(width),
+    }
+    boosting: Parameters = {"objective": OBJECTIVES[target.task][0], "deterministic": True, "verbosity": -1}
+    if target.task == "multiclass":
+        boosting["num_class"] = len(target.classes)
+    if target.task == "ranking":
+        boosting["eval_at"] = [10]
+    binning |= {name: value for name, value in chosen.items() if name in _BINNING}
+    boosting |= {name: value for name, value in chosen.items() if name not in _BINNING}
+    return binning, boosting
+
+
+def bin_sample_rows(width: int) -> int:
+    """LightGBM's 200,000, but fewer of a wide table: the sample is held raw, three times over."""
+    return min(200_000, max(2_000, 10_000_000 // width))
+
+
+def bags(params: Parameters) -> bool:
+    return int(params.get("bagging_freq", 0)) > 0 and any(float(params.get(name, 1)) < 1 for name in _BAGGING)
+
+
+def reseed_period(params: Parameters) -> int | None:
+    """Return how often random streams are started afresh, or None if boosting draws nothing.
+
+    LightGBM cannot save its random state. So every run reseeds at the same rounds, and resumes only from those.
+    """
+    if bags(params):
+        return lcm(10, int(params["bagging_freq"]))
+    samples_features = any(float(params.get(name, 1)) < 1 for name in ("feature_fraction", "feature_fraction_bynode"))
+    return 10 if samples_features or is_on(params.get("extra_trees")) else None

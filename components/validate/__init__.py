@@ -1,0 +1,1 @@
+"""Check rows, profile columns, and notice what would make a metric misleading."""

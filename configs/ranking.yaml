@@ -1,0 +1,9 @@
+# Order each search's results. The log is shuffled; Shardwise regroups it, and keeps each user in one split.
+ingest:
+  files: ../data/searches.csv
+columns:
+  label: relevance
+  query: search
+  group: user
+train:
+  params: {num_leaves: 15, learning_rate: 0.05}

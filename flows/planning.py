@@ -1,0 +1,154 @@
+"""`plan`: what a run would do and why, found by going through the stages without running a unit."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from shardwise.components.estimate import Fit, Shape, disk, fit_budget, refusal
+from shardwise.components.ingest.sources import Source
+from shardwise.config.changes import differences, stage_of
+from shardwise.config.document import read_document
+from shardwise.config.loading import examine
+from shardwise.config.models import Config, IngestConfig
+from shardwise.errors import ShardwiseError, listing
+from shardwise.flows.inputs import Inputs, current_inputs
+from shardwise.flows.job import Job, Result, Unit
+from shardwise.flows.launch import request_for
+from shardwise.flows.machine import cores, free_disk, memory_budget
+from shardwise.flows.preview import preview
+from shardwise.flows.runner import finished
+from shardwise.flows.stages import PLANS
+from shardwise.flows.stages.train import resume_warnings
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.checkpoints import find_scan
+from shardwise.metadata.claims import latest_run
+from shardwise.metadata.reports import Setup, latest_run_of, read_setup
+from shardwise.records import STAGES, Record, Stage
+
+
+class StagePlan(Record):
+    name: Stage
+    action: Literal["reuse", "run"]
+    reason: str
+
+
+class Plan(Record):
+    stages: list[StagePlan]
+    rows: int | None = None
+    peak_memory_bytes: int | None = None
+    memory_budget_bytes: int
+    disk_bytes: int | None = None
+    free_disk_bytes: int
+    workers: int | None = None
+    sample_fraction: float | None = None
+    warnings: list[str]
+
+
+class _Pending(Exception):
+    """There is work to do here, and what follows depends on it."""
+
+
+class _DryJob(Job):
+    def __init__(self, config: Config, workspace: Workspace, own_run: Setup | None) -> None:
+        super().__init__(config, workspace.store())
+        self._workspace, self._own_run = workspace, own_run
+        self.shape: Shape | None = None
+
+    def run(self, units: Iterable[Unit[Result]]) -> Iterator[Result]:
+        for unit in units:
+            if (result := self._result(unit)) is None:
+                raise _Pending
+            yield unit.decode(result)
+
+    def is_done(self, unit: Unit[Any]) -> bool:
+        return self._result(unit) is not None
+
+    def fetch(self, source: Source, settings: IngestConfig) -> Path:
+        raise _Pending
+
+    def recall_scan(self, key: str) -> str | None:
+        return find_scan(self._workspace.database, key) if self._workspace.exists else None
+
+    def fit(self, shape: Shape) -> Fit:
+        self.shape = shape
+        return _fit(self.config, shape)
+
+    def _result(self, unit: Unit[Any]) -> str | None:
+        fresh_since = self._own_run.fresh_since[self.stage] if self._own_run else 0
+        found, is_done = finished(self._workspace.database, self.store, unit, fresh_since)
+        return found.result if found and is_done else None
+
+
+def plan(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
+    config, problems = examine(read_document(config_path).overridden(overrides))
+    if problems:
+        preview(config, problems, may_fetch=True)
+    with Workspace.current() as workspace:
+        own = latest_run(workspace.database, request_for(config)) if workspace.exists else None
+        last = own or (latest_run_of(workspace.database, config.origin.path) if workspace.exists else None)
+        setup = read_setup(workspace.database, last) if last else None
+        job = _DryJob(config, workspace, setup if own else None)
+        first, warnings = _first_with_work(job)
+        free = free_disk(workspace.root)
+    shape = job.shape
+    if shape is None:
+        seen = preview(config, [], may_fetch=True)
+        shape = seen.shape
+        warnings += [f"A look at the start of the data met this: {seen.obstacle}"] if seen.obstacle else []
+    warnings += [finding.message for finding in resume_warnings(config)]
+    budget = memory_budget(config.resources)
+    sized: dict[str, Any] = {}
+    if shape:
+        fit = _fit(config, shape)
+        sized = {"rows": round(shape.rows), "peak_memory_bytes": fit.peak_bytes, "workers": fit.workers}
+        sized |= {"disk_bytes": disk(shape.sampled(fit.fraction)), "sample_fraction": fit.fraction}
+        warnings += [str(refusal(shape, fit, budget))] if fit.peak_bytes > budget else []
+    stages = list(_stage_plans(config, setup, first))
+    return Plan(stages=stages, memory_budget_bytes=budget, free_disk_bytes=free, warnings=warnings, **sized)
+
+
+def _first_with_work(job: _DryJob) -> tuple[int, list[str]]:
+    for position, stage in enumerate(STAGES):
+        try:
+            job.perform(stage, PLANS[stage])
+        except _Pending:
+            return position, []
+        except ShardwiseError as error:
+            return position, [] if error.kind == "no_files" else [f"{stage} would fail: {error}"]
+    return len(STAGES), []
+
+
+def _stage_plans(config: Config, last: Setup | None, first: int) -> Iterator[StagePlan]:
+    changed = differences(last.config, request_for(config).config) if last else {}
+    inputs = current_inputs(config) or {}
+    for position, stage in enumerate(STAGES):
+        if position < first:
+            yield StagePlan(name=stage, action="reuse", reason="up to date")
+            continue
+        reasons = list(_changed_inputs(last.inputs, inputs, stage)) if last else []
+        # A setting of an earlier stage that changed nothing there is why this one runs.
+        concerned = STAGES[: position + 1] if position == first else (stage,)
+        if keys := [
+            key.removeprefix(f"{stage}.").removeprefix("params.") for key in changed if stage_of(key) in concerned
+        ]:
+            reasons.append(f"{listing(keys)} changed")
+        usual = f"follows {STAGES[position - 1]}" if position > first else "not finished" if last else "not run yet"
+        yield StagePlan(name=stage, action="run", reason="; ".join(reasons) or usual)
+
+
+def _changed_inputs(before: Inputs, now: Inputs, stage: Stage) -> Iterator[str]:
+    if stage in before and stage in now:
+        old, new = before[stage], now[stage]
+        edited = [name for name in new if name in old and new[name] != old[name]]
+        for names, fate in (
+            (new.keys() - old.keys(), "added"),
+            (old.keys() - new.keys(), "removed"),
+            (edited, "changed"),
+        ):
+            if names:
+                yield f"{listing(sorted(names), 3)} {fate}"
+
+
+def _fit(config: Config, shape: Shape) -> Fit:
+    workers = config.resources.workers or cores()
+    return fit_budget(shape, memory_budget(config.resources), workers, may_sample=config.train.sample == "fit")

@@ -1,0 +1,132 @@
+"""`init`: write a config that runs as it stands, from a look at the start of the data."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from os.path import relpath
+from pathlib import Path
+from typing import Any
+
+from shardwise.artifacts import publishing
+from shardwise.components.validate.profiles import Profile, Profiles
+from shardwise.config.document import Document
+from shardwise.config.loading import examine
+from shardwise.config.models import Config, Key, Origin
+from shardwise.config.secrets import is_url, without_secrets
+from shardwise.errors import UsageError
+from shardwise.flows.outputs import Ingested, Validated
+from shardwise.flows.preview import SampleJob, preview, sampling
+from shardwise.flows.stages import PLANS
+from shardwise.records import Finding
+
+SCHEMA_FILE = "shardwise.schema.json"
+_FEW_GROUPS = 500
+
+
+def write_config(
+    data: Sequence[str], label: str, group: Sequence[str], path: Path, overrides: dict[str, Any], *, force: bool
+) -> str:
+    """Write the config, and the JSON Schema beside it. Return the config's text."""
+    if path.exists() and not force:
+        raise UsageError(f"{path} exists.", "Name another file with -o, or pass --force to replace it.")
+    if not path.parent.is_dir():
+        raise UsageError(f"The folder {path.parent} does not exist.")
+    if other := next((key for key in overrides if not key.startswith("ingest.")), None):
+        raise UsageError(f"--set {other}: `init` takes only `ingest` settings, which say how to read the data.")
+    files = [name if is_url(name) or Path(name).is_absolute() else relpath(name, path.parent) for name in data]
+    places: dict[Key, str] = {("ingest",): "DATA", ("columns", "label"): "--label", ("columns", "group"): "--group"}
+    settings = {"ingest": {"files": files}, "columns": {"label": label, "group": list(group)}}
+    document = Document(settings, Origin(path.absolute(), places)).overridden(overrides)
+    config, problems = examine(document)
+    preview(config, problems, may_fetch=True)
+    with sampling(config, may_fetch=True) as job:
+        job.sample_bytes = 8_000_000
+        job.perform("ingest", PLANS["ingest"])
+        if "qid" in job.output(Ingested).columns:
+            job.config = config.model_copy(update={"columns": config.columns.model_copy(update={"query": "qid"})})
+        for stage in ("shard", "validate"):
+            job.perform(stage, PLANS[stage])
+        text = "\n".join(_lines(job, document.data["ingest"])) + "\n"
+    with publishing(path.with_name(SCHEMA_FILE)) as draft:
+        draft.write_text(json.dumps(Config.model_json_schema(), indent=2), encoding="utf-8")
+    with publishing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+    return text
+
+
+def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
+    ingested, validated, columns = job.output(Ingested), job.output(Validated), job.config.columns
+    profiles = {p.name: p for p in Profiles.model_validate_json(job.store.read_text(validated.profiles)).columns}
+    found = {
+        code: [f for f in job.findings["validate"] if f.code == code and f.column]
+        for code in ("ungrouped", "id_feature", "leak")
+    }
+    entity = next(iter(found["ungrouped"]), None)
+    group = list(columns.group) or ([entity.column] if entity and entity.column else [])
+    ignored = {f.column: f for f in found["id_feature"] if f.column not in group}
+    if len(ignored) == len(validated.features):
+        ignored = {}
+
+    yield f"# yaml-language-server: $schema={SCHEMA_FILE}"
+    yield f"# Written from a look at {ingested.rows_read:,} rows of {len(ingested.columns):,} columns."
+    yield "ingest:"
+    files = without_secrets(ingest.pop("files"))
+    yield f"  files: {_spell(files[0] if len(files) == 1 else files)}  # {ingested.layout}"
+    yield from (f"  {key}: {_spell(without_secrets(value, key=key))}" for key, value in ingest.items())
+    if job.rows.bad:
+        share = float(f"{min(1, 2 * job.rows.bad / job.rows.read):.2g}")
+        yield f"  bad_rows: {{max_fraction: {share:f}}}  # {job.rows.bad:,} of those rows are bad."
+    yield "columns:"
+    yield f"  label: {_spell(columns.label)}"
+    if columns.query:
+        yield f"  query: {columns.query}"
+    if group:
+        guess = "" if columns.group else ": its rows share their label. Remove it if the same ones will be scored"
+        yield f"  group: {_spell(group[0] if len(group) == 1 else group)}  # Kept whole in one split{guess}."
+    elif not columns.query:
+        yield "  # group: user_id  # If several rows are about one user, patient or machine, name that column."
+    if time := _likely_time([profiles[name] for name in validated.features]):
+        yield f"  # time: {_spell(time)}  # To test on the future, set this and `split.method: time`."
+    yield from _ignore_lines(list(ignored.values()), [f for f in found["leak"] if f.column not in (*ignored, *group)])
+    few = (
+        min(profiles[name].distinct for name in group or [columns.query or columns.label])
+        if group or columns.query
+        else job.rows.read
+    )
+    yield "split:"
+    yield "  method: " + ("balanced  # Too few to leave to chance." if few < _FEW_GROUPS else "hash")
+    yield "  fractions: {train: 0.8, valid: 0.1, test: 0.1}"
+    yield "train:"
+    target = validated.target
+    ordered = "  # Or regression, if the values are amounts." * (
+        target.task == "multiclass" and target.type == "integer"
+    )
+    yield f"  task: {target.task}{ordered}"
+    yield "  params: {learning_rate: 0.1, num_leaves: 31}  # Any of LightGBM's parameters."
+
+
+def _ignore_lines(ids: Sequence[Finding], leaks: Sequence[Finding]) -> Iterator[str]:
+    if ids or leaks:
+        yield "  ignore:" if ids else "  # ignore:"
+    yield from (f"    - {_spell(finding.column)}  # Looks like an id." for finding in ids)
+    for finding in leaks:
+        yield f"  #   - {_spell(finding.column)}  # A suspected leak: it all but determines the label."
+
+
+def _likely_time(profiles: Sequence[Profile]) -> str | None:
+    named = (
+        p
+        for p in profiles
+        if p.type in ("integer", "float") and re.search(r"(^|_)(time|timestamp|date|ts)$", p.name.lower())
+    )
+    return next((p.name for p in (*(p for p in profiles if p.type == "timestamp"), *named)), None)
+
+
+def _spell(value: object) -> str:
+    """JSON is YAML, and needs no judgement about what to quote."""
+    is_word = (
+        isinstance(value, str)
+        and re.fullmatch(r"[A-Za-z_][\w./-]*", value)
+        and value.lower() not in ("true", "false", "null")
+    )
+    return str(value) if is_word else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,147 @@
+"""Ingest: read every part, settle notations and types, and read again only the parts that those contradict."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from shardwise.components.bad_rows import BadRows, enforce_budget
+from shardwise.components.ingest.part import Part, Reading
+from shardwise.components.ingest.scan import Scanned
+from shardwise.components.ingest.schema import conflicts, settle_notations, settle_types, tally
+from shardwise.components.ingest.sources import natural_order
+from shardwise.components.shard.build import Piece
+from shardwise.components.validate.findings import abridged
+from shardwise.config.models import MAX_COLUMNS, IngestConfig
+from shardwise.errors import ShardwiseError, counted, listing
+from shardwise.flows.job import Job
+from shardwise.flows.outputs import Ingested
+from shardwise.flows.stages.parts import PartReader, Read
+from shardwise.records import ColumnType, Finding
+
+Parts = dict[tuple[str, int], tuple[Read, Part]]
+
+# Reading goes on past the budget, so that one restart can allow them all, unless nearly every row is bad.
+_HOPELESS_ROWS, _HOPELESS_SHARE = 1_000, 0.9
+
+
+def ingest(job: Job) -> Ingested:
+    ingested = read_sources(job, job.config.ingest, share=1)
+    job.set_aside(ingested.bad)
+    job.count(read=ingested.rows_read, bad=sum(batch.count for batch in ingested.bad))
+    if not job.sample_bytes:
+        enforce_budget(job.store, ingested.bad, job.config.ingest.bad_rows, ingested.rows_read)
+    if not ingested.pieces:
+        raise ShardwiseError(
+            f"All {ingested.rows_read:,} rows are bad.", "`shardwise bad-rows` lists them.", kind="no_rows"
+        )
+    return ingested
+
+
+def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Ingested:
+    sources, declared = job.locate(settings), Reading.declared_in(settings)
+    reader = PartReader(job, settings, sources)
+    parts: Parts = {}
+    rows = bad = 0
+    for read, part in reader.read(sources, lambda _: declared, share=share):
+        parts[read.key] = read, part
+        rows, bad = rows + read.extent.span.records, bad + (part.bad.count if part.bad else 0)
+        if bad >= max(_HOPELESS_ROWS, _HOPELESS_SHARE * rows) and not job.sample_bytes:
+            _give_up_if_over_budget(job, settings, parts, rows, bad)
+    files = [file for source in sources for file in reader.scans[source]]
+    if not parts:
+        fact = "has a header, but no rows" if any(file.layout.dialect.names for file in files) else "is empty"
+        raise ShardwiseError(f"{listing(file.layout.file for file in files)} {fact}.", kind="no_rows")
+
+    def read_again(readings: Mapping[tuple[str, int], Reading], why: str) -> None:
+        if readings:
+            job.note(f"Reading {counted(len(readings), 'part')} again, {why}")
+            affected = list(dict.fromkeys(parts[key][0].source for key in readings))
+            parts.update({read.key: (read, part) for read, part in reader.read(affected, readings.get)})
+
+    by_file = defaultdict(list)
+    for (file, _), (_, part) in parts.items():
+        by_file[file].append(part.columns)
+    notations = settle_notations({file: tally(columns) for file, columns in by_file.items()}, declared)
+    regional = {
+        key: declared.model_copy(update={"notation": notations[key[0]]}) for key in parts if key[0] in notations
+    }
+    read_again(regional, "for their way of writing numbers or dates")
+
+    types = _columns(parts, settings)
+    retyped = {
+        key: read.reading.model_copy(update={"types": dict(sorted((read.reading.types | changes).items()))})
+        for key, (read, part) in parts.items()
+        if (changes := conflicts(part.columns, types))
+    }
+    read_again(retyped, "now that the columns' types are settled")
+
+    job.find(abridged(list(_findings(files, parts, types))))
+    return Ingested(
+        files=[file.layout.file for file in files],
+        layout=files[0].layout.dialect.describe(),
+        columns=types,
+        notation=next(iter(notations.values()), declared.notation),
+        pieces=[_piece(read, part, types) for read, part in parts.values() if part.rows],
+        bad=_bad_rows(parts),
+        rows_read=rows,
+    )
+
+
+def _give_up_if_over_budget(job: Job, settings: IngestConfig, parts: Parts, rows: int, bad: int) -> None:
+    if bad > settings.bad_rows.max and settings.bad_rows.max_fraction == 0:
+        job.set_aside(_bad_rows(parts))
+        job.count(read=rows, bad=bad)
+        enforce_budget(job.store, _bad_rows(parts), settings.bad_rows, rows, gave_up=True)
+
+
+def _columns(parts: Parts, settings: IngestConfig) -> dict[str, ColumnType]:
+    totals = tally(part.columns for _, part in parts.values())
+    formats = {read.file.layout.dialect.format for read, _ in parts.values()}
+    if "jsonl" in formats:
+        # `"place": null` is no column if `place` is an object or a list in other rows.
+        nested = {name.rsplit(".", depth)[0] for name in totals for depth in range(1, name.count(".") + 1)}
+        nested |= {name for _, part in parts.values() for name in part.left_out}
+        totals = {name: looks for name, looks in totals.items() if looks or name not in nested}
+    if "libsvm" in formats:
+        order = sorted(totals, key=lambda name: (name not in ("label", "qid"), natural_order(name)))
+        totals = {name: totals[name] for name in order}
+    if len(totals) > MAX_COLUMNS + 2:
+        raise ShardwiseError(f"The files have {len(totals):,} columns, and the limit is {MAX_COLUMNS:,}.", kind="limit")
+    return settle_types(totals, settings.types)
+
+
+def _piece(read: Read, part: Part, types: Mapping[str, ColumnType]) -> Piece:
+    return Piece(
+        artifact=part.artifact,
+        rows=part.rows,
+        weight=read.extent.weight,
+        conforms=[(name, seen.type) for name, seen in part.columns.items()] == list(types.items()),
+        absent_is_zero=read.file.layout.dialect.format == "libsvm",
+    )
+
+
+def _bad_rows(parts: Parts) -> list[BadRows]:
+    return [part.bad.model_copy(update={"shift": read.extent.offset}) for read, part in parts.values() if part.bad]
+
+
+def _findings(files: list[Scanned], parts: Parts, types: Mapping[str, ColumnType]) -> Iterator[Finding]:
+    present: dict[str, set[str]] = defaultdict(set)
+    left_out: dict[str, str] = {}
+    for read, part in parts.values():
+        # In LibSVM, an absent index is a zero.
+        present[read.file.layout.file].update(types if read.file.layout.dialect.format == "libsvm" else part.columns)
+        left_out |= part.left_out
+    for name in types:
+        if lacking := [file for file, columns in present.items() if name not in columns]:
+            message = (
+                f"{name!r} is absent from {counted(len(lacking), 'file')} of {len(present):,} ({listing(lacking, 3)}), "
+                "so it is missing in those rows. Check its spelling there."
+            )
+            yield Finding(code="missing_column", column=name, message=message)
+    for name, holds in left_out.items():
+        message = f"{name!r} is left out: it has {holds}. To use it, turn it into plain columns beforehand."
+        yield Finding(code="left_out_column", column=name, message=message)
+    if titled := [f"{file.layout.file} ({file.title_lines})" for file in files if file.title_lines]:
+        message = f"Lines above the table were skipped in {listing(titled, 3)}. Set ingest.skip_rows if they are data."
+        yield Finding(code="skipped_lines", message=message)
+    if empty := [file.layout.file for file in files if not file.extents]:
+        yield Finding(code="empty_file", message=f"There are no rows in {listing(empty, 3)}. Check how it was written.")

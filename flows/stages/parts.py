@@ -1,0 +1,117 @@
+"""Turn sources into units that each read one part, scanning a source only when that cannot be avoided."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from shardwise.artifacts import file_stamp
+from shardwise.components.ingest.part import Part, Place, Reading, read_part, source_changed
+from shardwise.components.ingest.scan import SCAN_VERSION, Extent, Scanned, scan
+from shardwise.components.ingest.sources import Source
+from shardwise.config.models import IngestConfig
+from shardwise.flows.job import Job, Unit
+from shardwise.records import Record, fingerprint
+
+_LAYOUT_SETTINGS = {"format", "header", "delimiter", "quote", "skip_rows", "names", "encoding", "null_values"}
+
+
+class _Scan(Record):
+    files: list[Scanned]
+
+
+class Read(NamedTuple):
+    """A part that is to be read, or has been, in a certain way."""
+
+    source: Source
+    file: Scanned
+    extent: Extent
+    reading: Reading
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.file.layout.file, self.extent.span.first_ordinal
+
+
+Choose = Callable[[tuple[str, int]], Reading | None]
+
+
+class PartReader:
+    def __init__(self, job: Job, settings: IngestConfig, sources: Sequence[Source]) -> None:
+        self._job, self._settings = job, settings
+        self._size = min(job.config.shard.size, job.sample_bytes or job.config.shard.size)
+        self._total_bytes = sum(source.size or 0 for source in sources) or 1
+        self.scans: dict[Source, list[Scanned]] = {}
+
+    def read(self, sources: Sequence[Source], choose: Choose, *, share: float = 0) -> Iterator[tuple[Read, Part]]:
+        """Read each part for which `choose` gives a way. Together they are that share of the stage."""
+        planned: list[Read] = []
+
+        def units() -> Iterator[Unit[Part]]:
+            for source in sources:
+                reached = 0
+                for read, unit in self._units(source, choose):
+                    planned.append(read)
+                    covered, reached = read.extent.raw_end - reached, read.extent.raw_end
+                    yield replace(unit, share=share * covered / self._total_bytes if source.size else 0)
+
+        for index, part in enumerate(self._job.run(units())):
+            yield planned[index], part
+
+    def _units(self, source: Source, choose: Choose) -> Iterator[tuple[Read, Unit[Part]]]:
+        settings = self._settings.model_dump(include=_LAYOUT_SETTINGS)
+        key = fingerprint(SCAN_VERSION, source.name, source.stamp, settings, self._size)
+        if source not in self.scans and source.stamp and (remembered := self._job.recall_scan(key)):
+            self.scans[source] = _Scan.model_validate_json(remembered).files
+        if source in self.scans:
+            reads = [
+                Read(source, file, extent, reading)
+                for file in self.scans[source]
+                for extent in file.extents
+                if (reading := choose((file.layout.file, extent.span.first_ordinal)))
+            ]
+            units = [_unit(read, _place_in(Path(source.address), read)) for read in reads]
+            seekable = not source.is_remote and all(file.is_raw for file in self.scans[source])
+            if seekable or all(map(self._job.is_done, units)):
+                yield from zip(reads, units, strict=True)
+                return
+        yield from self._scan(source, choose)
+        if source.stamp:
+            self._job.remember_scan(key, _Scan(files=self.scans[source]).model_dump_json())
+
+    def _scan(self, source: Source, choose: Choose) -> Iterator[tuple[Read, Unit[Part]]]:
+        """Go through the source. A compressed part's bytes are put in a scratch file, unless it is done already."""
+        job, files = self._job, []
+        path = job.fetch(source, self._settings)
+        for file, cuts in scan(source, path, self._settings, self._size, job.store.scratch_file):
+            extents = []
+            for cut in islice(cuts, 1 if job.sample_bytes else None):
+                job.check()
+                extents.append(cut.extent)
+                if not (reading := choose((file.layout.file, cut.extent.span.first_ordinal))):
+                    continue
+                read = Read(source, file, cut.extent, reading)
+                unit = _unit(read, _place_in(cut.content if isinstance(cut.content, Path) else path, read))
+                if not file.is_raw and not isinstance(cut.content, Path) and not job.is_done(unit):
+                    with (spool := job.store.scratch_file()).open("wb") as sink:
+                        sink.writelines(cut.content)
+                    unit = replace(_unit(read, Place(spool, 0, cut.extent.length)), scratch=spool)
+                yield read, unit
+            files.append(file.model_copy(update={"extents": tuple(extents)}))
+        self.scans[source] = files
+        if not source.is_remote and not job.sample_bytes and file_stamp(path) != (source.stamp or ())[:4]:
+            raise source_changed(source.name)
+
+
+def _place_in(path: Path, read: Read) -> Place:
+    is_the_source = read.file.is_raw and not read.source.is_remote
+    return Place(path, read.extent.offset, read.extent.length, read.source.stamp if is_the_source else None)
+
+
+def _unit(read: Read, place: Place) -> Unit[Part]:
+    layout, span = read.file.layout, read.extent.span
+    arguments = {"layout": layout, "span": span, "reading": read.reading}
+    return Unit(
+        f"{layout.file} from line {span.first_line:,}", read_part, arguments, {"place": place}, rows=span.records
+    )

@@ -1,0 +1,165 @@
+"""Shard: pack and transform the parts, and for ranking make every query whole."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from math import ceil
+
+from shardwise.components.bad_rows import SHOWN, describe_bad_rows, first_bad_rows
+from shardwise.components.columns import check_names, check_types
+from shardwise.components.shard.build import Built, Shard, build_lookup, build_shard, pack, write_manifest
+from shardwise.components.shard.queries import (
+    Slice,
+    count_queries,
+    gather_queries,
+    scatter_queries,
+    stitch,
+    survey_queries,
+)
+from shardwise.components.shard.transform import Hook, Lookup, Transforms
+from shardwise.config.models import JoinConfig
+from shardwise.errors import ShardwiseError, counted, listing
+from shardwise.flows.inputs import lookup_settings
+from shardwise.flows.job import Job, Unit
+from shardwise.flows.outputs import Ingested, Sharded
+from shardwise.flows.stages.ingest import read_sources
+from shardwise.records import ColumnType, Finding
+
+# Each pass over scattered rows deals them into at most this many buckets, so that no unit opens too many pieces.
+_FAN_OUT = 64
+_MOST_PASSES = 8
+_UNMATCHED = 0.05
+
+
+def shard(job: Job) -> Sharded:
+    config, ingested = job.config, job.output(Ingested)
+    tables = [read_sources(job, lookup_settings(config.ingest, join)) for join in config.transform.join]
+    names = list(ingested.columns), [list(table.columns) for table in tables]
+    config.origin.reject(check_names(config, *names))
+    transforms = Transforms(
+        lookups=tuple(_lookup(job, join, table) for join, table in zip(config.transform.join, tables, strict=True)),
+        derive=tuple(config.transform.derive.items()),
+        hook=Hook.read(config.transform.python, config.folder) if config.transform.python else None,
+    )
+    built = _build(job, ingested, transforms)
+    columns = _common_columns(built)
+    config.origin.reject(check_names(config, *names, after_hook=list(columns)))
+    config.origin.reject(check_types(config, columns) if not job.sample_bytes else ())
+
+    given, shards = sum(piece.rows for piece in ingested.pieces), [each.shard for each in built if each.shard.rows]
+    job.count(filtered=given - sum(shard.rows for shard in shards))
+    job.find(_unmatched(job, built, given))
+    if not shards:
+        message = f"transform.filter ({config.transform.filter}) leaves none of the {given:,} rows."
+        raise ShardwiseError(message, "A row is kept where the condition is true, not false or NULL.", kind="no_rows")
+    if config.columns.query and not job.sample_bytes:
+        shards = _with_whole_queries(job, shards, config.columns.query)
+    manifest = job.one(Unit("manifest", write_manifest, {"shards": shards, "schema": columns}))
+    return Sharded(columns=columns, transforms=transforms, shards=shards, manifest=manifest.artifact)
+
+
+def _lookup(job: Job, join: JoinConfig, table: Ingested) -> Lookup:
+    if table.bad:
+        rows = describe_bad_rows(first_bad_rows(job.store, table.bad, SHOWN))
+        hint = "Mend them: no budget covers a lookup table, since one lost row may stand for many."
+        raise ShardwiseError("\n".join(["A lookup table has bad rows:", *rows]), hint, kind="join")
+    columns = [name for name in join.columns or table.columns if name not in join.keys]
+    arguments = {"pieces": table.pieces, "schema": table.columns, "keys": join.keys, "columns": columns}
+    return job.one(Unit(f"lookup {listing(table.files, 1)}", build_lookup, arguments))
+
+
+def _build(job: Job, ingested: Ingested, transforms: Transforms) -> list[Built]:
+    condition = job.config.transform.filter
+    batches = list(pack(ingested.pieces, job.config.shard.size))
+    shared = {"schema": ingested.columns, "transforms": transforms, "condition": condition}
+    # A part that needs no change is the shard.
+    untouched = transforms == Transforms() and condition is None
+    units = {
+        index: Unit(
+            f"shard {index + 1}",
+            build_shard,
+            {"pieces": pieces} | shared,
+            share=(0.4 if job.config.columns.query else 1) / len(batches),
+            rows=sum(piece.rows for piece in pieces),
+        )
+        for index, pieces in enumerate(batches)
+        if not (untouched and len(pieces) == 1 and pieces[0].conforms)
+    }
+    built = dict(zip(units, job.run(list(units.values())), strict=True))
+    return [
+        built.get(index) or Built(shard=Shard(**dict(pieces[0])), columns=ingested.columns, unmatched=())
+        for index, pieces in enumerate(batches)
+    ]
+
+
+def _common_columns(built: Sequence[Built]) -> dict[str, ColumnType]:
+    first = built[0].columns
+    for index, other in enumerate((each.columns for each in built), start=1):
+        if differing := [name for name in (*first, *other) if first.get(name) != other.get(name)]:
+            name = differing[0]
+            message = (
+                f"The hook gives {name!r} as {first.get(name, 'nothing')} in shard 1, "
+                f"but as {other.get(name, 'nothing')} in shard {index}."
+            )
+            raise ShardwiseError(
+                message, "Give its columns explicit types, as in pa.array(values, pa.float64()).", kind="hook"
+            )
+    return first
+
+
+def _unmatched(job: Job, built: Sequence[Built], rows: int) -> Iterator[Finding]:
+    for index, join in enumerate(job.config.transform.join):
+        misses = sum(each.unmatched[index] for each in built)
+        fact = f"The join on {listing(join.keys)} finds no match for {misses:,} of {rows:,} rows ({misses / rows:.1%})"
+        if misses > _UNMATCHED * rows:
+            yield Finding(
+                code="unmatched_join", message=f"{fact}. Check that the keys have the same type and spelling."
+            )
+        else:
+            job.note(fact)
+
+
+def _with_whole_queries(job: Job, shards: list[Shard], query: str) -> list[Shard]:
+    units = [
+        Unit(f"queries of shard {index}", survey_queries, {"shard": shard, "query": query}, share=0.1 / len(shards))
+        for index, shard in enumerate(shards, start=1)
+    ]
+    surveys = list(job.run(units))
+    arguments = {"surveys": [survey.artifact for survey in surveys], "query": query}
+    queries = job.one(Unit("query census", count_queries, arguments)).queries
+    batches = stitch(shards, surveys, queries)
+    as_they_are = {Slice.of(shard): shard for shard in shards if batches}
+    if batches is None:
+        job.note(f"The rows of the {counted(queries, 'query', 'queries')} are scattered; regrouping them on disk")
+        batches = _scatter(job, [Slice.of(shard) for shard in shards], query)
+    gathering = {
+        index: Unit(
+            f"whole queries {index + 1}", gather_queries, {"slices": slices, "query": query}, share=0.5 / len(batches)
+        )
+        for index, slices in enumerate(batches)
+        if len(slices) > 1 or slices[0] not in as_they_are
+    }
+    gathered = dict(zip(gathering, job.run(list(gathering.values())), strict=True))
+    return [gathered.get(index) or as_they_are[slices[0]] for index, slices in enumerate(batches)]
+
+
+def _scatter(job: Job, slices: list[Slice], query: str) -> list[list[Slice]]:
+    """Deal the rows into ever finer buckets of whole queries, until each bucket is about a shard."""
+    size, finished, buckets = job.config.shard.size, [], [slices]
+    for depth in range(_MOST_PASSES):
+        weights = [sum(piece.weight for piece in bucket) for bucket in buckets]
+        finished += [bucket for bucket, weight in zip(buckets, weights, strict=True) if weight <= 1.25 * size]
+        units = [
+            (parent, {"slices": batch, "query": query, "buckets": min(_FAN_OUT, ceil(weight / size)), "depth": depth})
+            for parent, (bucket, weight) in enumerate(zip(buckets, weights, strict=True))
+            if weight > 1.25 * size
+            for batch in pack(bucket, size)
+        ]
+        dealt: dict[int, dict[int, list[Slice]]] = defaultdict(lambda: defaultdict(list))
+        results = job.run([Unit(f"regroup {depth + 1}.{n + 1}", scatter_queries, a) for n, (_, a) in enumerate(units)])
+        for (parent, _), result in zip(units, results, strict=True):
+            for number, piece in result.buckets.items():
+                dealt[parent][number].append(piece)
+        # A bucket that did not divide holds one query, or very few, however large they are.
+        finished += [bucket for children in dealt.values() if len(children) == 1 for bucket in children.values()]
+        buckets = [children[n] for children in dealt.values() if len(children) > 1 for n in sorted(children)]
+    return finished + buckets

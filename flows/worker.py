@@ -1,0 +1,52 @@
+"""A worker process: it calls the functions that it is sent. It imports neither Prefect nor the database."""
+
+import gc
+import pickle
+import sys
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+from shardwise.errors import ShardwiseError
+from shardwise.flows.children import die_with_parent, shun_optional_imports
+
+
+def serve(connection: Connection) -> None:
+    # Loaded before the first unit arrives, while the coordinator is still getting ready.
+    gc.disable()
+    import pyarrow
+
+    from shardwise.components import progress, sql
+
+    sql.apply("value", pyarrow.array([0]))
+    gc.freeze()
+    gc.enable()
+    progress.listener.set(lambda update: connection.send(("progress", update)))
+    while True:
+        function, arguments = connection.recv()
+        try:
+            reply: tuple[str, Any] = ("result", function(**arguments))
+        except Exception as error:
+            reply = ("error", portable(error))
+        del arguments
+        connection.send(reply)
+
+
+def portable(error: Exception) -> Exception:
+    """Return the error in a form that survives the trip, with its traceback as a note if the fault is ours."""
+    if isinstance(error, ShardwiseError):
+        return error
+    trace = "".join(traceback.format_exception(error)).rstrip()
+    try:
+        error = pickle.loads(pickle.dumps(error))
+    except Exception:
+        error = RuntimeError(f"{type(error).__name__}: {error}")
+    error.add_note(f"In the worker:\n{trace}")
+    return error
+
+
+if __name__ == "__main__":
+    die_with_parent()
+    if "lean" in sys.argv:
+        shun_optional_imports()
+    serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,53 @@
+"""The functions of the Python interface."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shardwise.config.document import Document
+from shardwise.config.models import Config
+from shardwise.flows import launch
+from shardwise.flows.workspace import Workspace
+from shardwise.records import Stage
+from shardwise.reporting import RunFailed, RunStatus
+
+if TYPE_CHECKING:
+    from shardwise.components.predict.model import Model
+
+
+def run(
+    config: str | PathLike[str] | Config, *, overrides: Mapping[str, Any] | None = None, to: Stage | None = None
+) -> RunStatus:
+    """Run a config, or resume it, or find it up to date. Raise `RunFailed` if it fails or is cancelled.
+
+    `overrides` maps dotted keys to values, as in `{"train.rounds": 500}`. `to` names the last stage to run.
+    """
+    source = Document(config.model_dump(mode="json"), config.origin) if isinstance(config, Config) else Path(config)
+    return _unless_failed(launch.run(source, overrides, to))
+
+
+def restart(
+    run: int | None = None, *, stage: Stage | None = None, overrides: Mapping[str, Any] | None = None
+) -> RunStatus:
+    """Carry a run on from where it stopped, with its stored config. `stage` redoes that stage and those after it."""
+    return _unless_failed(launch.restart(run, stage, overrides))
+
+
+def status(run: int | None = None) -> RunStatus:
+    """Report on a run, by default the latest."""
+    with Workspace.current() as workspace:
+        return workspace.status(run)
+
+
+def load_model(run_or_folder: int | str | PathLike[str]) -> "Model":
+    """Load a run's model, or a model folder, which needs no workspace."""
+    from shardwise.flows.results import load_model
+
+    return load_model(run_or_folder)
+
+
+def _unless_failed(outcome: RunStatus) -> RunStatus:
+    if outcome.state not in ("completed", "paused"):
+        raise RunFailed(outcome)
+    return outcome

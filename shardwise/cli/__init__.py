@@ -1,0 +1,38 @@
+"""The `shardwise` command. Each command imports what it needs, so that the quick ones stay quick."""
+
+import gc
+import json
+import sys
+
+from shardwise.errors import ShardwiseError, UsageError
+
+
+def main() -> None:
+    gc.set_threshold(50_000, 20, 100)  # Importing makes many objects and little garbage.
+    from shardwise.cli import inspecting, running, using  # noqa: F401
+    from shardwise.cli.common import app, complain
+
+    try:
+        app(prog_name="shardwise")
+    except OSError as error:
+        if error.errno is None:
+            raise
+        failure = ShardwiseError(f"{error.filename or 'A file'}: {error.strerror}.", kind="disk")
+    except ShardwiseError as error:
+        failure = error
+    complain(failure.message, failure.hint, failure.details)
+    if "--json" in sys.argv:
+        print(
+            json.dumps(
+                {
+                    "error": {
+                        "stage": None,
+                        "unit": None,
+                        "kind": failure.kind,
+                        "message": failure.message,
+                        "hint": failure.hint,
+                    }
+                }
+            )
+        )
+    sys.exit(2 if isinstance(failure, UsageError) else 1)

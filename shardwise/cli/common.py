@@ -1,0 +1,63 @@
+"""What the commands share: the application, its usual arguments, and plain output."""
+
+import re
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic_core import to_json
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")]
+RunArgument = Annotated[int | None, typer.Argument(metavar="[RUN]", help="A run's number. By default the latest.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated.")
+]
+OutputOption = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="A .parquet or .csv file to write.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"shardwise {version('shardwise')}")
+        raise typer.Exit
+
+
+@app.callback()
+def shardwise(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train LightGBM on tabular data that is too large or too dirty for a script.
+
+    State is kept in ./.shardwise, or in SHARDWISE_WORKSPACE.
+    """
+
+
+def printable(text: str) -> str:
+    """Keep a cell or a file name from steering the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def say(*lines: str) -> None:
+    print(printable("\n".join(lines)), flush=True)
+
+
+def say_json(value: object) -> None:
+    print(to_json(value, indent=2, inf_nan_mode="null", ensure_ascii=True).decode())
+
+
+def complain(*paragraphs: str | None) -> None:
+    print(printable("\n".join(filter(None, paragraphs))), file=sys.stderr)
+
+
+def columns(rows: Sequence[Sequence[object]]) -> list[str]:
+    """Lay the rows out as aligned columns."""
+    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

@@ -1,0 +1,138 @@
+"""Show a run: as it goes, with bars in a terminal and plain lines in a pipe, and as it stands."""
+
+import json
+import shlex
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from shardwise.cli.common import columns, printable
+from shardwise.errors import spell_seconds
+from shardwise.flows.launch import Observer
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.reports import read_log
+from shardwise.records import STAGES
+from shardwise.reporting import RunStatus, StageStatus
+
+_PLAIN_LINE_SECONDS = 15
+
+
+class Display(Observer):
+    """Writes to standard error, which leaves standard output to the result."""
+
+    def __init__(self) -> None:
+        self.run: int | None = None
+        self._workspace = Workspace.current()
+        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        layout = (
+            TextColumn("{task.description:<8}"),
+            BarColumn(24),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[detail]}"),
+        )
+        self._bars = Progress(*layout, console=self._console, transient=True, auto_refresh=False, redirect_stdout=False)
+        self._tasks = {stage: self._bars.add_task(stage, total=1, detail="") for stage in STAGES}
+        self._last_line, self._printed_at = 0, time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bars.live.is_started:
+            self._bars.stop()
+        self._workspace.__exit__()
+
+    def notice(self, message: str) -> None:
+        with suppress(OSError):  # A closed terminal is no reason to end a run.
+            if self._bars.live.is_started:
+                self._console.print(printable(message))
+            else:
+                print(printable(message), file=sys.stderr, flush=True)
+        self._printed_at = time.monotonic()
+
+    def up_to_date(self, run: int) -> None:
+        self.notice(f"Run {run} is up to date: there is nothing to do.")
+
+    def tick(self, run: int) -> None:
+        database = self._workspace.database
+        if self.run is None:
+            self.run, self._last_line = run, read_log(database, run, last=1, kinds=["attempt"])[0].id - 1
+        for line in read_log(database, run, after=self._last_line):
+            self._last_line = line.id
+            if line.kind not in ("error", "end"):  # The report at the end says those.
+                self.notice(line.message)
+        if sys.stderr.isatty():
+            status = self._workspace.status(run)
+            for stage in status.stages:
+                self._bars.update(self._tasks[stage.name], completed=stage.fraction, detail=_detail(stage, status))
+            with suppress(OSError):
+                self._bars.start()
+                self._bars.refresh()
+        elif time.monotonic() - self._printed_at >= _PLAIN_LINE_SECONDS:
+            status = self._workspace.status(run)
+            for stage in status.stages:
+                if stage.state == "running":
+                    self.notice(f"{stage.name}: {stage.fraction:.0%}, {_detail(stage, status)}")
+
+
+def report(status: RunStatus) -> Iterator[str]:
+    yield f"Run {status.run} ({status.name}): {status.state}"
+    yield from columns([("", stage.name, stage.state, _detail(stage, status)) for stage in status.stages])
+    if status.rows.read:
+        counts = (f"{count:,} {name.replace('_', ' ')}" for name, count in status.rows if count or name == "bad")
+        yield f"Rows: {', '.join(counts)}"
+    if status.metrics:
+        splits = list(status.metrics)
+        rows = [
+            ("", name, *(_number(status.metrics[split].get(name)) for split in splits), _number(constant))
+            for name, constant in status.baseline[splits[-1]].items()
+        ]
+        yield "Metrics:"
+        yield from columns([("", "", *splits, f"constant prediction ({splits[-1]})"), *rows])
+    if status.findings:
+        yield "Findings:"
+        yield from (f"  {finding.code}: {finding.message}" for finding in status.findings)
+    if status.model:
+        yield f"Model: {status.model}"
+
+
+def next_steps(status: RunStatus) -> Iterator[str]:
+    """Say why a run stopped, and how to carry it on."""
+    command = f"shardwise restart {status.run}"
+    if error := status.error:
+        place = f"{error.stage or 'The run'}{f' ({error.unit})' if error.unit else ''}"
+        yield f"\n{place} {status.state}: {error.message}"
+        if error.details:
+            yield "\n".join(f"    {line}" for line in error.details.splitlines())
+        if error.hint:
+            yield error.hint
+        if error.fix:
+            spelled = (
+                f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in error.fix.items()
+            )
+            yield f"To resume with that change: {command} " + " ".join(f"--set {shlex.quote(each)}" for each in spelled)
+        if error.kind in ("config", "expression", "finding", "label", "split", "ambiguous", "format", "quote"):
+            yield "If you change the config file, `shardwise run` it again: finished work is reused."
+    if status.state not in ("completed", "running"):
+        yield f"To resume: {command}"
+
+
+def _detail(stage: StageStatus, status: RunStatus) -> str:
+    if stage.state == "pending":
+        return ""
+    facts = [f"{stage.done:,}/{stage.units:,} units" + (f" ({stage.reused:,} reused)" if stage.reused else "")]
+    if stage.name == "train" and status.training.round:
+        facts.append(f"round {status.training.round:,}")
+    if stage.state == "running" and stage.rows_per_second:
+        facts.append(f"{stage.rows_per_second:,.0f} rows/s")
+    facts.append(f"{spell_seconds(stage.seconds_left)} left" if stage.seconds_left else spell_seconds(stage.seconds))
+    return ", ".join(facts)
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:.4f}" if 1e-3 <= abs(value) < 1e4 or not value else f"{value:.4g}"

@@ -1,0 +1,119 @@
+"""Commands that look at runs."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from shardwise.cli.common import JsonOption, RunArgument, app, columns, say, say_json
+from shardwise.errors import UsageError, spell_seconds
+
+
+@app.command()
+def status(run: RunArgument = None, as_json: JsonOption = False) -> None:
+    """Show how far a run is, and how it ended."""
+    from shardwise import api
+    from shardwise.cli.display import next_steps, report
+
+    found = api.status(run)
+    say_json(found) if as_json else say(*report(found), *next_steps(found))
+
+
+@app.command()
+def runs(as_json: JsonOption = False) -> None:
+    """List the runs, the newest first."""
+    from shardwise.flows.workspace import Workspace
+    from shardwise.metadata.reports import list_runs, no_runs
+
+    with Workspace.current() as workspace:
+        found = list_runs(workspace.database) if workspace.exists else []
+    rows = [
+        (
+            r.run,
+            r.name,
+            r.state,
+            r.stage,
+            f"{r.started:%Y-%m-%d %H:%M}",
+            spell_seconds(r.seconds),
+            r.metric and f"{r.metric} {r.value:.4g}",
+        )
+        for r in found
+    ]
+    table = columns([("run", "name", "state", "stage", "started", "time", "metric"), *rows])
+    say_json(found) if as_json else say(*table) if found else say(str(no_runs()))
+
+
+@app.command()
+def logs(run: RunArgument = None, as_json: JsonOption = False) -> None:
+    """Print a run's log, over all its attempts."""
+    from shardwise.flows.workspace import Workspace
+    from shardwise.metadata.reports import read_log
+
+    with Workspace.current() as workspace:
+        lines = read_log(workspace.database, workspace.status(run).run)
+    say_json(lines) if as_json else say(*(f"{line.time:%Y-%m-%d %H:%M:%S}  {line.message}" for line in lines))
+
+
+@app.command("bad-rows")
+def bad_rows(run: RunArgument = None, as_json: JsonOption = False) -> None:
+    """List the rows that were set aside, each with its file, line and cause."""
+    from shardwise.components.bad_rows import describe_bad_rows
+    from shardwise.flows import results
+    from shardwise.flows.workspace import Workspace
+
+    with Workspace.current() as workspace:
+        tables, count = results.bad_rows(workspace, run), 0
+        for table in tables:  # There may be millions, so they are printed as they are read.
+            if as_json:
+                print("," if count else "[", ",\n".join(map(json.dumps, table.to_pylist())), sep="\n", end="")
+            else:
+                say(*describe_bad_rows(table))
+            count += len(table)
+    if as_json:
+        print("\n]" if count else "[]")
+    elif not count:
+        say("There are no bad rows.")
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[int], typer.Argument(metavar="RUN RUN...", help="Two or more runs' numbers.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Show how runs differ in config, data and metrics."""
+    from shardwise.flows import comparison
+    from shardwise.flows.workspace import Workspace
+
+    if len(runs) < 2:
+        raise UsageError("Give at least two runs to compare.", "`shardwise runs` lists them.")
+    with Workspace.current() as workspace:
+        found = comparison.compare(workspace, runs)
+    rows: list[list[object]] = [["", *(f"run {run}" for run in runs)]]
+    for title, section in (("Config", found.config), ("Data", found.data), ("Metrics", found.metrics)):
+        rows.append([f"{title}:" if section else f"{title}: the same", *[""] * len(runs)])
+        for name, values in section.items():
+            rows.append(
+                [f"  {name}", *("-" if v is None else f"{v:.5g}" if isinstance(v, float) else v for v in values)]
+            )
+    say_json(found) if as_json else say(*columns(rows), *found.warnings)
+
+
+@app.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for editors."""
+    from shardwise.config.models import Config
+
+    say_json(Config.model_json_schema())
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8501,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. On any but loopback, it is read-only.")
+    ] = "127.0.0.1",
+) -> None:
+    """Open the dashboard."""
+    from shardwise.ui.serve import serve
+
+    serve(host, port)

@@ -1,0 +1,152 @@
+"""Commands that start, size and stop runs."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shardwise.cli.common import (
+    ConfigArgument,
+    JsonOption,
+    RunArgument,
+    SetOption,
+    app,
+    columns,
+    complain,
+    say,
+    say_json,
+)
+from shardwise.errors import ShardwiseError, spell_bytes
+from shardwise.records import Stage
+
+if TYPE_CHECKING:
+    from shardwise.flows.launch import Observer
+    from shardwise.reporting import RunStatus
+
+_CANCEL_SECONDS = 30
+
+
+@app.command()
+def init(
+    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, globs or URLs.")],
+    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    group: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Its rows stay in one split.")] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="CONFIG")] = Path("shardwise.yaml"),
+    assignments: SetOption = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the config if it exists.")] = False,
+) -> None:
+    """Write a commented config from a look at the data."""
+    from shardwise.config.document import parse_overrides
+    from shardwise.flows.scaffold import write_config
+
+    text = write_config(data, label, group or [], output, parse_overrides(assignments or []), force=force)
+    say(text, f"Wrote {output}. Next: shardwise run {output}")
+
+
+@app.command()
+def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOption = False) -> None:
+    """Say what would run and why, and the memory and disk it needs."""
+    from shardwise.config.document import parse_overrides
+    from shardwise.flows import planning
+    from shardwise.flows.children import shun_optional_imports
+
+    shun_optional_imports()
+    found = planning.plan(config, parse_overrides(assignments or []))
+    if as_json:
+        return say_json(found)
+    say(*(f"{stage.name}: {stage.reason}" for stage in found.stages))
+    if found.peak_memory_bytes and found.disk_bytes:
+        sampled = f", of which {found.sample_fraction:.1%} fit" if (found.sample_fraction or 1) < 1 else ""
+        budget = spell_bytes(found.memory_budget_bytes)
+        needs = [
+            ("Rows:", f"about {found.rows:,}{sampled}"),
+            ("Memory:", f"about {spell_bytes(found.peak_memory_bytes)}, of a budget of {budget}"),
+            ("Disk:", f"about {spell_bytes(found.disk_bytes)}, with {spell_bytes(found.free_disk_bytes)} free"),
+        ]
+        say("", *columns(needs))
+    else:
+        say("", "Memory and disk cannot be estimated from the start of this data. The run checks them before training.")
+    for warning in found.warnings:
+        say("", warning)
+    return None
+
+
+@app.command()
+def run(
+    config: ConfigArgument,
+    assignments: SetOption = None,
+    to: Annotated[Stage | None, typer.Option(help="Pause after this stage.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a config, or resume it."""
+    from shardwise.config.document import parse_overrides
+    from shardwise.flows import launch
+
+    _follow(lambda display: launch.run(config, parse_overrides(assignments or []), to, display), as_json)
+
+
+@app.command()
+def restart(
+    run: RunArgument = None,
+    stage: Annotated[Stage | None, typer.Option(help="Redo this stage and those after it.")] = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+    after_attempt: Annotated[int | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Carry a run on from where it stopped, with its stored config."""
+    from shardwise.config.document import parse_overrides
+    from shardwise.flows import launch
+
+    _follow(
+        lambda display: launch.restart(run, stage, parse_overrides(assignments or []), display, after_attempt), as_json
+    )
+
+
+@app.command()
+def cancel(run: RunArgument = None, as_json: JsonOption = False) -> None:
+    """Stop a run. Its finished work is kept."""
+    from shardwise.flows.workspace import Workspace
+    from shardwise.metadata.claims import request_cancel
+
+    with Workspace.current() as workspace:
+        status = workspace.status(run)
+        if not request_cancel(workspace.database, status.run):
+            raise ShardwiseError(f"Run {status.run} is not running: it is {status.state}.", kind="not_running")
+        deadline = time.monotonic() + _CANCEL_SECONDS
+        while (status := workspace.status(status.run)).state == "running":
+            if time.monotonic() > deadline:
+                raise ShardwiseError(
+                    f"Run {status.run} has been asked to stop, but has not yet.", "Is its process suspended?"
+                )
+            time.sleep(0.1)
+    say_json(status) if as_json else say(
+        f"Run {status.run} is {status.state}. To resume: shardwise restart {status.run}"
+    )
+
+
+def _follow(start: "Callable[[Observer], RunStatus]", as_json: bool) -> None:
+    from shardwise.api import status as read_status
+    from shardwise.cli.display import Display, next_steps, report
+    from shardwise.flows.children import shun_optional_imports
+
+    shun_optional_imports()
+    with Display() as display:
+        try:
+            status = start(display)
+            code = (
+                0
+                if status.state in ("completed", "paused")
+                else 2
+                if status.error and status.error.kind == "config"
+                else 1
+            )
+        except KeyboardInterrupt:
+            if display.run is None:
+                raise
+            status, code = read_status(display.run), 130
+    say_json(status) if as_json else say(*report(status))
+    if steps := list(next_steps(status)):
+        complain(*steps)
+    raise typer.Exit(code)

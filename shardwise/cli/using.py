@@ -1,0 +1,75 @@
+"""Commands that use, check and clear what runs have left."""
+
+from typing import Annotated
+
+import typer
+
+from shardwise.cli.common import JsonOption, OutputOption, RunArgument, SetOption, app, say, say_json
+from shardwise.errors import counted, listing, spell_bytes
+from shardwise.records import Split
+
+
+@app.command()
+def predict(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run's number, or a model folder.")],
+    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, globs or URLs.")],
+    output: OutputOption,
+    keep: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add each feature's contribution.")] = False,
+    assignments: SetOption = None,
+) -> None:
+    """Score files with a model: a row out for every row in, in order."""
+    from shardwise.config.document import parse_overrides
+    from shardwise.flows import results
+
+    rows = results.predict(model, data, output, keep or [], parse_overrides(assignments or []), explain=explain)
+    say(f"Wrote {counted(rows, 'prediction')} to {output}")
+
+
+@app.command()
+def export(
+    output: OutputOption,
+    run: RunArgument = None,
+    split: Annotated[Split | None, typer.Option(help="Only this split's rows.")] = None,
+) -> None:
+    """Write a run's rows after transforms, with _file, _line and _split."""
+    from shardwise.flows import results
+    from shardwise.flows.workspace import Workspace
+
+    with Workspace.current() as workspace:
+        say(f"Wrote {counted(results.export(workspace, run, output, split), 'row')} to {output}")
+
+
+@app.command()
+def verify(run: RunArgument = None, as_json: JsonOption = False) -> None:
+    """Check every artifact of a run against its checksum."""
+    from shardwise.flows import upkeep
+    from shardwise.flows.workspace import Workspace
+
+    with Workspace.current() as workspace:
+        found = upkeep.verify(workspace, run)
+    lines = [f"{damage.stage} ({damage.unit}): {damage.message}" for damage in found.damaged]
+    checked = f"Run {found.run}: {counted(found.artifacts, 'artifact')}, {spell_bytes(found.bytes)}"
+    verdict = (
+        f"{len(lines):,} damaged or missing. `shardwise restart {found.run}` rebuilds just those."
+        if lines
+        else "all intact."
+    )
+    say_json(found) if as_json else say(*lines, f"{checked}, {verdict}")
+    raise typer.Exit(1 if lines else 0)
+
+
+@app.command()
+def gc(
+    keep: Annotated[int, typer.Option(min=0, metavar="N", help="Keep the work of the newest N runs of each name.")] = 3,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Free the disk of drafts and of old runs' artifacts. Model folders and metrics stay."""
+    from shardwise.flows import upkeep
+    from shardwise.flows.workspace import Workspace
+
+    with Workspace.current() as workspace:
+        freed = upkeep.collect_garbage(workspace, keep, dry_run=dry_run)
+    amount = f"{'Would free' if dry_run else 'Freed'} {spell_bytes(freed.bytes)} in {counted(freed.files, 'file')}."
+    say_json(freed) if as_json else say(f"{amount} Runs whose work is kept: {listing(freed.kept_runs, 20) or 'none'}.")

@@ -1,0 +1,1 @@
+"""The YAML config: its models, and reading it with every mistake located."""

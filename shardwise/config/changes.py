@@ -1,0 +1,64 @@
+"""What differs between two stored configs, and which stage each setting first affects."""
+
+from collections.abc import Mapping
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from shardwise.config.document import Document
+from shardwise.config.models import Config, Origin
+from shardwise.config.secrets import without_secrets
+from shardwise.records import Stage
+
+# The longest matching prefix wins. Settings that change no result map to nothing.
+_STAGE_OF: dict[str, Stage | None] = {
+    "ingest": "ingest",
+    "ingest.bad_rows": None,
+    "ingest.retry": None,
+    "ingest.headers": None,
+    "shard": "ingest",
+    "transform": "shard",
+    "columns": "validate",
+    "columns.query": "shard",
+    "validate": "validate",
+    "validate.fail_on": None,
+    "split": "split",
+    "train": "train",
+    "train.checkpoint_seconds": None,
+}
+
+
+def storable(config: Config) -> dict[str, Any]:
+    stored: dict[str, Any] = without_secrets(config.model_dump(mode="json"))
+    stored["train"]["params"] = dict(sorted(stored["train"]["params"].items()))
+    return stored
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def differences(*configs: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Map each dotted key on which the configs disagree to its value in each."""
+    flat = [flatten(config) for config in configs]
+    values = {key: [each.get(key) for each in flat] for config in flat for key in config}
+    return {key: row for key, row in values.items() if any(value != row[0] for value in row)}
+
+
+def stage_of(key: str) -> Stage | None:
+    section, *rest = key.split(".")
+    return _STAGE_OF.get(".".join([section, *rest[:1]]), _STAGE_OF.get(section))
+
+
+def as_yaml(settings: Mapping[str, Any]) -> str:
+    """Write dotted settings as they would stand in a config file."""
+    yaml, text = YAML(typ="safe", pure=True), StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.default_flow_style = False
+    yaml.dump(Document({}, Origin(Path())).overridden(settings).data, text)
+    return text.getvalue().rstrip()

@@ -1,0 +1,167 @@
+"""Turn a document into a `Config`, collecting every mistake on the way."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from datetime import timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from shardwise.config.document import Document, read_document
+from shardwise.config.models import Config, Key, SampleConfig, Section
+from shardwise.config.parameters import check_parameters, task_of_objective
+from shardwise.errors import Problem, nearest, suggest
+from shardwise.records import Task
+
+
+def load_config(path: str | PathLike[str], *, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Read and check a config file. A `ConfigError` lists every mistake, with its line."""
+    config, problems = examine(read_document(Path(path)).overridden(overrides))
+    config.origin.reject(problems)
+    return config
+
+
+def examine(document: Document) -> tuple[Config, list[Problem]]:
+    """Return the config less its faulty settings, and their faults, so that further checks can add theirs."""
+    # A section whose lines are all commented out reads as null.
+    data = {key: deepcopy(value) for key, value in document.data.items() if value is not None}
+    data = {"name": document.origin.path.stem, "ingest": {}, "columns": {}} | data
+    problems: dict[Key, Problem] = {}
+    while True:
+        try:
+            config = Config.model_validate(data)
+            break
+        except ValidationError as error:
+            found = [_explain(details, data) for details in error.errors()]
+        for problem in found:
+            if not any(key[: len(problem.key)] == problem.key for key in problems):
+                problems[problem.key] = problem
+        if not [problem for problem in found if _discard(data, problem.key)]:
+            document.origin.reject(problems.values())
+    config._origin = document.origin
+    faulty = {key[0] for key in problems}
+    contradictions = [problem for problem in _contradictions(config) if problem.key[0] not in faulty]
+    return config, [*problems.values(), *contradictions, *check_parameters(config.train.params, declared_task(config))]
+
+
+def declared_task(config: Config) -> Task | None:
+    """Return the task if the config settles it, without a look at the label."""
+    if config.train.task:
+        return config.train.task
+    return "ranking" if config.columns.query else task_of_objective(config.train.params)
+
+
+def check_task(config: Config, task: Task) -> Iterator[Problem]:
+    """Yield the settings, other than LightGBM's, that make no sense for the task."""
+    if task == "ranking" and not config.columns.query:
+        yield Problem(("columns", "query"), "ranking needs the column that tells which rows are ranked together.")
+    if task != "ranking" and config.columns.query:
+        yield Problem(("columns", "query"), f"is for ranking, but the task is {task}. Did you mean columns.group?")
+    if task != "binary" and config.columns.positive is not None:
+        yield Problem(("columns", "positive"), f"is for a binary label, but the task is {task}.")
+    if task != "binary" and isinstance(config.train.sample, SampleConfig) and config.train.sample.negatives < 1:
+        yield Problem(("train", "sample", "negatives"), f"is for a binary label, but the task is {task}.")
+
+
+def _contradictions(config: Config) -> Iterator[Problem]:
+    columns, split = config.columns, config.split
+    for method, settings in {"time": ("valid_from", "test_from", "gap"), "given": ("valid", "test")}.items():
+        for setting in settings:
+            if split.method != method and getattr(split, setting) is not None:
+                yield Problem(("split", setting), f"needs `method: {method}`, but the method is {split.method}.")
+    if split.method == "given" and not split.test:
+        yield Problem(("split", "test"), "`method: given` needs a condition, such as \"_file LIKE '%.test'\".")
+    if split.method == "time" and not columns.time:
+        yield Problem(("split", "method"), "`time` needs columns.time.")
+    if split.valid_from is not None and split.test_from is None:
+        yield Problem(("split", "valid_from"), "needs test_from as well.")
+    elif split.valid_from is not None and (
+        type(split.valid_from) is not type(split.test_from) or split.valid_from >= split.test_from  # type: ignore[operator]
+    ):
+        yield Problem(("split", "valid_from"), "must come before test_from.")
+    if split.gap is not None and (split.gap.total_seconds() if isinstance(split.gap, timedelta) else split.gap) < 0:
+        yield Problem(("split", "gap"), "cannot be negative.")
+    if columns.label in (columns.features or ()):
+        yield Problem(("columns", "features"), f"holds the label, {columns.label!r}.")
+    for setting, names in (("features", columns.features), ("names", config.ingest.names)):
+        if names and len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            yield Problem(("columns" if setting == "features" else "ingest", setting), f"holds {twice!r} twice.")
+    if config.transform.python is not None and ".py:" not in config.transform.python:
+        yield Problem(("transform", "python"), "must name a file and a function, such as features.py:add_features.")
+    if task := declared_task(config):
+        yield from check_task(config, task)
+
+
+def _explain(details: ErrorDetails, data: dict[str, Any]) -> Problem:
+    key = _locate(details, data)
+    if details["type"] == "extra_forbidden":
+        return Problem(key, f"unknown key. {_suggest_key(key)}")
+    if details["type"] == "missing":
+        return Problem(key, "is required.")
+    if details["type"] == "literal_error":
+        expected = details["ctx"]["expected"]
+        close = nearest(str(details["input"]), expected.split("'")[1::2])
+        advice = f"Did you mean {close!r}?" if close else f"Choose from {expected}."
+        return Problem(key, f"cannot be {details['input']!r}. {advice}")
+    if details["type"] == "model_type":
+        keys = ", ".join(_keys_at(key))
+        return Problem(key, f"should be {'`fit` or ' if key[-1] == 'sample' else ''}a mapping with the keys {keys}.")
+    message = details["msg"].removeprefix("Value error, ").removeprefix("Input ").replace("valid tuple", "list")
+    if details["type"] == "too_short":
+        message = "cannot be empty"
+    if details["type"] == "string_type" and isinstance(details["input"], bool | None):
+        message += "; put it in quotes"
+    return Problem(key, f"{message}.")
+
+
+def _locate(details: ErrorDetails, data: Any) -> Key:
+    """Return the error's path through the data, without the names that Pydantic gives a union's members."""
+    key: list[str | int] = []
+    for step in details["loc"]:
+        if (isinstance(data, dict) and step in data) or (isinstance(data, list) and isinstance(step, int)):
+            key.append(step)
+            data = data[step]  # type: ignore[index]
+    return (*key, details["loc"][-1]) if details["type"] == "missing" else tuple(key)
+
+
+def _discard(data: Any, key: Key) -> bool:
+    """Remove the setting at the key, or the whole list that it is in. Return whether there was one."""
+    for step, following in zip(key, (*key[1:], None), strict=True):
+        if not isinstance(data, dict) or step not in data:
+            return False
+        if not isinstance(following, str):
+            del data[step]
+            return True
+        data = data[step]
+    return False
+
+
+def _suggest_key(key: Key) -> str:
+    name, siblings = str(key[-1]), _keys_at(key[:-1])
+    if not nearest(name, siblings):
+        for section in _keys_at(()):
+            if name in _keys_at((section,)):
+                return f"Did you mean {section}.{name}?"
+        if key[0] == "train" and not any(check_parameters({name: None}, None)):
+            return f"Did you mean train.params.{name}?"
+    return suggest(name, siblings)
+
+
+def _keys_at(key: Key) -> dict[str, Any]:
+    keys: dict[str, Any] = {"": Config}
+    for step in ("", *(step for step in key if isinstance(step, str))):
+        section = section_of(keys.get(step))
+        keys = (
+            {field.alias or name: field.annotation for name, field in section.model_fields.items()} if section else {}
+        )
+    return keys
+
+
+def section_of(annotation: Any) -> type[Section] | None:
+    """Return the section that a field holds, alone, in a list or as one choice."""
+    choices = (annotation, *get_args(annotation))
+    return next((choice for choice in choices if isinstance(choice, type) and issubclass(choice, Section)), None)

@@ -1,0 +1,166 @@
+"""Check LightGBM's parameters, which LightGBM itself ignores when misspelled and rejects only hours in.
+
+The names and ranges come from its shared library, which loads in milliseconds; importing the package takes a second.
+"""
+
+import ctypes
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from shardwise.errors import Problem, ShardwiseError, nearest, suggest
+from shardwise.records import Task
+
+_REGRESSION = (
+    "regression regression_l2 l2 mean_squared_error mse l2_root root_mean_squared_error rmse regression_l1 l1 "
+    "mean_absolute_error mae huber fair poisson quantile mape mean_absolute_percentage_error gamma tweedie"
+)
+_XENDCG = "rank_xendcg xendcg xe_ndcg xe_ndcg_mart xendcg_mart"
+# The first objective of each task is its default.
+OBJECTIVES: dict[Task, list[str]] = {
+    "binary": ["binary", "cross_entropy", "xentropy"],
+    "multiclass": ["multiclass", "softmax", "multiclassova", "multiclass_ova", "ova", "ovr"],
+    "regression": _REGRESSION.split(),
+    "ranking": ["lambdarank", *_XENDCG.split()],
+}
+_METRICS: dict[Task, list[str]] = {
+    "binary": [*OBJECTIVES["binary"], "binary_logloss", "binary_error", "auc", "average_precision", "l2", "rmse"],
+    "multiclass": [*OBJECTIVES["multiclass"], "multi_logloss", "multi_error", "auc_mu"],
+    "regression": [*OBJECTIVES["regression"], "gamma_deviance", "r2"],
+    "ranking": [*OBJECTIVES["ranking"], "ndcg", "map", "mean_average_precision"],
+}
+_ONLY_FOR: dict[str, tuple[Task, ...]] = {
+    "is_unbalance": ("binary", "multiclass"),
+    **dict.fromkeys(["scale_pos_weight", "pos_bagging_fraction", "neg_bagging_fraction"], ("binary",)),
+    **dict.fromkeys(["multi_error_top_k", "auc_mu_weights"], ("multiclass",)),
+    **dict.fromkeys(["alpha", "fair_c", "reg_sqrt", "tweedie_variance_power"], ("regression",)),
+    **dict.fromkeys(["label_gain", "eval_at", "lambdarank_truncation_level", "lambdarank_norm"], ("ranking",)),
+}
+_RESERVED = {
+    "num_iterations": "use train.rounds",
+    "early_stopping_round": "use train.early_stopping",
+    "categorical_feature": "use columns.categorical",
+    "label_column": "use columns.label",
+    "weight_column": "use columns.weight",
+    "group_column": "use columns.query",
+    "ignore_column": "use columns.ignore",
+    "num_class": "the classes are counted from the label",
+    "feature_pre_filter": "it stays off, so that binned data serves any min_data_in_leaf",
+    **dict.fromkeys(["task", "data", "valid", "input_model", "output_model", "config"], "Shardwise sets it"),
+    **dict.fromkeys(["machines", "num_machines", "tree_learner", "local_listen_port"], "Shardwise sets it"),
+}
+
+
+def canonical(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the parameters under their main names, sorted."""
+    return dict(sorted((_main_names()[name], value) for name, value in params.items() if value is not None))
+
+
+def task_of_objective(params: Mapping[str, Any]) -> Task | None:
+    given = [value for name, value in params.items() if _main_names().get(name) == "objective"]
+    return next((task for task, objectives in OBJECTIVES.items() if given and given[0] in objectives), None)
+
+
+def is_on(value: object) -> bool:
+    return str(value).lower() in ("true", "+")
+
+
+def inexact_mode(params: Mapping[str, Any]) -> str | None:
+    """Name the mode, among canonical parameters, whose boosting cannot be resumed to the same model."""
+    boosting = str(params.get("boosting", "gbdt")).lower()
+    modes = {
+        f"boosting: {boosting}": boosting not in ("gbdt", "gbrt"),
+        "data_sample_strategy: goss": str(params.get("data_sample_strategy")).lower() == "goss",
+        "use_quantized_grad": is_on(params.get("use_quantized_grad")),
+        "objective: rank_xendcg": params.get("objective") in _XENDCG.split(),
+        "cost-effective boosting (cegb)": any(name.startswith("cegb_") for name in params),
+    }
+    return next((mode for mode, used in modes.items() if used), None)
+
+
+def check_parameters(params: Mapping[str, Any], task: Task | None) -> Iterator[Problem]:
+    seen: dict[str, str] = {}
+    for name, value in params.items():
+        main = _main_names().get(name)
+        if main is None:
+            close = nearest(name, _main_names())
+            fault: str | None = "LightGBM has no such parameter." + (f" Did you mean {close!r}?" if close else "")
+        elif seen.setdefault(main, name) != name:
+            fault = f"is the same parameter as {seen[main]}."
+        else:
+            fault = None if value is None else _fault(main, value, task)
+        if fault:
+            yield Problem(("train", "params", name), fault)
+
+
+def _fault(name: str, value: Any, task: Task | None) -> str | None:
+    if name in _RESERVED:
+        return f"cannot be set here: {_RESERVED[name]}."
+    if name == "linear_tree" and is_on(value):
+        return "is not supported: linear trees need the raw data in memory, and only the binned data is."
+    if task and task not in _ONLY_FOR.get(name, (task,)):
+        return f"is for {' or '.join(_ONLY_FOR[name])}, but the task is {task}."
+    if name in ("objective", "metric"):
+        known = OBJECTIVES if name == "objective" else _METRICS
+        choices = known[task] if task else [choice for choices in known.values() for choice in choices]
+        for word in _spell(value).split(","):
+            if word not in choices:
+                return f"{word!r} does not suit {task or 'any task'}. {suggest(word, dict.fromkeys(choices))}"
+        return None
+    return _native_fault(name, value)
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(f"[{_spell(item)}]" if isinstance(item, list) else _spell(item) for item in value)
+    return str(value)
+
+
+def _native_fault(name: str, value: Any) -> str | None:
+    """Have LightGBM parse one parameter, through the cheapest call that does, and return its complaint."""
+    if isinstance(value, dict) or re.search(r"\s", _spell(value)):
+        return "must be a number, a word or a list."
+    text = f"{name}={_spell(value)} verbosity=-1".encode()
+    sys.stderr.flush()
+    kept, silence = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(silence, 2)  # It prints the complaint too.
+    try:
+        failed = _library().LGBM_GetSampleCount(1, text, ctypes.byref(ctypes.c_int()))
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+        os.close(silence)
+    if not failed:
+        return None
+    complaint = re.sub(r" at /.*|[()]", "", _library().LGBM_GetLastError().decode().strip())
+    return f"LightGBM refuses {value!r}: {complaint.replace('Check failed:', 'it needs')}."
+
+
+@cache
+def _main_names() -> dict[str, str]:
+    buffer = ctypes.create_string_buffer(1 << 20)
+    _library().LGBM_DumpParamAliases(ctypes.c_int64(len(buffer)), ctypes.byref(ctypes.c_int64()), buffer)
+    return {alias: name for name, aliases in json.loads(buffer.value).items() for alias in (name, *aliases)}
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    spec = find_spec("lightgbm")
+    assert spec is not None
+    assert spec.origin is not None
+    name = "lib_lightgbm.dylib" if sys.platform == "darwin" else "lib_lightgbm.so"
+    # A wheel keeps the library in the package; conda keeps it in the environment.
+    found = [*Path(spec.origin).parent.rglob(name), Path(sys.prefix, "lib", name)]
+    try:
+        library = ctypes.CDLL(str(found[0]))
+    except OSError as error:
+        hint = "It needs OpenMP: `brew install libomp` on macOS, the libgomp1 package on Debian."
+        raise ShardwiseError(f"LightGBM cannot be loaded: {error}", hint, kind="install") from None
+    library.LGBM_GetLastError.restype = ctypes.c_char_p
+    return library

@@ -1,0 +1,97 @@
+"""Failures that the user can fix. Each gives the fact, the place and the next step."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+
+class ShardwiseError(Exception):
+    """A failure the user can fix, shown without a traceback.
+
+    `kind` is a stable word for scripts. `fix` holds settings that would let the run go on,
+    spelled as `--set` takes them. `details` is supporting text, such as a hook's traceback.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        hint: str | None = None,
+        *,
+        kind: str = "data",
+        fix: Mapping[str, Any] | None = None,
+        details: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.kind = kind
+        self.fix = dict(fix or {})
+        self.details = details
+        self.unit: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}" if self.hint else self.message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Errors cross processes, and the default would call each subclass with the wrong arguments.
+        return Exception.__new__, (type(self), self.message), self.__dict__
+
+
+class UsageError(ShardwiseError):
+    """The call is wrong: nothing was tried."""
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message, hint, kind="usage")
+
+
+class Problem(NamedTuple):
+    """One mistake in a config, at a key such as `("train", "rounds")`."""
+
+    key: tuple[str | int, ...]
+    message: str
+
+
+class ConfigError(UsageError):
+    """The config is wrong. The message lists every mistake found, one a line."""
+
+    def __init__(self, mistakes: Sequence[str], hint: str | None = None) -> None:
+        super().__init__("\n".join(mistakes), hint)
+        self.kind = "config"
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest choice, or else lists some."""
+    choices = list(choices)
+    if close := nearest(name, choices):
+        return f"Did you mean {close!r}?"
+    return f"Choose from: {listing(choices, 20)}."
+
+
+def nearest(name: str, choices: Iterable[str]) -> str | None:
+    folded = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(name.casefold(), folded, n=1, cutoff=0.7)
+    return folded[close[0]] if close else None
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def spell_bytes(count: float) -> str:
+    for unit, size in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count:.0f} bytes"
+
+
+def spell_seconds(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes = round(seconds) // 60
+    return f"{minutes} min {round(seconds) % 60} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

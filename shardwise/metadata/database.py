@@ -1,0 +1,142 @@
+"""Connections, transactions and migrations."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, OperationalError
+from sqlalchemy.orm import Session
+
+from shardwise.errors import ShardwiseError, UsageError
+from shardwise.metadata.tables import Base
+
+# The newest migration. Knowing it here saves importing Alembic for every command.
+REVISION = "0001"
+
+_OUTAGE_SECONDS = 120
+_LOCK = 0x5348415244  # PostgreSQL's advisory locks are numbered.
+
+_Result = TypeVar("_Result")
+
+
+class Database:
+    """Work is passed in as a function, so that it can be tried again when a server has been away."""
+
+    def __init__(self, url: str) -> None:
+        self._engine = _engine_for(url)
+        self._patience_seconds = 0.0  # A wrong address should fail at once.
+        if self.read(_revision) != REVISION:
+            self.write(_migrate, alone=True)
+        self._patience_seconds = _OUTAGE_SECONDS if self._engine.name != "sqlite" else 0
+
+    def read(self, work: Callable[[Session], _Result]) -> _Result:
+        return self._transact(work, "BEGIN", alone=False)
+
+    def write(self, work: Callable[[Session], _Result], *, alone: bool = False) -> _Result:
+        """With `alone`, no other such transaction runs meanwhile. SQLite's writers are always alone."""
+        return self._transact(work, "BEGIN IMMEDIATE", alone)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _transact(self, work: Callable[[Session], _Result], begin: str, alone: bool) -> _Result:
+        deadline = time.monotonic() + self._patience_seconds
+        while True:
+            try:
+                engine = self._engine.execution_options(sqlite_begin=begin)
+                with Session(engine, expire_on_commit=False) as session, session.begin():
+                    if alone and engine.name == "postgresql":
+                        session.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
+                    return work(session)
+            except DBAPIError as error:
+                is_outage = isinstance(error, OperationalError) or error.connection_invalidated
+                if not is_outage and type(error.orig) is not sqlite3.DatabaseError:
+                    raise
+                if time.monotonic() >= deadline:
+                    raise self._unusable(error) from None
+            time.sleep(0.5)
+
+    def _unusable(self, error: DBAPIError) -> ShardwiseError:
+        url, cause = self._engine.url, str(error.orig).strip().partition("\n")[0]
+        place = url.database if self._engine.name == "sqlite" else f"{url.host or 'localhost'}/{url.database}"
+        kind = "disk_full" if "full" in cause or "No space" in cause else "database"
+        return ShardwiseError(f"The metadata database ({place}) cannot be used: {cause}", kind=kind)
+
+
+def upsert(session: Session, table: type[Base], rows: Sequence[dict[str, Any]], where: Any = None) -> None:
+    """Insert the rows. One whose key is taken replaces the old row, if that meets the condition."""
+    if session.get_bind().dialect.name == "postgresql":
+        from sqlalchemy.dialects.postgresql import insert
+    else:
+        from sqlalchemy.dialects.sqlite import insert  # type: ignore[assignment]
+    if rows:
+        statement, key = insert(table), [column.name for column in inspect(table).primary_key]
+        changes = {name: statement.excluded[name] for name in rows[0] if name not in key}
+        session.connection().execute(statement.on_conflict_do_update(None, key, set_=changes, where=where), rows)
+
+
+def _engine_for(address: str) -> Engine:
+    try:
+        url = make_url(address)
+        if url.drivername in ("postgres", "postgresql"):
+            url = url.set(drivername="postgresql+psycopg")
+        if url.get_backend_name() == "postgresql":
+            return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10})
+        if url.get_backend_name() != "sqlite":
+            raise NoSuchModuleError
+    except (ArgumentError, ValueError):
+        # The address may hold a password, so it is not repeated.
+        raise UsageError(
+            "SHARDWISE_DATABASE_URL must look like postgresql://user@host/name or sqlite:///path."
+        ) from None
+    except ImportError:
+        raise ShardwiseError(
+            "PostgreSQL needs psycopg.", "Install Shardwise's `postgres` extra.", kind="install"
+        ) from None
+    engine = create_engine(url, connect_args={"timeout": 60, "isolation_level": None}, max_overflow=-1)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        _enter_wal_mode(connection)
+        # A power cut may then lose the last checkpoints, whose units are done again, but never the database.
+        connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        connection.exec_driver_sql(connection.get_execution_options()["sqlite_begin"])
+
+    return engine
+
+
+def _enter_wal_mode(connection: sqlite3.Connection) -> None:
+    # When two processes create a database at once, this statement fails without waiting for the other.
+    for tries_left in range(100, -1, -1):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
+                raise
+            time.sleep(0.05)
+
+
+def _revision(session: Session) -> str | None:
+    if not inspect(session.connection()).has_table("alembic_version"):
+        return None
+    revision: str | None = session.scalar(text("SELECT version_num FROM alembic_version"))
+    return revision
+
+
+def _migrate(session: Session) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    if (_revision(session) or "") > REVISION:
+        message = "The metadata database was written by a newer Shardwise."
+        raise ShardwiseError(message, "Upgrade Shardwise, or use another workspace.", kind="database")
+    config = Config(attributes={"connection": session.connection()})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -1,0 +1,154 @@
+"""All that a live attempt writes. Every write first checks that the attempt still holds its run."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlalchemy import delete, or_, select, update
+from sqlalchemy.orm import Session
+
+from shardwise.artifacts import artifacts_in
+from shardwise.errors import ShardwiseError
+from shardwise.metadata.database import Database, upsert
+from shardwise.metadata.tables import (
+    Attempt,
+    Checkpoint,
+    Error,
+    Event,
+    FindingRow,
+    MemoryReading,
+    Metric,
+    Run,
+    Scan,
+    StageRow,
+    UnitRow,
+)
+from shardwise.records import Finding, Record, Stage
+from shardwise.reporting import Failure, State
+
+_Result = TypeVar("_Result")
+
+
+class LeaseLost(ShardwiseError):
+    def __init__(self, run_id: int) -> None:
+        message = f"Another process has taken over run {run_id}, so this one has stopped."
+        super().__init__(message, f"Watch it with `shardwise status {run_id}`.", kind="held")
+
+
+@dataclass(frozen=True)
+class Lease:
+    database: Database
+    run_id: int
+    attempt_id: int
+
+    def beat(self) -> bool:
+        """Show that the attempt lives. Return whether it has been asked to stop."""
+        return self._write(
+            lambda session: bool(session.scalar(select(Run.cancel_requested).where(Run.id == self.run_id)))
+        )
+
+    def update_run(self, **values: Any) -> None:
+        self._write(lambda session: session.execute(update(Run).where(Run.id == self.run_id).values(**values)))
+
+    def update_stage(self, stage: Stage, **values: Any) -> None:
+        self._write(lambda session: self._update_stage(session, stage, values))
+
+    def log(self, kind: str, message: str) -> None:
+        text = message.replace("\0", "\\0")  # PostgreSQL's text cannot hold it.
+        self._write(lambda session: session.add(Event(run_id=self.run_id, at=time.time(), kind=kind, message=text)))
+
+    def record_memory(self, used_bytes: int, budget_bytes: int) -> None:
+        values = {"run_id": self.run_id, "at": time.time(), "used_bytes": used_bytes, "budget_bytes": budget_bytes}
+        self._write(lambda session: session.add(MemoryReading(**values)))
+
+    def remember_scan(self, key: str, content: str) -> None:
+        self._write(lambda session: upsert(session, Scan, [{"key": key, "content": content}]))
+
+    def record_reuse(self, stage: Stage, units: Mapping[str, str]) -> None:
+        """`units` maps fingerprints to names."""
+        self._write(lambda session: self._record_use(session, stage, units))
+
+    def checkpoint(
+        self,
+        stage: Stage,
+        name: str,
+        fingerprint: str,
+        function: str,
+        result: Record,
+        seconds: float,
+        stale: str | None,
+    ) -> str:
+        """Record a finished unit, and return the result that stands: the first wins, unless it is the `stale` one."""
+        row = {
+            "fingerprint": fingerprint,
+            "function": function,
+            "result": result.model_dump_json(),
+            "artifacts": [artifact.model_dump() for artifact in artifacts_in(result.model_dump())],
+            "attempt_id": self.attempt_id,
+            "seconds": seconds,
+        }
+
+        def work(session: Session) -> str:
+            upsert(
+                session, Checkpoint, [row], where=or_(Checkpoint.result == stale, Checkpoint.result == row["result"])
+            )
+            self._record_use(session, stage, {fingerprint: name})
+            return session.scalars(select(Checkpoint.result).where(Checkpoint.fingerprint == fingerprint)).one()
+
+        return self._write(work)
+
+    def record_findings(self, stage: Stage, findings: Sequence[Finding]) -> None:
+        def work(session: Session) -> None:
+            session.execute(delete(FindingRow).where(FindingRow.run_id == self.run_id, FindingRow.stage == stage))
+            session.add_all(FindingRow(run_id=self.run_id, stage=stage, **dict(finding)) for finding in findings)
+
+        self._write(work)
+
+    def record_metrics(self, metrics: Iterable[tuple[str, str, float, float]]) -> None:
+        """Each is a split, a name, a value, and the value for a constant prediction."""
+        rows = [dict(zip(("split", "name", "value", "baseline"), metric, strict=True)) for metric in metrics]
+
+        def work(session: Session) -> None:
+            session.execute(delete(Metric).where(Metric.run_id == self.run_id))
+            session.add_all(Metric(run_id=self.run_id, **row) for row in rows)
+
+        self._write(work)
+
+    def complete_stage(self, stage: Stage, output: Record) -> None:
+        def work(session: Session) -> None:
+            self._update_stage(session, stage, {"state": "completed", "output": output.model_dump_json()})
+            outdated = (UnitRow.run_id == self.run_id, UnitRow.stage == stage, UnitRow.attempt_id != self.attempt_id)
+            session.execute(delete(UnitRow).where(*outdated))
+
+        self._write(work)
+
+    def release(self, state: State, failure: Failure | None = None) -> None:
+        def work(session: Session) -> None:
+            session.execute(update(Run).where(Run.id == self.run_id).values(state=state))
+            session.execute(
+                update(Attempt).where(Attempt.id == self.attempt_id).values(state=state, ended_at=time.time())
+            )
+            session.execute(
+                update(StageRow).where(StageRow.run_id == self.run_id, StageRow.state == "running").values(state=state)
+            )
+            if failure:
+                session.add(Error(run_id=self.run_id, attempt_id=self.attempt_id, failure=failure.model_dump()))
+
+        self._write(work)
+
+    def _update_stage(self, session: Session, stage: Stage, values: Mapping[str, Any]) -> None:
+        session.execute(update(StageRow).where(StageRow.run_id == self.run_id, StageRow.name == stage).values(**values))
+
+    def _record_use(self, session: Session, stage: Stage, units: Mapping[str, str]) -> None:
+        shared = {"run_id": self.run_id, "stage": stage, "attempt_id": self.attempt_id}
+        upsert(session, UnitRow, [shared | {"fingerprint": key, "name": name} for key, name in units.items()])
+
+    def _write(self, work: Callable[[Session], _Result]) -> _Result:
+        def guarded(session: Session) -> _Result:
+            held = update(Run).where(Run.id == self.run_id, Run.attempt_id == self.attempt_id, Run.state == "running")
+            if session.connection().execute(held.values(heartbeat_at=time.time())).rowcount != 1:
+                raise LeaseLost(self.run_id)
+            return work(session)
+
+        return self.database.write(guarded)

@@ -1,0 +1,1 @@
+"""Alembic migrations. Each released schema has a revision here, applied when a database is opened."""

@@ -1,0 +1,163 @@
+"""The tables. Times are seconds since 1970. A change here needs a migration."""
+
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, MetaData, Text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+Json = dict[str, Any]
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(column_0_label)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {Json: JSON, list[Any]: JSON, str: Text, float: Double}
+
+
+class Run(Base):
+    """One resolved config."""
+
+    __tablename__ = "runs"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(index=True)
+    """Equal for configs that differ only in resources."""
+    name: Mapped[str]
+    config_path: Mapped[str]
+    config: Mapped[Json] = mapped_column(deferred=True)
+    inputs: Mapped[Json] = mapped_column(default=dict, deferred=True)
+    """Each source, lookup table and hook, and what it was when last read."""
+    decisions: Mapped[Json] = mapped_column(default=dict, deferred=True)
+    """Choices that depend on the machine, made once so that a restart gives the same model."""
+    state: Mapped[str]
+    attempt_id: Mapped[int] = mapped_column(default=0)
+    """The latest attempt. While the state is `running`, it holds the lease."""
+    created_at: Mapped[float]
+    heartbeat_at: Mapped[float]
+    cancel_requested: Mapped[bool] = mapped_column(default=False)
+    rows: Mapped[Json] = mapped_column(default=dict)
+    training: Mapped[Json] = mapped_column(default=dict)
+    curve: Mapped[Json] = mapped_column(default=dict, deferred=True)
+    model: Mapped[str | None]
+    """The model folder, relative to the workspace."""
+
+
+class _OfRun(Base):
+    __abstract__ = True
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), index=True)
+
+
+class Attempt(_OfRun):
+    __tablename__ = "attempts"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[str]
+    host: Mapped[str]
+    pid: Mapped[int]
+    process_started: Mapped[float]
+    started_at: Mapped[float]
+    ended_at: Mapped[float | None]
+    changes: Mapped[Json]
+    """The settings that this attempt changed."""
+    versions: Mapped[Json]
+
+
+class Error(_OfRun):
+    __tablename__ = "errors"
+
+    attempt_id: Mapped[int] = mapped_column(ForeignKey("attempts.id"), primary_key=True)
+    failure: Mapped[Json]
+
+
+class StageRow(Base):
+    __tablename__ = "stages"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    state: Mapped[str] = mapped_column(default="pending")
+    progress: Mapped[Json] = mapped_column(default=dict)
+    fresh_since: Mapped[int] = mapped_column(default=0)
+    """Checkpoints from attempts before this one do not count here. `restart --stage` sets it."""
+    bad_rows: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
+    output: Mapped[str | None] = mapped_column(deferred=True)
+
+
+class Checkpoint(Base):
+    """A finished unit. Any run may reuse it."""
+
+    __tablename__ = "checkpoints"
+
+    fingerprint: Mapped[str] = mapped_column(primary_key=True)
+    function: Mapped[str]
+    result: Mapped[str]
+    artifacts: Mapped[list[Any]]
+    attempt_id: Mapped[int] = mapped_column(ForeignKey("attempts.id"))
+    """What produced it: the attempt, and through it the config, the sources and the library versions."""
+    seconds: Mapped[float]
+
+
+class UnitRow(Base):
+    """A run's use of a checkpoint."""
+
+    __tablename__ = "units"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    fingerprint: Mapped[str] = mapped_column(primary_key=True)
+    stage: Mapped[str]
+    name: Mapped[str]
+    attempt_id: Mapped[int]
+
+
+class Scan(Base):
+    """A source's parts and their checksums, remembered against its size, times and inode, or its ETag."""
+
+    __tablename__ = "scans"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[str]
+
+
+class Event(_OfRun):
+    """A line of a run's log."""
+
+    __tablename__ = "events"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[float]
+    kind: Mapped[str]
+    message: Mapped[str]
+
+
+class MemoryReading(_OfRun):
+    __tablename__ = "memory_readings"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[float]
+    used_bytes: Mapped[int] = mapped_column(BigInteger)
+    budget_bytes: Mapped[int] = mapped_column(BigInteger)
+
+
+class FindingRow(_OfRun):
+    __tablename__ = "findings"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    stage: Mapped[str]
+    code: Mapped[str]
+    column: Mapped[str | None]
+    message: Mapped[str]
+
+
+class Metric(_OfRun):
+    __tablename__ = "metrics"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    split: Mapped[str]
+    name: Mapped[str]
+    value: Mapped[float]
+    baseline: Mapped[float]

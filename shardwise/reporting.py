@@ -1,0 +1,78 @@
+"""What `run`, `restart` and `status` report."""
+
+from typing import Any, Literal
+
+from shardwise.errors import ShardwiseError
+from shardwise.records import Finding, Record, Stage
+
+State = Literal["pending", "running", "completed", "failed", "crashed", "cancelled", "paused"]
+
+
+class StageStatus(Record):
+    name: Stage
+    state: State
+    units: int
+    done: int
+    reused: int
+    """Of `done`, the units that the latest attempt found finished."""
+    seconds: float
+    fraction: float
+    rows_per_second: float | None
+    seconds_left: float | None
+
+
+class RowCounts(Record):
+    """read = bad + filtered + train + valid + test, once the split stage is complete."""
+
+    read: int = 0
+    bad: int = 0
+    filtered: int = 0
+    train: int = 0
+    valid: int = 0
+    test: int = 0
+    sampled_out: int = 0
+    """Of `train`, the rows that `train.sample` left unused."""
+
+
+class Training(Record):
+    round: int = 0
+    checkpointed_round: int = 0
+    resumed_from_round: int = 0
+    best_round: int | None = None
+
+
+class Failure(Record):
+    stage: Stage | None
+    unit: str | None
+    kind: str
+    message: str
+    hint: str | None
+    fix: dict[str, Any] = {}
+    """Settings for `restart --set` that would let the run go on."""
+    details: str | None = None
+    """A traceback, or a dead worker's last output."""
+
+
+class RunStatus(Record):
+    run: int
+    name: str
+    state: State
+    stages: list[StageStatus]
+    rows: RowCounts
+    training: Training
+    metrics: dict[str, dict[str, float]]
+    baseline: dict[str, dict[str, float]]
+    """The same metrics for a constant prediction."""
+    findings: list[Finding]
+    error: Failure | None
+    model: str | None
+
+
+class RunFailed(ShardwiseError):
+    """A run ended without completing. `status` says where and why."""
+
+    def __init__(self, status: RunStatus) -> None:
+        error = status.error
+        message = f"Run {status.run} {status.state}" + (f": {error.message}" if error else ".")
+        super().__init__(message, error.hint if error else None, kind=error.kind if error else status.state)
+        self.status = status
