@@ -1,4 +1,4 @@
-"""Arrow tables as Shardwise keeps them: five column types, text dictionary-encoded, stored as Parquet."""
+"""Arrow tables as Shardwise keeps them: five column types, text dictionary-encoded."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -29,7 +29,22 @@ PROVENANCE: dict[str, ColumnType] = {"_file": "text", "_line": "integer", "_ordi
 RESERVED = (*PROVENANCE, "_split")
 
 
+def write_rows(store: Store, table: pa.Table) -> Artifact:
+    """Write rows that will be read again and again, as Arrow's own file format.
+
+    It reads four times as fast as Parquet, whose reader hashes every dictionary anew.
+    """
+
+    def fill(draft: Path) -> None:
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        with pa.ipc.new_file(str(draft), table.schema, options=options) as writer:
+            writer.write_batch(pa.record_batch(list(map(whole, table.columns)), schema=table.schema))
+
+    return store.write(".arrow", fill)
+
+
 def write_table(store: Store, table: pa.Table) -> Artifact:
+    """Write a table as Parquet, which DuckDB and other tools can read."""
     return write_row_groups(store, [table])
 
 
@@ -55,6 +70,13 @@ def read_table(
     store: Store, artifact: Artifact, columns: Sequence[str] | None = None, *, row_group: int | None = None
 ) -> pa.Table:
     names = None if columns is None else list(dict.fromkeys(columns))
+    if artifact.suffix == ".arrow":
+        with pa.OSFile(str(store.fetch(artifact))) as source:
+            schema = pa.ipc.open_file(source).schema
+            fields = None if names is None else [schema.get_field_index(name) for name in names]
+            options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
+            table = pa.ipc.open_file(source, options=options).read_all()
+        return table if names is None else table.select(names)
     with pq.ParquetFile(store.fetch(artifact), pre_buffer=False) as file:
         groups = range(file.num_row_groups) if row_group is None else [row_group]
         table = file.read_row_groups(groups, names, use_threads=False)
@@ -129,7 +151,7 @@ def plain(table: pa.Table) -> pa.Table:
 
 
 def compact(table: pa.Table) -> pa.Table:
-    """Drop the dictionary entries that no row uses. Parquet would write them all, in every row group."""
+    """Drop the dictionary entries that no row uses. A file would hold them all."""
     columns = []
     for array in map(whole, table.columns):
         if array.type == TEXT:

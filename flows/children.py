@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from importlib.abc import MetaPathFinder
 from pathlib import Path
 
 
@@ -58,8 +59,13 @@ def shun_optional_imports() -> None:
 
     Call it only in a process of our own that runs no code of the user's.
     """
-    for name in ("pandas", "polars", "sklearn", "matplotlib", "dask"):
-        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _Shunning())
+
+
+class _Shunning(MetaPathFinder):
+    def find_spec(self, name: str, *_: object) -> None:  # type: ignore[override]
+        if name in ("pandas", "sklearn"):
+            raise ModuleNotFoundError(name=name)
 
 
 def last_lines(output: Path, count: int = 15) -> str:

@@ -41,7 +41,9 @@ class LiveJob(Job):
     def __init__(self, config: Config, workspace: Workspace, lease: Lease, budget: Budget) -> None:
         super().__init__(config, workspace.store(lease.run_id))
         self.workspace, self.lease, self.budget = workspace, lease, budget
-        self.workers = Workers(budget.most_workers, self.store.scratch_file, run_user_code=bool(config.transform.python))
+        self.workers = Workers(
+            budget.most_workers, self.store.scratch_file, run_user_code=bool(config.transform.python)
+        )
         self.runner: StageRunner | None = None
         self.forward: Callable[[str], None] = lambda message: None
         """Also gets each line of the log."""
@@ -163,7 +165,7 @@ class LiveJob(Job):
 
     def make_room(self, disk_bytes: float) -> None:
         require_disk(self.workspace.root, disk_bytes)
-        self.workers.free()
+        self.workers.free(keep=1)
 
     def publish_model(self, write: Callable[[Path], None]) -> None:
         folder = self.workspace.model_folder(self.lease.run_id)

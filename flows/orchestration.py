@@ -11,8 +11,9 @@ from typing import Any
 from prefect import flow, get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
+from prefect.events.clients import NullEventsClient
 from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
+from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import temporary_settings
 from prefect.states import Cancelled
 from prefect.task_runners import ThreadPoolTaskRunner
@@ -118,19 +119,19 @@ def _connected(job: LiveJob, server: PrivateServer | None) -> Iterator[None]:
         time.sleep(0.02)
     for name in ("no_proxy", "NO_PROXY"):
         os.environ[name] = ",".join(dict.fromkeys([*filter(None, os.environ.get(name, "").split(",")), "127.0.0.1"]))
+    # Nobody can look at this server, so it is sent neither logs nor events.
     settings: dict[Any, Any] = {
         "api.url": server.url,
         "api.auth_string": server.login,
         "client.server_version_check_enabled": False,
-        "logging.to_api.enabled": False,  # Nobody can look at this server.
+        "logging.to_api.enabled": False,
     }
-    with temporary_settings(settings):
-        try:
+    EventsWorker.set_client_override(NullEventsClient)
+    try:
+        with temporary_settings(settings):
             yield
-        finally:
-            # Left alone, these would go on calling a server that is gone.
-            EventsWorker.drain_all(timeout=5)
-            APILogWorker.drain_all(timeout=5)
+    finally:
+        EventsWorker.set_client_override(None)
 
 
 def _require_reachable() -> None:

@@ -75,7 +75,8 @@ def _serve(descriptor: int, home: Path) -> None:
     gc.freeze()
     gc.enable()
     (home / "ready").touch()
-    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([socket.socket(fileno=descriptor)])
+    # Without its lifespan, the server runs none of the background services, which would take a tenth of a core.
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off")).run([socket.socket(fileno=descriptor)])
 
 
 def _create_database(path: Path) -> None:

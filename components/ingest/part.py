@@ -21,7 +21,7 @@ from shardwise.components.ingest.parquet import read_parquet
 from shardwise.components.ingest.records import Block
 from shardwise.components.ingest.scan import Layout, Span
 from shardwise.components.ingest.values import Look, Notation, type_column
-from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, write_table
+from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, write_rows
 from shardwise.config.models import IngestConfig
 from shardwise.errors import ShardwiseError
 from shardwise.records import ColumnType, Record, versioned
@@ -96,7 +96,7 @@ def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place:
     if not unchanged:
         raise source_changed(layout.file)
     return Part(
-        artifact=write_table(store, parsed.table),
+        artifact=write_rows(store, parsed.table),
         rows=len(parsed.table),
         columns=parsed.columns,
         left_out=parsed.left_out,

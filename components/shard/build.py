@@ -9,7 +9,7 @@ import pyarrow as pa
 from shardwise.artifacts import Artifact, Store
 from shardwise.components import sql
 from shardwise.components.shard.transform import Lookup, Transforms, apply_transforms, unique_keys
-from shardwise.components.tables import Schema, compact, conform, read_table, schema_of, write_table
+from shardwise.components.tables import Schema, compact, conform, read_table, schema_of, write_rows, write_table
 from shardwise.records import ColumnType, Record, versioned
 
 
@@ -71,7 +71,7 @@ def build_shard(
     if condition is not None or transforms.lookups:
         table = compact(table)
     weight = sum(piece.weight for piece in pieces) * len(table) // sum(piece.rows for piece in pieces)
-    shard = Shard(artifact=write_table(store, table), rows=len(table), weight=weight)
+    shard = Shard(artifact=write_rows(store, table), rows=len(table), weight=weight)
     return Built(shard=shard, columns=schema_of(table), unmatched=tuple(unmatched))
 
 

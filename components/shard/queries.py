@@ -17,6 +17,7 @@ from shardwise.components.tables import (
     run_starts,
     vector,
     write_row_groups,
+    write_rows,
     write_table,
 )
 from shardwise.errors import ShardwiseError, counted
@@ -137,7 +138,7 @@ def gather_queries(store: Store, slices: Sequence[Slice], query: str) -> Shard:
     table = _read_slices(store, slices)
     first_seen = codes_of(as_text(table[query]).indices.dictionary_encode())
     table = compact(table.take(np.argsort(first_seen, kind="stable")))
-    return Shard(artifact=write_table(store, table), rows=len(table), weight=sum(piece.weight for piece in slices))
+    return Shard(artifact=write_rows(store, table), rows=len(table), weight=sum(piece.weight for piece in slices))
 
 
 def _read_slices(store: Store, slices: Sequence[Slice]) -> pa.Table:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shardwise.artifacts import Artifact, Store
+from shardwise.components.memory import give_back_memory
 from shardwise.components.split.assign import TRAIN, VALID, Portion
 from shardwise.components.tables import Vector, read_table
 from shardwise.components.train.categories import Feature
@@ -43,6 +44,7 @@ class Binned(Record):
 @versioned(1)
 def bin_examples(store: Store, examples: Examples, params: Parameters, lightgbm_version: str) -> Binned:
     """`lightgbm_version` is there because the dataset format is LightGBM's own."""
+    give_back_memory()
     encoder = Encoder(examples.features, partial(read_table, store))
     train = _construct(store, examples, encoder, params, TRAIN, None)
     if train is None:
@@ -88,7 +90,9 @@ def _construct(
     lgb.Sequence.register(_ShardRows)
     with ThreadPoolExecutor(1) as thread:
         loader = _Loader(thread, [partial(_matrix, store, p, examples.selection, encoder, split) for p in portions])
-        sequences: Any = [_ShardRows(loader, index, len(part)) for index, part in enumerate(labels)]
+        sequences: Any = [
+            _ShardRows(loader, index, len(part), len(encoder.sources)) for index, part in enumerate(labels)
+        ]
         return lgb.Dataset(
             sequences,
             label=_drain(labels),
@@ -127,9 +131,8 @@ class _Loader:
 class _ShardRows:
     """One shard as a `lightgbm.Sequence`."""
 
-    batch_size = 4096
-
-    def __init__(self, loader: _Loader, index: int, rows: int) -> None:
+    def __init__(self, loader: _Loader, index: int, rows: int, width: int) -> None:
+        self.batch_size = max(1, 1_000_000 // width)
         self._loader, self._index, self._rows = loader, index, rows
 
     def __len__(self) -> int:
@@ -144,7 +147,9 @@ def _prior(dataset: "lgb.Dataset", classes: int) -> list[float]:
     totals, weight = np.zeros(max(1, classes)), 0.0
     for start in range(0, len(labels), 1 << 20):
         some = labels[start : start + (1 << 20)]
-        amounts = np.ones(len(some)) if weights is None else np.asarray(weights)[start : start + len(some)].astype(float)
+        amounts = (
+            np.ones(len(some)) if weights is None else np.asarray(weights)[start : start + len(some)].astype(float)
+        )
         totals += np.bincount(some.astype(np.intp), amounts, classes) if classes else (some * amounts).sum()
         weight += amounts.sum()
     if not weight:

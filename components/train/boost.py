@@ -9,6 +9,7 @@ import numpy as np
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components import progress
+from shardwise.components.memory import give_back_memory
 from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.train.bins import Binned, Examples, matrices
 from shardwise.components.train.history import Curve, History, Stopping, Stretch, Watch
@@ -75,6 +76,9 @@ def boost(
     if not exhausted and history.outcome(stopping) is None:
         live.reached = fingerprint(binned, params, [stretch], stretch.last)
         _live.append(live)
+    else:
+        del live
+        give_back_memory()
     return stretch
 
 
@@ -104,7 +108,9 @@ def _start(
             dataset.set_field("init_score", scores.ravel(order="F"))  # `set_init_score` would keep a copy.
         return dataset
 
+    give_back_memory()
     train = load(binned.train, TRAIN, None)
+    give_back_memory()
     booster = lgb.Booster(params, train)
     train.label = train.weight = train.init_score = None  # Python's copies of what the library holds.
     if binned.valid:

@@ -31,8 +31,6 @@ class Feature(Record):
     """A row for each known `value`. For `target`, two more rows follow: for missing, and for all other values."""
     outputs: tuple[str, ...] = ()
     """For `target`: the table's columns that become features. `<output> <fold>` holds them without that fold."""
-    has_other: bool = False
-    """For `top`: whether training saw more values than were kept, which then share one more code."""
 
 
 class Fitted(Record):
@@ -58,9 +56,7 @@ def fit_categories(
             statistics[name] = _TargetStatistics(values, selection)
         else:
             table = write_table(store, pa.table({"value": values.slice(0, TOP_VALUES)}))
-            features[name] = Feature(
-                column=name, type=kind, encoding="top", table=table, has_other=len(values) > TOP_VALUES
-            )
+            features[name] = Feature(column=name, type=kind, encoding="top", table=table)
     for selected, name, text in shards(list(statistics)):
         statistics[name].add(text, selected)
     for name, gathered in statistics.items():

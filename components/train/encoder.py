@@ -60,7 +60,7 @@ class Encoder:
         known = len(table) - 2 * (feature.encoding == "target")
         slots = slots_in(whole(table["value"]), as_text(column), unknown=known + 1, missing=known).take(rows)
         if feature.encoding == "top":
-            yield np.append(np.arange(known), [np.nan, known if feature.has_other else np.nan]).take(slots)
+            yield np.append(np.arange(known), [np.nan, np.nan]).take(slots)
         for output in feature.outputs:
             if folds is None:
                 yield vector(table[output]).take(slots)

@@ -21,7 +21,7 @@ from shardwise.components.tables import (
     read_table,
     schema_of,
     vector,
-    write_table,
+    write_rows,
 )
 from shardwise.components.validate.profiles import summaries_table, summarize
 from shardwise.errors import ShardwiseError
@@ -74,8 +74,8 @@ def check_shard(
     return Checked(
         rows=len(table),
         bad=keep_bad_rows(store, bad),
-        summaries=write_table(store, summaries_table(summaries)),
-        sample=write_table(store, _draw_sample(table, np.flatnonzero(good), mix(content), sample_rate)),
+        summaries=write_rows(store, summaries_table(summaries)),
+        sample=write_rows(store, _draw_sample(table, np.flatnonzero(good), mix(content), sample_rate)),
         labels=classes if len(classes) <= MAX_CLASSES else None,
     )
 
