@@ -1,6 +1,9 @@
 """Rows that were set aside, and the budget for them."""
 
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -37,12 +40,25 @@ class BadRows(Record):
 
     count: int
     artifact: Artifact
+    causes: tuple[tuple[str, str | None, int], ...]
+    """Each is a reason, a column and a count."""
     shift: int = 0
     """Add it to their byte offsets. These count from the part's start, so that a part may move and be reused."""
 
 
 def keep_bad_rows(store: Store, rows: pa.Table) -> BadRows | None:
-    return BadRows(count=len(rows), artifact=write_table(store, rows)) if len(rows) else None
+    if not len(rows):
+        return None
+    counts = Counter(zip(rows["reason"].to_pylist(), rows["column"].to_pylist(), strict=True))
+    causes = tuple((*cause, count) for cause, count in counts.items())
+    return BadRows(count=len(rows), artifact=write_table(store, rows), causes=causes)
+
+
+def count_causes(batches: Sequence[BadRows]) -> Counter[tuple[str, str | None]]:
+    counts: Counter[tuple[str, str | None]] = Counter()
+    for batch in batches:
+        counts.update({(reason, column): count for reason, column, count in batch.causes})
+    return counts
 
 
 def read_bad_rows(store: Store, batches: Sequence[BadRows]) -> Iterator[pa.Table]:
@@ -52,12 +68,8 @@ def read_bad_rows(store: Store, batches: Sequence[BadRows]) -> Iterator[pa.Table
 
 
 def first_bad_rows(store: Store, batches: Sequence[BadRows], most: int) -> pa.Table:
-    found = SCHEMA.empty_table()
-    for rows in read_bad_rows(store, batches[:most]):
-        found = pa.concat_tables([found, rows]).slice(0, most)
-        if len(found) == most:
-            break
-    return found
+    needed = bisect_left(list(accumulate(batch.count for batch in batches)), most) + 1
+    return pa.concat_tables([SCHEMA.empty_table(), *read_bad_rows(store, batches[:needed])]).slice(0, most)
 
 
 def enforce_budget(

@@ -1,0 +1,1 @@
+"""The Streamlit dashboard. It reads what the stages stored, and holds no pipeline logic."""

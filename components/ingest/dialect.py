@@ -109,19 +109,31 @@ def _best_guess(text: bytes, file_format: Format, settings: IngestConfig) -> _Gu
         quote='"' if settings.quote is None else settings.quote,
     )
     sample = _first_lines(text, usual, _SAMPLE_LINES)
-    trials = [(sample, False), (sample, True), (_first_lines(text, usual, _TITLE_LINES), False)]
-    scored = []
-    for guess in (guess for trial in trials for guess in _sniff(*trial, usual, settings)):
+    scored: list[tuple[tuple[bool, int, int], _Guess]] = []
+    for guess in _guesses(sample, usual, settings):
         block = Block(sample, guess.syntax)
         widths = block.field_counts()[guess.skipped_records :][~block.is_blank[guess.skipped_records :]]
         fitting = int(np.count_nonzero(widths == widths[0])) if len(widths) else 0
-        if fitting == np.count_nonzero(~block.is_blank) and fitting and widths[0] > 1:
+        splits = fitting > 0 and widths[0] > 1
+        if splits and fitting == np.count_nonzero(~block.is_blank):
             return guess
-        # One column fits any text, so it wins only if no other reading fits a good share of the rows.
-        split_well = fitting and widths[0] > 1 and (guess.header or 2 * fitting > len(block) - guess.skipped_records)
-        scored.append(((bool(split_well), fitting + guess.header, -guess.skipped_records), guess))
+        # One column fits any text, so it wins unless another reading has a header on top, or fits most rows.
+        is_convincing = (guess.header and not guess.skipped_records) or 2 * fitting > len(widths)
+        scored.append(((bool(splits and is_convincing), fitting + guess.header, -guess.skipped_records), guess))
     fallback = _Guess(usual, 0, header=True, all_text=True)
     return max(scored, key=lambda pair: pair[0])[1] if scored else fallback
+
+
+def _guesses(sample: bytes, usual: Syntax, settings: IngestConfig) -> Iterator[_Guess]:
+    yield from _sniff(sample, False, usual, settings)
+    yield from _sniff(sample, True, usual, settings)
+    yield from _sniff(_first_lines(sample, usual, _TITLE_LINES), False, usual, settings)
+    # A title and bad rows together defeat both ways, so the lenient one is also tried below the first lines.
+    below = Block(sample, usual).offsets[1 : 6 if settings.skip_rows is None else 0]
+    for skipped, offset in enumerate(below[below < len(sample)], start=1):
+        for guess in _sniff(sample[offset:], True, usual, settings):
+            if guess.header and not guess.all_text:
+                yield guess._replace(skipped_records=skipped + guess.skipped_records)
 
 
 def _sniff(sample: bytes, lenient: bool, usual: Syntax, settings: IngestConfig) -> Iterator[_Guess]:

@@ -79,10 +79,7 @@ def balance_groups(
 
 
 def place_groups(groups: Vector, settled: Vector, fractions: Vector, seed: int) -> Vector:
-    """Choose a split for each group, given its rows by class and the rows that each split has already.
-
-    The largest go first, each where it does the least harm; then moves and swaps mend what they can.
-    """
+    """Choose a split for each group, given its rows by class and the rows that each split has already."""
     class_rows = np.maximum(1, groups.sum(0) + settled.sum(0))
 
     def shares(counts: Vector) -> Vector:
@@ -91,14 +88,26 @@ def place_groups(groups: Vector, settled: Vector, fractions: Vector, seed: int) 
 
     sizes = shares(groups)
     excess = shares(settled) - np.outer(fractions, shares(class_rows[None])[0])
+    rng, norms = np.random.default_rng(seed % 2**32), np.linalg.norm(sizes, axis=1)
+    # Few groups are the hard case, and the cheap one to try again in other orders.
+    blurs = [1e-9, *[1.0] * min(40, 600 // len(sizes))]
+    orders = [np.argsort(-norms * rng.lognormal(0, blur, len(norms))) for blur in blurs]
+    _, splits = min((_place_in_order(order, sizes, excess.copy(), fractions) for order in orders), key=lambda t: t[0])
+    for split in np.flatnonzero((fractions > 0) & (settled.sum(1) == 0)):
+        donors = [group for group in orders[0] if np.count_nonzero(splits == splits[group]) > 1]
+        if split not in splits and donors:
+            splits[donors[-1]] = split  # However uneven the groups, no split stays empty while another can spare one.
+    return splits
+
+
+def _place_in_order(order: Vector, sizes: Vector, excess: Vector, fractions: Vector) -> tuple[float, Vector]:
+    """Put each group where it does the least harm, then mend by moves and swaps. Return the miss that remains."""
     strictness = 1 / np.maximum(fractions, 1e-12)  # A miss matters more in a small split.
 
     def harm(split: int, change: Vector) -> Vector:
         grown: Vector = strictness[split] * (change * (change + 2 * excess[split])).sum(-1)
         return grown
 
-    order = np.random.default_rng(seed % 2**32).permutation(len(sizes))
-    order = order[np.argsort(-np.linalg.norm(sizes[order], axis=1), kind="stable")]
     splits = np.zeros(len(sizes), np.int8)
     for group in order:
         splits[group] = np.argmin([harm(split, sizes[group]) for split in range(3)])
@@ -114,8 +123,4 @@ def place_groups(groups: Vector, settled: Vector, fractions: Vector, seed: int) 
                 excess[home] -= changes[best]
                 splits[group], splits[partners[best : best + 1]] = other, home
                 break
-    for split in np.flatnonzero((fractions > 0) & (settled.sum(1) == 0)):
-        donors = [group for group in order if np.count_nonzero(splits == splits[group]) > 1]
-        if split not in splits and donors:
-            splits[donors[-1]] = split  # However uneven the groups, no split stays empty while another can spare one.
-    return splits
+    return float(strictness @ (excess**2).sum(1)), splits

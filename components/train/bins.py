@@ -36,6 +36,8 @@ class Examples(Record):
 class Binned(Record):
     train: Artifact
     valid: Artifact | None
+    params: Parameters
+    """LightGBM loads the bins only if it is given these again."""
     rows: int
     prior: list[float]
     """The best constant prediction: each class's share of the training weight, or the mean label."""
@@ -54,6 +56,7 @@ def bin_examples(store: Store, examples: Examples, params: Parameters, lightgbm_
     return Binned(
         train=store.write(".bin", partial(_save, train)),
         valid=store.write(".bin", partial(_save, valid)) if valid else None,
+        params=params,
         rows=rows,
         prior=prior,
     )

@@ -62,7 +62,7 @@ def boost(
     try:
         if not _live or _live[0].reached != fingerprint(binned, params, earlier[-1:], first):
             _live.clear()
-            _live.append(_start(store, binned, params | machine_params, earlier, first, examples))
+            _live.append(_start(store, binned, binned.params | params | machine_params, earlier, first, examples))
         live = _live.pop()
         curve, exhausted = _advance(live.booster, params, history, first, period, stopping, seconds)
     except LightGBMError as error:

@@ -158,8 +158,9 @@ def _boost(job: Job, examples: Examples, binned: Binned, params: Parameters, col
         unit = Unit(f"boosting from round {history.rounds}", boost, arguments, context | {"earlier": tuple(stretches)})
         if resumed_from is None and not job.is_done(unit):
             resumed_from = resume_round(history.rounds, params)
-            if resumed_from:
-                job.note(f"Boosting resumes from round {resumed_from:,}")
+            job.note(
+                f"Boosting resumes from round {resumed_from:,}" if resumed_from else f"Boosting on {binned.rows:,} rows"
+            )
             job.boosted(history, 0.8 / settings.rounds, resumed_from=resumed_from)
         stretches.append(job.one(unit))
         history.extend(stretches[-1])

@@ -1,6 +1,5 @@
 """Show a run: as it goes, with bars in a terminal and plain lines in a pipe, and as it stands."""
 
-import json
 import shlex
 import sys
 import time
@@ -12,7 +11,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from shardwise.cli.common import columns, printable
-from shardwise.errors import spell_seconds
+from shardwise.config.changes import as_assignments
+from shardwise.errors import spell_number, spell_seconds
 from shardwise.flows.launch import Observer
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_log
@@ -89,7 +89,7 @@ def report(status: RunStatus) -> Iterator[str]:
     if status.metrics:
         splits = list(status.metrics)
         rows = [
-            ("", name, *(_number(status.metrics[split].get(name)) for split in splits), _number(constant))
+            ("", name, *(spell_number(status.metrics[split].get(name)) for split in splits), spell_number(constant))
             for name, constant in status.baseline[splits[-1]].items()
         ]
         yield "Metrics:"
@@ -112,10 +112,8 @@ def next_steps(status: RunStatus) -> Iterator[str]:
         if error.hint:
             yield error.hint
         if error.fix:
-            spelled = (
-                f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in error.fix.items()
-            )
-            yield f"To resume with that change: {command} " + " ".join(f"--set {shlex.quote(each)}" for each in spelled)
+            changes = " ".join(f"--set {shlex.quote(each)}" for each in as_assignments(error.fix))
+            yield f"To resume with that change: {command} {changes}"
         if error.kind in ("config", "expression", "finding", "label", "split", "ambiguous", "format", "quote"):
             yield "If you change the config file, `shardwise run` it again: finished work is reused."
     if status.state not in ("completed", "running"):
@@ -132,7 +130,3 @@ def _detail(stage: StageStatus, status: RunStatus) -> str:
         facts.append(f"{stage.rows_per_second:,.0f} rows/s")
     facts.append(f"{spell_seconds(stage.seconds_left)} left" if stage.seconds_left else spell_seconds(stage.seconds))
     return ", ".join(facts)
-
-
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.4f}" if 1e-3 <= abs(value) < 1e4 or not value else f"{value:.4g}"

@@ -1,5 +1,6 @@
 """What differs between two stored configs, and which stage each setting first affects."""
 
+import json
 from collections.abc import Mapping
 from io import StringIO
 from pathlib import Path
@@ -55,10 +56,13 @@ def stage_of(key: str) -> Stage | None:
     return _STAGE_OF.get(".".join([section, *rest[:1]]), _STAGE_OF.get(section))
 
 
+def as_assignments(settings: Mapping[str, Any]) -> list[str]:
+    """Write dotted settings as `--set` takes them."""
+    return [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
+
+
 def as_yaml(settings: Mapping[str, Any]) -> str:
     """Write dotted settings as they would stand in a config file."""
-    yaml, text = YAML(typ="safe", pure=True), StringIO()
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.default_flow_style = False
-    yaml.dump(Document({}, Origin(Path())).overridden(settings).data, text)
+    text = StringIO()
+    YAML().dump(Document({}, Origin(Path())).overridden(settings).data, text)
     return text.getvalue().rstrip()

@@ -17,10 +17,11 @@ from typing import Any
 from shardwise.errors import Problem, ShardwiseError, nearest, suggest
 from shardwise.records import Task
 
-_REGRESSION = (
-    "regression regression_l2 l2 mean_squared_error mse l2_root root_mean_squared_error rmse regression_l1 l1 "
-    "mean_absolute_error mae huber fair poisson quantile mape mean_absolute_percentage_error gamma tweedie"
+_SYNONYMS = (
+    "regression_l2 l2 mean_squared_error mse l2_root root_mean_squared_error rmse l1 mean_absolute_error mae "
+    "mean_absolute_percentage_error"
 )
+_REGRESSION = f"regression regression_l1 huber fair poisson quantile mape gamma tweedie {_SYNONYMS}"
 _XENDCG = "rank_xendcg xendcg xe_ndcg xe_ndcg_mart xendcg_mart"
 # The first objective of each task is its default.
 OBJECTIVES: dict[Task, list[str]] = {
@@ -111,7 +112,10 @@ def _fault(name: str, value: Any, task: Task | None) -> str | None:
         choices = known[task] if task else [choice for choices in known.values() for choice in choices]
         for word in _spell(value).split(","):
             if word not in choices:
-                return f"{word!r} does not suit {task or 'any task'}. {suggest(word, dict.fromkeys(choices))}"
+                offered = dict.fromkeys(
+                    choice for choice in choices if name == "metric" or choice not in _SYNONYMS.split()
+                )
+                return f"{word!r} does not suit {task or 'any task'}. {suggest(word, offered)}"
         return None
     return _native_fault(name, value)
 
@@ -139,6 +143,7 @@ def _native_fault(name: str, value: Any) -> str | None:
     if not failed:
         return None
     complaint = re.sub(r" at /.*|[()]", "", _library().LGBM_GetLastError().decode().strip())
+    complaint = re.sub("Unknown token.*", "it needs a number", complaint)
     return f"LightGBM refuses {value!r}: {complaint.replace('Check failed:', 'it needs')}."
 
 

@@ -28,8 +28,12 @@ class Database:
     def __init__(self, url: str) -> None:
         self._engine = _engine_for(url)
         self._patience_seconds = 0.0  # A wrong address should fail at once.
-        if self.read(_revision) != REVISION:
-            self.write(_migrate, alone=True)
+        try:
+            if self.read(_revision) != REVISION:
+                self.write(_migrate, alone=True)
+        except ShardwiseError:
+            self.close()
+            raise
         self._patience_seconds = _OUTAGE_SECONDS if self._engine.name != "sqlite" else 0
 
     def read(self, work: Callable[[Session], _Result]) -> _Result:

@@ -1,0 +1,105 @@
+"""The smaller benchmarks, which make their own data: `python benchmarks/cases.py [CASE]...`."""
+
+import gzip
+import json
+import random
+import runpy
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as csv
+from harness import against_plan, describe, measure, medians, shardwise
+from ruamel.yaml import YAML
+
+CONFIGS = Path(__file__).parent.parent / "configs"
+REPEATS = 3
+
+PLAIN_FLIGHTS = """
+import sys, lightgbm as lgb, pandas as pd
+from sklearn.metrics import roc_auc_score
+frame = pd.read_csv(sys.argv[1]).dropna(subset="arr_delay")
+frame["weekday"] = pd.to_datetime(frame[["year", "month", "day"]]).dt.dayofweek
+texts = ["carrier", "origin", "dest"]
+x = frame[["month", "day", "weekday", "sched_dep_time", "sched_arr_time", "distance", *texts]]
+x, y = x.astype(dict.fromkeys(texts, "category")), frame["arr_delay"] > 15
+bucket = pd.util.hash_pandas_object(frame["tailnum"], index=False) % 100
+train, valid, test = bucket < 70, bucket.between(70, 84), bucket >= 85
+params = {"objective": "binary", "verbosity": -1, "early_stopping_round": 20}
+model = lgb.train(params, data := lgb.Dataset(x[train], y[train]), 300, [data.create_valid(x[valid], y[valid])])
+print(roc_auc_score(y[test], model.predict(x[test])))
+"""
+
+
+def table(rows: int, columns: int, seed: int = 0) -> pa.Table:
+    values = np.random.default_rng(seed).normal(size=(columns + 1, rows)).round(4)
+    return pa.table({"y": values[0] + values[1] + values[-1] > 0} | {f"x{n}": values[n] for n in range(columns)})
+
+
+def flights(folder: Path) -> None:
+    runpy.run_path(str(CONFIGS / "example_data.py"))["main"](folder)
+    config = YAML(typ="safe").load(CONFIGS / "flights.yaml")
+    config["ingest"]["files"] = "flights.csv.zip"
+    plain = [sys.executable, "-c", PLAIN_FLIGHTS, folder / "flights.csv.zip"]
+    ours, theirs = zip(*((shardwise(folder, config), measure(plain)) for _ in range(REPEATS)), strict=True)
+    print(f"flights: {describe(ours)}; a plain script: {describe(theirs)}")
+    for command in ("run", "plan"):
+        runs = [shardwise(folder, config, command, fresh=False) for _ in range(REPEATS)]
+        print(f"  `{command}` when up to date: {describe(runs)}")
+
+
+def bad_byte(folder: Path) -> None:
+    csv.write_csv(table(1_000_000, 10), folder / "clean.csv")
+    lines = (folder / "clean.csv").read_bytes().split(b"\n")
+    line = random.Random(0).randrange(2, 1_000_000)
+    lines[line - 1] += b"\xff"
+    (folder / "dirty.csv").write_bytes(b"\n".join(lines))
+    for ending in (".csv", ".csv.gz"):
+        runs = {"clean": [], "dirty": []}
+        for name in runs if ending.endswith(".gz") else ():
+            (folder / f"{name}{ending}").write_bytes(gzip.compress((folder / f"{name}.csv").read_bytes(), 1))
+        for name in list(runs) * REPEATS:
+            config = {"ingest": {"files": name + ending, "bad_rows": {"max": 1}}, "columns": {"label": "y"}}
+            runs[name].append(shardwise(folder, config, "run", "--to=ingest"))
+        found = measure(
+            [sys.executable, "-m", "shardwise", "bad-rows", "--json"],
+            {"SHARDWISE_WORKSPACE": str(folder / "workspace")},
+        )
+        assert [row["line"] for row in found.output] == [line], json.dumps(found.output)
+        ratio = medians(runs["dirty"])[0] / medians(runs["clean"])[0]
+        print(f"one bad byte, {ending}: {describe(runs['dirty'])}; clean: {describe(runs['clean'])}; ratio {ratio:.2f}")
+
+
+def wide(folder: Path) -> None:
+    for index in range(4):
+        csv.write_csv(table(50_000, 500, index), folder / f"part-{index}.csv")
+    config = {
+        "ingest": {"files": "*.csv"},
+        "columns": {"label": "y"},
+        "train": {"rounds": 10, "params": {"num_leaves": 63}},
+    }
+    planned, used = shardwise(folder, config, "plan"), shardwise(folder, config)
+    print(f"200,000 rows of 500 columns: {describe([used])}; {against_plan(planned, used)}")
+
+
+def small_files(folder: Path) -> None:
+    config = {"ingest": {"files": "*.csv"}, "columns": {"label": "y"}, "train": {"rounds": 10}}
+    for count in (500, 5_000):
+        for index in range(count):
+            csv.write_csv(table(50, 5, index), folder / f"part-{index}.csv")
+        paused = shardwise(folder, config, "run", "--to=ingest")
+        resumed = shardwise(folder, config, "run", fresh=False)
+        first, again = (run.output["stages"][0]["seconds"] for run in (paused, resumed))
+        print(
+            f"{count:,} files: {1000 * first / count:.0f} ms a file; "
+            f"a resume passes ingest in {again:.1f} s, and ends in {resumed.seconds:.1f} s"
+        )
+
+
+if __name__ == "__main__":
+    cases = {case.__name__: case for case in (flights, bad_byte, wide, small_files)}
+    for chosen in sys.argv[1:] or cases:
+        with TemporaryDirectory() as scratch:
+            cases[chosen](Path(scratch))

@@ -1,0 +1,67 @@
+"""Shardwise against a pandas and a polars script, on a synthetic click log.
+
+    python benchmarks/clicks.py YARDSTICK DATA [--repeats 3] [--rounds 100] [--peers polars pandas] [--set KEY=VALUE]...
+
+YARDSTICK is the folder that holds peers.py and make_clicks.py, and DATA is a folder that make_clicks.py wrote.
+"""
+
+import argparse
+import sys
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from harness import Measurement, against_plan, describe, measure, medians, shardwise
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("yardstick", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--peers", nargs="*", default=["polars", "pandas"])
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    options = parser.parse_args()
+    if not (options.yardstick / "peers.py").exists():
+        sys.exit(f"{options.yardstick} has no peers.py. This benchmark needs the yardstick folder.")
+    if not any(options.data.glob("*.tsv")):
+        sys.exit(
+            f"{options.data} has no click log. Write one: python {options.yardstick}/make_clicks.py {options.data}"
+        )
+
+    config = {
+        "ingest": {"files": str(options.data.absolute() / "*.tsv"), "names": ["label", "I{1..13}", "C{1..26}"]},
+        "columns": {"label": "label", "group": "C1"},
+        "train": {"rounds": options.rounds, "early_stopping": 0, "categories": "top", "params": {"num_leaves": 63}},
+    }
+    changes = [f"--set={assignment}" for assignment in options.set]
+    runs: dict[str, list[Measurement]] = defaultdict(list)
+    with TemporaryDirectory(dir=options.data.absolute().parent) as folder:
+        planned = shardwise(Path(folder), config, "plan", *changes)
+        for _ in range(options.repeats):
+            runs["shardwise"].append(shardwise(Path(folder), config, "run", *changes))
+            for peer in options.peers:
+                runs[peer].append(
+                    measure(
+                        [sys.executable, options.yardstick / "peers.py", peer, options.data, "--rounds", options.rounds]
+                    )
+                )
+
+    ours = runs.pop("shardwise")
+    status = ours[0].output
+    print(f"shardwise: {describe(ours)}, AUC {status['metrics']['test']['auc']:.4f}, rows {status['rows']}")
+    for index, stage in enumerate(status["stages"]):
+        print(f"  {stage['name']}: {median(run.output['stages'][index]['seconds'] for run in ours):.1f} s")
+    print(f"  before boosting: {median(run.seconds_to_boosting for run in ours):.1f} s")
+    print(f"  {against_plan(planned, ours[0])}")
+    for peer, theirs in runs.items():
+        time, memory = (one / other for one, other in zip(medians(ours), medians(theirs), strict=True))
+        boosting = median(run.output["boost_s"] for run in theirs)
+        print(f"{peer}: {describe(theirs)}, AUC {theirs[0].output['test_auc']:.4f}, boosting {boosting:.1f} s")
+        print(f"  shardwise takes {time:.2f} of its time and {memory:.2f} of its memory")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""Time a command, and follow the memory of its whole process tree."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import psutil
+
+SHARDWISE = str(Path(sys.executable).with_name("shardwise"))
+GIB = 2**30
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    peak_bytes: int
+    output: Any
+    """The JSON that the command printed."""
+    disk_bytes: int = 0
+    seconds_to_boosting: float = 0
+
+
+def measure(command: Sequence[object], environment: dict[str, str] | None = None) -> Measurement:
+    """Memory is the peak of the summed PSS, which counts shared pages once."""
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_API", "SHARDWISE_"))} | (
+        environment or {}
+    )
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=errors, env=environment)
+        while process.poll() is None:
+            before = time.perf_counter()
+            with suppress(psutil.Error):
+                peak = max(
+                    peak, sum(each.memory_full_info().pss for each in (process, *process.children(recursive=True)))
+                )
+            # Reading PSS walks the page tables. This keeps it under a fiftieth of one core.
+            with suppress(psutil.TimeoutExpired):
+                process.wait(max(0.25, 50 * (time.perf_counter() - before)))
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise subprocess.SubprocessError(f"{command} failed:\n{errors.read()}")
+        return Measurement(seconds, peak, json.load(output))
+
+
+def shardwise(folder: Path, config: dict[str, Any], *arguments: str, fresh: bool = True) -> Measurement:
+    """Run `shardwise COMMAND config ...`, by default from an empty workspace."""
+    workspace, path = folder / "workspace", folder / "benchmark.yaml"
+    path.write_text(json.dumps(config))
+    if fresh:
+        shutil.rmtree(workspace, ignore_errors=True)
+    command, *options = arguments or ["run"]
+    environment, started = {"SHARDWISE_WORKSPACE": str(workspace)}, time.time()
+    measured = measure([SHARDWISE, command, path, *options, "--json"], environment)
+    log = measure([SHARDWISE, "logs", "--json"], environment).output if command == "run" else []
+    boosted = [
+        datetime.fromisoformat(line["time"]).timestamp() for line in log if line["message"].startswith("Boosting")
+    ]
+    stored = sum(file.stat().st_size for file in workspace.rglob("*") if file.is_file())
+    return Measurement(
+        measured.seconds, measured.peak_bytes, measured.output, stored, boosted[-1] - started if boosted else 0
+    )
+
+
+def medians(runs: Sequence[Measurement]) -> tuple[float, float]:
+    return median(run.seconds for run in runs), median(run.peak_bytes for run in runs) / GIB
+
+
+def describe(runs: Sequence[Measurement]) -> str:
+    seconds, memory = medians(runs)
+    spread = f" ({min(r.seconds for r in runs):.1f} to {max(r.seconds for r in runs):.1f})" if len(runs) > 1 else ""
+    return f"{seconds:.1f} s{spread}, {memory:.2f} GiB"
+
+
+def against_plan(planned: Measurement, used: Measurement) -> str:
+    memory, disk = planned.output["peak_memory_bytes"] / used.peak_bytes, planned.output["disk_bytes"] / used.disk_bytes
+    return (
+        f"plan ({planned.seconds:.1f} s): {memory:.2f} of the memory, {disk:.2f} of {used.disk_bytes >> 20} MiB of disk"
+    )

@@ -1,0 +1,78 @@
+"""A loopback HTTP server that misbehaves on cue, and counts what it sends."""
+
+import hashlib
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class MoodyServer:
+    """Each GET takes the next of `moods`: a status, ("cut", bytes), ("stall", bytes), or a function to call first."""
+
+    def __init__(self, body):
+        self.body, self.moods, self.requests = body, [], []
+        self.sent, self.port = 0, free_port()
+        self.honours_range = self.has_etag = self.knows_head = True
+        self.released = threading.Event()
+        self.come_back()
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}/data.csv"
+
+    def come_back(self):
+        self._server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
+        self._server.owner = self
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def go_away(self):
+        self._server.shutdown()
+        self._server.socket.close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self._answer(None if self.server.owner.knows_head else 405, with_body=False)
+
+    def do_GET(self):
+        owner = self.server.owner
+        owner.requests.append((time.monotonic(), self.path, dict(self.headers)))
+        mood = owner.moods.pop(0) if owner.moods else None
+        self._answer(mood() if callable(mood) else mood, with_body=True)
+
+    def _answer(self, mood, with_body):
+        owner = self.server.owner
+        if isinstance(mood, int):
+            self.send_response(mood)
+            self.send_header("Retry-After", "1" if mood == 429 else "0")
+            self.send_header("Content-Length", "0")
+            return self.end_headers()
+        body, ranged = owner.body, owner.honours_range and "Range" in self.headers
+        self.send_response(206 if ranged else 200)
+        if ranged:
+            first, _, last = self.headers["Range"].removeprefix("bytes=").partition("-")
+            body = body[int(first) : int(last) + 1 if last else None]
+            self.send_header("Content-Range", f"bytes {first}-{int(first) + len(body) - 1}/{len(owner.body)}")
+        if owner.has_etag:
+            self.send_header("ETag", f'"{hashlib.sha1(owner.body).hexdigest()}"')
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if with_body:
+            kind, length = mood or (None, len(body))
+            try:
+                self.wfile.write(body[:length])
+            except ConnectionError:
+                return None
+            owner.sent += len(body[:length])
+            if kind == "stall":
+                owner.released.wait(60)
+        return None
+
+    def log_message(self, *_):
+        pass

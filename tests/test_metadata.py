@@ -1,0 +1,164 @@
+"""Leases, checkpoints and migrations, on SQLite and on PostgreSQL."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from uuid import uuid4
+
+import psycopg
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text, update
+
+import shardwise
+from shardwise import ShardwiseError
+from shardwise.metadata.claims import Request, claim_config
+from shardwise.metadata.database import REVISION, Database
+from shardwise.metadata.lease import LeaseLost
+from shardwise.metadata.liveness import LEASE_SECONDS
+from shardwise.metadata.reports import list_runs, read_attempts, read_memory, read_status
+from shardwise.metadata.tables import Attempt, Base, Run
+from shardwise.records import Finding
+from tests.servers import free_port
+
+REQUEST = Request("job.yaml", {"name": "job"})
+
+
+class Postgres:
+    def __init__(self, programs, folder):
+        self._programs, self._folder, self.port = programs, folder, free_port()
+        self._user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
+        if self._user:
+            shutil.chown(folder, self._user)
+        self._call("initdb", "--username=test", "--auth=trust", "--no-sync", "--encoding=UTF8")
+
+    def control(self, action):
+        self._call(
+            "pg_ctl", action, "-o", f"-p {self.port} -h 127.0.0.1 -k {self._folder} -F", "-l", "log", "-m", "fast"
+        )
+
+    def new_database(self):
+        name, server = f"d{uuid4().hex}", f"postgresql://test:s3cret@127.0.0.1:{self.port}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+    def _call(self, program, *arguments):
+        command = [self._programs / program, "-D", "data", *arguments]
+        subprocess.run(command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL)
+
+
+@pytest.fixture(scope="module")
+def postgres(lacking):
+    found = [*filter(None, [shutil.which("initdb")]), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
+    if not found:
+        lacking("PostgreSQL is not installed")
+    with tempfile.TemporaryDirectory() as folder:
+        server = Postgres(Path(found[-1]).parent, folder)
+        server.control("start")
+        yield server
+        server.control("stop")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, tmp_path):
+    return (
+        f"sqlite:///{tmp_path}/db" if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
+    )
+
+
+@pytest.fixture
+def database(url):
+    database = Database(url)
+    yield database
+    database.close()
+
+
+def test_the_migrations_build_exactly_the_tables(database):
+    assert database.read(lambda s: compare_metadata(MigrationContext.configure(s.connection()), Base.metadata)) == []
+    assert database.read(lambda session: session.scalar(text("SELECT version_num FROM alembic_version"))) == REVISION
+
+
+def test_a_newer_database_is_refused(url, database):
+    database.write(lambda session: session.execute(text("UPDATE alembic_version SET version_num = '9999'")))
+    with pytest.raises(ShardwiseError, match="newer Shardwise"):
+        Database(url)
+
+
+def test_of_many_claims_at_once_one_wins(database):
+    def claim(_):
+        try:
+            return claim_config(database, REQUEST, {}, {}).run_id
+        except ShardwiseError as error:
+            return error.kind
+
+    with ThreadPoolExecutor(8) as threads:
+        assert sorted(map(str, threads.map(claim, range(8)))) == ["1", *["held"] * 7]
+
+
+def test_a_silent_run_on_another_host_is_taken_over_and_can_write_no_more(database):
+    old = claim_config(database, REQUEST, {}, {})
+    old.record_memory(95 * 2**30, 100 * 2**30)
+    database.write(lambda session: session.execute(update(Attempt).values(host="elsewhere")))
+    assert read_status(database, 1, Path()).state == "running"
+    database.write(lambda session: session.execute(update(Run).values(heartbeat_at=time.time() - LEASE_SECONDS - 1)))
+    assert "probably killed it for memory" in read_status(database, 1, Path()).error.hint
+    assert ([run.state for run in list_runs(database)], len(read_memory(database, 1))) == (["crashed"], 1)
+
+    assert claim_config(database, REQUEST, {}, {}).run_id == 1
+    with pytest.raises(LeaseLost):
+        old.log("note", "still here")
+    assert [attempt.state for attempt in read_attempts(database, 1)] == ["crashed", "running"]
+
+
+def test_a_reused_process_id_does_not_keep_a_run_alive(database):
+    claim_config(database, REQUEST, {}, {})
+    database.write(
+        lambda session: session.execute(update(Attempt).values(process_started=Attempt.process_started - 60))
+    )
+    assert read_status(database, 1, Path()).state == "crashed"
+
+
+def test_the_first_checkpoint_wins_unless_it_is_stale(database):
+    lease = claim_config(database, REQUEST, {}, {})
+    first, second = (Finding(code="leak", message=message) for message in "12")
+    stands = lease.checkpoint("ingest", "unit", "abc", "f", first, 1, None)
+    assert lease.checkpoint("ingest", "unit", "abc", "f", second, 1, None) == stands == first.model_dump_json()
+    assert lease.checkpoint("ingest", "unit", "abc", "f", second, 1, stands) == second.model_dump_json()
+
+
+def test_sqlite_is_in_wal_mode(tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/db")
+    assert database.read(lambda session: session.scalar(text("PRAGMA journal_mode"))) == "wal"
+    database.close()
+
+
+def test_a_run_rides_out_a_restart_of_postgres(project, postgres, monkeypatch):
+    monkeypatch.setenv("SHARDWISE_DATABASE_URL", postgres.new_database())
+    project.configure(shard={"size": "40KB"})
+
+    def restart_database():
+        project.wait_until(lambda status: status.stages[0].done)
+        postgres.control("stop")
+        time.sleep(1)
+        postgres.control("start")
+
+    (thread := threading.Thread(target=restart_database)).start()
+    assert shardwise.run("job.yaml").state == "completed"
+    thread.join()
+    assert not (project.folder / ".shardwise" / "metadata.db").exists()
+
+
+@pytest.mark.parametrize(
+    "address", ["postgresql://me:s3cret@127.0.0.1:{port}/db", "s3cret", "mysql://me:s3cret@127.0.0.1/db"]
+)
+def test_a_wrong_address_is_reported_without_its_password(address):
+    with pytest.raises(ShardwiseError, match=r"cannot be used|must look like") as error:
+        Database(address.format(port=free_port()))
+    assert "s3cret" not in str(error.value)

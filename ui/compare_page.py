@@ -1,0 +1,55 @@
+"""Runs side by side."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import streamlit as st
+
+from shardwise.errors import spell_number
+from shardwise.flows.comparison import compare
+from shardwise.metadata.reports import list_runs, read_curve
+from shardwise.ui import charts
+from shardwise.ui.widgets import heading, how_to_start, table, workspace
+
+
+def show() -> None:
+    st.title("Compare", anchor=False)
+    runs = list_runs(workspace().database) if workspace().exists else []
+    if not runs:
+        return how_to_start()
+    names = {run.run: f"{run.run}: {run.name}" for run in runs}
+    usual = sorted(run.run for run in sorted(runs, key=lambda run: run.state != "completed")[:2])
+    chosen = st.multiselect("Runs", list(names), usual, format_func=names.__getitem__, max_selections=6)
+    if len(chosen) < 2:
+        return st.write("Choose at least two runs.")
+    found = compare(workspace(), chosen)
+    for warning in found.warnings:
+        st.warning(warning)
+    left, right = st.columns(2)
+    with left:
+        heading("Metrics")
+        _side_by_side("metric", found.metrics, chosen, spell_number, "None of them has metrics yet.")
+    with right:
+        heading("Learning curves")
+        curves: dict[str, dict[str, list[float]]] = defaultdict(dict)
+        for run in chosen:
+            for metric, values in read_curve(workspace().database, run).items():
+                curves[metric] |= {f"run {run}": values} if values else {}
+        for metric, by_run in curves.items():
+            charts.learning_curves(by_run, metric)
+    heading("Config")
+    _side_by_side("setting", found.config, chosen, str, "The configs are the same.")
+    heading("Data")
+    return _side_by_side("rows or input", found.data, chosen, str, "The data is the same.")
+
+
+def _side_by_side(
+    title: str, values: Mapping[str, Sequence[Any]], runs: Sequence[int], spell: Callable[[Any], str], otherwise: str
+) -> None:
+    rows = [
+        {title: name}
+        | {f"run {run}": "" if value is None else spell(value) for run, value in zip(runs, row, strict=True)}
+        for name, row in values.items()
+    ]
+    table(rows) if rows else st.caption(otherwise)

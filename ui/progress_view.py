@@ -1,0 +1,75 @@
+"""How a run is going: memory, learning, retries, attempts, log and config."""
+
+import streamlit as st
+
+from shardwise.config.changes import as_assignments, as_yaml, flatten
+from shardwise.errors import spell_seconds
+from shardwise.metadata.reports import read_attempts, read_curve, read_log, read_memory, read_setup
+from shardwise.reporting import RunStatus
+from shardwise.ui import charts
+from shardwise.ui.widgets import REFRESH_SECONDS, heading, table, workspace
+
+_LOG_LINES = 40
+
+
+def show(status: RunStatus) -> None:
+    st.fragment(_live, run_every=2 * REFRESH_SECONDS if status.state == "running" else None)(status.run)
+    heading("Attempts")
+    table(
+        [
+            {
+                "attempt": number,
+                "state": attempt.state,
+                "started": f"{attempt.started:%Y-%m-%d %H:%M:%S}",
+                "time": "" if attempt.state == "running" else spell_seconds(attempt.seconds),
+                "process": f"{attempt.pid} on {attempt.host}",
+                "changes": " ".join(as_assignments(attempt.changes)),
+                "error": attempt.error.message.partition("\n")[0].rstrip(":") if attempt.error else "",
+            }
+            for number, attempt in enumerate(read_attempts(workspace().database, status.run), start=1)
+        ]
+    )
+    with st.expander("Config"):
+        setup = read_setup(workspace().database, status.run)
+        st.text(str(setup.config_path))
+        st.code(
+            as_yaml({key: value for key, value in flatten(setup.config).items() if value not in (None, [])}), "yaml"
+        )
+
+
+def _live(run: int) -> None:
+    database = workspace().database
+    left, right = st.columns(2)
+    with left:
+        heading("Memory")
+        if readings := read_memory(database, run):
+            rows = [
+                {"time": at, "GiB": size / 2**30, "line": name}
+                for at, used, budget in readings
+                for name, size in (("used", used), ("budget", budget))
+            ]
+            time = {"field": "time", "type": "temporal", "title": None, "axis": {"format": "%H:%M:%S", "tickCount": 5}}
+            lines = charts.series("line", [charts.BLUE, charts.GRAY])
+            charts.draw(
+                rows,
+                {"type": "line", "point": len(readings) < 3},
+                x=time,
+                y=charts.amount("GiB", zero=True),
+                color=lines,
+            )
+        else:
+            st.caption("Nothing has been measured yet.")
+    with right:
+        heading("Learning curve")
+        if curve := {name: values for name, values in read_curve(database, run).items() if values}:
+            metric = next(iter(curve))
+            charts.learning_curves({"": curve[metric]}, metric)
+        else:
+            st.caption("It is drawn from the valid split, once boosting has begun.")
+    with st.container():
+        if retries := read_log(database, run, last=200, kinds=["retry"]):
+            heading("Network retries")
+            table([{"time": f"{line.time:%Y-%m-%d %H:%M:%S}", "cause": line.message} for line in reversed(retries)])
+    heading("Log")
+    lines_of_log = (f"{line.time:%H:%M:%S}  {line.message}" for line in read_log(database, run, last=_LOG_LINES))
+    st.code("\n".join(lines_of_log), language=None, wrap_lines=True)

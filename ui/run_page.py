@@ -1,0 +1,84 @@
+"""One run: whether it is alive, how far it is, what went wrong, and what to press."""
+
+import streamlit as st
+
+from shardwise.errors import UsageError, spell_number, spell_seconds
+from shardwise.metadata.reports import read_attempts
+from shardwise.reporting import RunStatus, StageStatus
+from shardwise.ui import controls, data_view, failure_view, model_view, progress_view
+from shardwise.ui.widgets import REFRESH_SECONDS, how_to_start, state_badge, workspace
+
+_VIEWS = {"Progress": progress_view.show, "Data": data_view.show, "Model": model_view.show}
+
+
+def show() -> None:
+    if not workspace().exists:
+        st.title("Run", anchor=False)
+        return how_to_start()
+    wanted = st.query_params.get("id")
+    if wanted is not None and not wanted.isdecimal():
+        raise UsageError(f"A run's id is its number, not {wanted!r}.")
+    status = workspace().status(int(wanted) if wanted else None)
+    if wanted is None:
+        st.query_params["id"] = str(status.run)
+    _summary(status.run, _milestone(status))
+    chosen = st.segmented_control(
+        "View",
+        list(_VIEWS),
+        default="Progress",
+        required=True,
+        key="view",
+        bind="query-params",
+        label_visibility="collapsed",
+    )
+    _VIEWS[chosen or "Progress"](status)
+    return None
+
+
+def _milestone(status: RunStatus) -> object:
+    """What must change before the rest of the page is worth drawing again."""
+    return (
+        status.state,
+        [stage.state for stage in status.stages],
+        read_attempts(workspace().database, status.run)[-1].id,
+    )
+
+
+@st.fragment(run_every=REFRESH_SECONDS)
+def _summary(run: int, drawn_at: object) -> None:
+    status = workspace().status(run)
+    if _milestone(status) != drawn_at:
+        st.rerun()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.title(f"Run {run}", anchor=False, width="content")
+        state_badge(status.state)
+        st.text(status.name, width="stretch")
+        controls.header_buttons(status)
+    # Each part keeps its container whether or not it has content, so that nothing below moves or folds up.
+    with st.container():
+        failure_view.show(status)
+    for column, stage in zip(st.columns(len(status.stages), border=True), status.stages, strict=True):
+        with column:
+            _stage(stage, status)
+    if split := next((name for name in ("test", "valid") if status.metrics.get(name)), None):
+        for column, (name, value) in zip(st.columns(5), status.metrics[split].items(), strict=False):
+            column.metric(f"{split} {name.replace('_', ' ')}", spell_number(value))
+            column.caption(f"constant prediction: {spell_number(status.baseline[split][name])}")
+
+
+def _stage(stage: StageStatus, status: RunStatus) -> None:
+    with st.container(horizontal=True, horizontal_alignment="distribute"):
+        st.markdown(f"**{stage.name}**", width="content")
+        state_badge(stage.state)
+    st.progress(stage.fraction)
+    if stage.state == "pending":
+        return
+    lines = [f"{stage.done:,} of {stage.units:,} units, {stage.reused:,} reused"]
+    if stage.name == "train" and status.training.round:
+        saved = f", saved at {status.training.checkpointed_round:,}" if stage.state != "completed" else ""
+        lines.append(f"round {status.training.round:,}{saved}")
+    speed = f", {stage.rows_per_second:,.0f} rows/s" if stage.rows_per_second else ""
+    lines.append(spell_seconds(stage.seconds) + speed)
+    if stage.seconds_left:
+        lines.append(f"**{spell_seconds(stage.seconds_left)} left**")
+    st.caption("  \n".join(lines))
