@@ -63,7 +63,7 @@ def shun_optional_imports() -> None:
 
 
 class _Shunning(MetaPathFinder):
-    def find_spec(self, name: str, *_: object) -> None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: object) -> None:
         if name in ("pandas", "sklearn"):
             raise ModuleNotFoundError(name=name)
 

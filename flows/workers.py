@@ -53,7 +53,7 @@ class _Worker:
 class Workers:
     def __init__(self, limit: int, scratch_file: Callable[[], Path], *, run_user_code: bool) -> None:
         self.limit = limit
-        self._spawn = lambda: _Worker(scratch_file(), lean=not run_user_code)
+        self._spawn: Callable[[], _Worker] = lambda: _Worker(scratch_file(), lean=not run_user_code)
         self._idle: list[_Worker] = []
         self._busy: list[_Worker] = []
         self._changed = threading.Condition()

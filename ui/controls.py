@@ -18,7 +18,8 @@ def header_buttons(status: RunStatus) -> None:
     if is_read_only():
         return
     if status.state == "running":
-        st.button("Cancel run", on_click=request_cancel, args=(workspace().database, status.run))
+        if st.button("Cancel run"):
+            request_cancel(workspace().database, status.run)
     elif status.state in ("cancelled", "paused"):
         restart_buttons(status)
     if status.state != "running":

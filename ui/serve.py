@@ -40,7 +40,7 @@ def serve(host: str, port: int) -> None:
     if is_local:
         options += [f"--server.allowedHosts={name}" for name in ("localhost", "127.0.0.1", "::1", address[0])]
     # To judge a foreign Origin header, Streamlit would ask a public service for this machine's address.
-    net_util.get_external_ip = net_util.get_internal_ip = lambda: None
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
 
     place = f"[{host}]" if ":" in host else host
     print(f"The dashboard is at http://{place}:{port}. Ctrl-C stops it, but not the runs.", file=sys.stderr)

@@ -90,7 +90,8 @@ class Block:
         toggled = np.cumsum(toggles)
         inside = (toggled - np.maximum.accumulate(np.where(toggles, 0, toggled))) % 2 == 1
         changes = np.diff(inside, prepend=False)
-        return np.where(inside, starts, ends - 1).compress(changes)
+        quotes: Vector = np.where(inside, starts, ends - 1)[changes]
+        return quotes
 
     def unquoted(self, positions: Vector) -> Vector:
         return positions[np.searchsorted(self.quotes, positions) % 2 == 0] if len(self.quotes) else positions
