@@ -71,11 +71,11 @@ TASKS = {
 }
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=120, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 
@@ -219,7 +219,7 @@ class Project:
             with suppress(shardwise.ShardwiseError):
                 return status if condition(status := shardwise.status()) else None
 
-        return wait_for(check)
+        return wait_for(check, pause=0.1)
 
     def kill(self, process):
         """`kill -9` the command alone, and see that all it started goes too."""

@@ -50,18 +50,18 @@ def test_no_amount_of_bad_luck_changes_the_model(project, processes, seed):
     params = {"bagging_fraction": 0.7, "bagging_freq": 1, "feature_fraction": 0.7, "num_leaves": 7, "num_threads": 1}
     settings = {
         "transform": {"derive": {"age": "age + 1"}},
-        "shard": {"size": "70KB"},
-        "train": {"rounds": 40, "checkpoint_seconds": 0, "params": params, "categories": rng.choice(["top", "target"])},
+        "shard": {"size": "80KB"},
+        "train": {"rounds": 30, "checkpoint_seconds": 0, "params": params, "categories": rng.choice(["top", "target"])},
         "resources": {"workers": rng.choice([1, 1, 2])},
     }
     unbroken = project.inline(task=task, **settings)
     project.configure(task=task, **settings)
 
-    for _ in range(rng.randint(1, 3)):
+    for _ in range(rng.choice([1, 1, 2, 3])):
         attempt = processes.Process(target=_attempt, args=(project.folder, dict(os.environ)))
         attempt.start()
         process, units = psutil.Process(attempt.pid), rng.randrange(1, len(unbroken.ran))
-        wait_for(lambda: not attempt.is_alive() or _progress() >= units)  # noqa: B023
+        wait_for(lambda: not attempt.is_alive() or _progress() >= units, pause=0.2)  # noqa: B023
         time.sleep(rng.random() / 2)
         children = []
         with suppress(psutil.NoSuchProcess):

@@ -7,7 +7,12 @@ from shardwise.ui import compare_page, run_page, runs_page
 from shardwise.ui.widgets import is_read_only
 
 st.set_page_config(page_title="Shardwise", layout="wide")
-st.html("<style>[data-testid=stMainBlockContainer] {max-width: 80rem; padding-top: 4.5rem}</style>")
+# The last two rules keep a page that refreshes itself from flickering.
+st.html("""<style>
+    [data-testid=stMainBlockContainer] {max-width: 80rem; padding-top: 4.5rem}
+    [data-stale=true] {opacity: 1 !important}
+    [data-testid=stStatusWidget] {display: none}
+</style>""")
 page = st.navigation(
     [
         st.Page(runs_page.show, title="Runs", default=True),

@@ -67,6 +67,6 @@ def learning_curves(curves: Mapping[str, Sequence[float]], metric: str) -> None:
         for name, values in curves.items()
         for index in sorted({*range(0, len(values), 1 + len(values) // _MOST_POINTS), len(values) - 1})
     ]
-    color = series("run") | ({} if len(curves) > 1 else {"legend": None})
+    color = series("run") | ({"legend": None} if "" in curves else {})
     rounds = amount("round", axis={"tickMinStep": 1, "format": ",d"})
     draw(rows, "line", x=rounds, y=amount("value", f"valid {metric}"), color=color)

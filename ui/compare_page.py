@@ -19,7 +19,8 @@ def show() -> None:
     if not runs:
         return how_to_start()
     names = {run.run: f"{run.run}: {run.name}" for run in runs}
-    usual = sorted(run.run for run in sorted(runs, key=lambda run: run.state != "completed")[:2])
+    latest = min(runs, key=lambda run: run.state != "completed")
+    usual = sorted(r.run for r in sorted(runs, key=lambda run: (run.state != "completed", run.name != latest.name))[:2])
     chosen = st.multiselect("Runs", list(names), usual, format_func=names.__getitem__, max_selections=6)
     if len(chosen) < 2:
         return st.write("Choose at least two runs.")

@@ -10,7 +10,7 @@ from shardwise.flows.outputs import Divided, Sharded, Validated
 from shardwise.metadata.reports import read_output
 from shardwise.reporting import RunStatus
 from shardwise.ui import charts, failure_view
-from shardwise.ui.widgets import findings, heading, table, workspace
+from shardwise.ui.widgets import figure, findings, heading, table, workspace
 
 _MOST_BARS = 200
 
@@ -42,8 +42,9 @@ def _rows(status: RunStatus) -> None:
         counts = {"bad": rows.bad, "filtered": rows.filtered, "not yet split": rows.read - rows.bad - rows.filtered}
     heading("Rows")
     for column, (name, count) in zip(st.columns(6), {"read": rows.read, **counts}.items(), strict=False):
-        column.metric(name, f"{count:,}")
-        column.caption("the sum of the others" if name == "read" else f"{count / rows.read:.1%}")
+        share = "under 0.1%" if 0 < count < rows.read / 1000 else f"{count / rows.read:.1%}"
+        with column:
+            figure(name, f"{count:,}", "the sum of the others" if name == "read" else share)
     if rows.sampled_out:
         st.caption(f"The sample leaves {rows.sampled_out:,} of the training rows unused.")
 
@@ -105,7 +106,8 @@ def _columns(validated: Validated) -> None:
     }
     table(overview, column_config=formats)
     by_name = {profile.name: profile for profile in profiles}
-    _profile(by_name[st.selectbox("A closer look at", list(by_name), width=360)])
+    label = list(by_name).index(validated.target.label)
+    _profile(by_name[st.selectbox("A closer look at", list(by_name), label, width=360)])
 
 
 def _profile(profile: Profile) -> None:

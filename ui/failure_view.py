@@ -19,7 +19,8 @@ def show(status: RunStatus) -> None:
             st.markdown(f"#### :red[{(error.stage or 'The run').capitalize()} {status.state}]", anchors=False)
             if error.unit:
                 st.text(f"In: {error.unit}")
-            st.text(error.message)
+            # The table below has the other bad rows.
+            st.text("\n".join(error.message.splitlines()[:2]) if error.kind == "bad_rows" else error.message)
             if error.hint:
                 st.text(error.hint)
             controls.restart_buttons(status)
@@ -35,7 +36,7 @@ def bad_rows(status: RunStatus, *, key: str) -> None:
     store = workspace().store()
     batches = [BadRows.model_validate(batch) for batch in read_bad_row_batches(workspace().database, status.run)]
     causes = count_causes(batches)
-    if len(causes) > 1:
+    if 1 < len(causes) < causes.total():
         table([{"cause": reason, "column": column, "rows": count} for (reason, column), count in causes.most_common()])
     try:
         first = first_bad_rows(store, batches, _SHOWN_ROWS)

@@ -6,7 +6,7 @@ from shardwise.errors import UsageError, spell_number, spell_seconds
 from shardwise.metadata.reports import read_attempts
 from shardwise.reporting import RunStatus, StageStatus
 from shardwise.ui import controls, data_view, failure_view, model_view, progress_view
-from shardwise.ui.widgets import REFRESH_SECONDS, how_to_start, state_badge, workspace
+from shardwise.ui.widgets import REFRESH_SECONDS, figure, how_to_start, state_badge, workspace
 
 _VIEWS = {"Progress": progress_view.show, "Data": data_view.show, "Model": model_view.show}
 
@@ -62,8 +62,9 @@ def _summary(run: int, drawn_at: object) -> None:
             _stage(stage, status)
     if split := next((name for name in ("test", "valid") if status.metrics.get(name)), None):
         for column, (name, value) in zip(st.columns(5), status.metrics[split].items(), strict=False):
-            column.metric(f"{split} {name.replace('_', ' ')}", spell_number(value))
-            column.caption(f"constant prediction: {spell_number(status.baseline[split][name])}")
+            with column:
+                baseline = f"constant prediction: {spell_number(status.baseline[split][name])}"
+                figure(f"{split} {name.replace('_', ' ')}", spell_number(value), baseline)
 
 
 def _stage(stage: StageStatus, status: RunStatus) -> None:

@@ -49,6 +49,12 @@ def heading(title: str, note: str | None = None) -> None:
         st.caption(note)
 
 
+def figure(label: str, value: str, note: str) -> None:
+    with st.container(gap=None):
+        st.metric(label, value)
+        st.caption(note)
+
+
 def table(rows: Rows | pa.Table, **options: Any) -> None:
     data = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(list(rows))
     st.dataframe(data, hide_index=True, placeholder="", **options)

@@ -133,8 +133,9 @@ class _Merged:
         if not len(self.points):
             return profile
         quantiles = np.quantile(self.points, QUANTILES, weights=self.weights, method="inverted_cdf")
-        # The bars span the bulk of the values; the outermost ones take in the tails.
-        low, high = (quantiles[0], quantiles[-1]) if distinct > _BARS else (self.points[0], self.points[-1])
+        # The bars reach a little beyond the bulk of the values; the outermost ones take in any long tail.
+        reach = (quantiles[-1] / 4 - quantiles[0] / 4) or np.inf
+        low, high = max(self.points[0], quantiles[0] - reach), min(self.points[-1], quantiles[-1] + reach)
         edges = np.unique(low * np.linspace(1, 0, _BARS + 1) + high * np.linspace(0, 1, _BARS + 1))
         edges = edges if low < high else np.array([low, high])
         bars, _ = np.histogram(self.points.clip(low, high), edges, weights=self.weights)

@@ -1,0 +1,90 @@
+"""How fast the dashboard draws a large workspace, and whether it slows a run: `python benchmarks/dashboard.py`.
+
+It needs Chromium on PATH.
+"""
+
+import os
+import sys
+import time
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from playwright.sync_api import Page
+from sqlalchemy import insert, select, update
+from sqlalchemy.orm import Session
+
+import shardwise
+from shardwise.flows.outputs import Sharded
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.tables import Attempt, Event, MemoryReading, Metric, Run, StageRow, UnitRow
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+from tests.browser import chromium, start_dashboard
+from tests.project import Project, customers
+
+RUNS, UNITS, BAD_ROWS = 1_000, 20_000, 100_000
+# Each page, and the last thing that it draws.
+PAGES = {
+    "": "Page, of",
+    "run?id=1": "Config",
+    "run?id=1&view=Data": "on disk",
+    "run?id=1&view=Model": "Confusion matrix",
+    "compare": "The data is the same",
+}
+
+
+def inflate(session: Session) -> None:
+    """Copy the one real run a thousand times, and give the original the records of a very long job."""
+    for table in (Run, Attempt, StageRow, Metric):
+        rows = [dict(row) for row in session.execute(select(table.__table__)).mappings()]
+        copies = [(run, dict(row)) for run in range(2, RUNS + 1) for row in rows]
+        for run, row in copies:
+            row.update({key: run for key in ("id", "run_id", "attempt_id") if key in row})
+            if table is Metric:
+                del row["id"]
+        session.execute(insert(table.__table__), [row for _, row in copies])
+    stage = session.get_one(StageRow, (1, "shard"))
+    sharded = Sharded.model_validate_json(stage.output)
+    stage.output = sharded.model_copy(update={"shards": sharded.shards[:1] * UNITS}).model_dump_json()
+    session.execute(update(StageRow).where(StageRow.run_id == 1).values(progress={"units": UNITS, "done": UNITS}))
+    for table, make in {
+        UnitRow: lambda n: {"fingerprint": str(n), "stage": "shard", "name": f"shard {n}", "attempt_id": 1},
+        MemoryReading: lambda n: {"at": time.time() + 30 * n, "used_bytes": n << 16, "budget_bytes": 1 << 32},
+        Event: lambda n: {"at": time.time(), "kind": "retry", "message": f"HTTP 503 at byte {n}"},
+    }.items():
+        session.execute(insert(table), [make(n) | {"run_id": 1} for n in range(UNITS)])
+
+
+def draw_seconds(page: Page, url: str, last_text: str) -> float:
+    started = time.perf_counter()
+    page.goto(url)
+    page.get_by_text(last_text).first.wait_for(state="attached")
+    return time.perf_counter() - started
+
+
+def main(project: Project) -> None:
+    project.write("data.csv", project.write("data.csv", customers(200_000)).read_text() + "bad,row\n" * BAD_ROWS)
+    project.configure(ingest={"files": "data.csv", "bad_rows": {"max": BAD_ROWS}}, train={"early_stopping": 0})
+    shardwise.run("job.yaml")
+    with Workspace.current() as workspace:
+        workspace.database.write(inflate)
+    _, address = start_dashboard(project)
+    with chromium() as browser:
+        page = browser.new_page()
+        print(f"first load: {draw_seconds(page, address, PAGES['']):.1f} s")
+        for path, last_text in PAGES.items():
+            print(f"/{path}: {median(draw_seconds(page, f'{address}/{path}', last_text) for _ in range(3)):.1f} s")
+        for url in ("about:blank", f"{address}/run?id=1") * 2:
+            page.goto(url)
+            stages = project.json("restart", 1, "--stage", "train", "--set", "train.rounds=1000")["stages"]
+            print(f"train, with {url} open: {stages[-1]['seconds']:.1f} s")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        os.chdir(folder)
+        try:
+            main(project := Project(Path(folder)))
+        finally:
+            project.end_processes()
