@@ -65,7 +65,7 @@ class LiveJob(Job):
             self.workers.shrink(fit.workers)
             self.note(f"Expecting {self.budget.describe(fit)}, and {spell_bytes(self.budget.disk_bytes or 0)} of disk")
             if is_new_work:
-                require_disk(self.workspace.root, (self.budget.disk_bytes or 0) / 1.25)
+                require_disk(self.workspace.root, (self.budget.disk_bytes or 0) / 1.4)  # The estimate errs high.
 
     def run_stage(self, stage: Stage, submit: Submit) -> None:
         fresh_since = self._setup.fresh_since[stage]

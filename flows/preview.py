@@ -55,9 +55,9 @@ class SampleJob(Job):
             from_the_end = (
                 compression_of(source.name) == ".zip" or (settings.format or format_of(source.name)) == "parquet"
             )
-            if from_the_end and (source.size or 0) > 100 * self.sample_bytes:
+            if from_the_end and (source.size or 0) > 100_000_000:
                 raise ShardwiseError(f"{source.name} cannot be read from its start alone.")
-            at_least = None if from_the_end else 8 * self.sample_bytes
+            at_least = None if from_the_end else self.sample_bytes + 8_000_000
             self.paths[source] = Remote(impatient(settings)).download(source, self.store.scratch, at_least=at_least)
         return self.paths[source]
 
@@ -81,6 +81,7 @@ def preview(config: Config, problems: Sequence[Problem], *, may_fetch: bool) -> 
     """Raise for the problems given and all that the data adds. Otherwise return what the sample shows."""
     found = [*problems, *check_expressions(config), *_absent_files(config)]
     with sampling(config, may_fetch=may_fetch) as job:
+        job.sample_bytes *= 4 if may_fetch else 1  # `plan` can take a second longer, and a larger part packs better.
         try:
             # A faulty setting was dropped, and what depends on it would only give false alarms.
             if not any(problem.key[:1] == ("ingest",) and problem.key[1:2] != ("bad_rows",) for problem in found):
@@ -137,7 +138,7 @@ def _wrong_names(job: SampleJob, may_fetch: bool) -> list[Problem]:
             wider.findings["ingest"] = []
             problems = check(wider, list(read_sources(wider, config.ingest).columns))
     headless = [s for s in sources if (config.ingest.format or format_of(s.name)) in ("jsonl", "libsvm")]
-    if len(sources) > _MOST_FILES_CHECKED or any((source.size or 0) > job.sample_bytes / 20 for source in headless):
+    if len(sources) > _MOST_FILES_CHECKED or any((source.size or 0) > 50_000 for source in headless):
         return [problem for problem in problems if "Did you mean" in problem.message and not headless]
     return problems
 
@@ -167,4 +168,4 @@ def _estimate(job: SampleJob) -> Shape | None:
     scale = max(1, ratio * sum(source.size or 0 for source in sources) / sum(piece.weight for piece in ingested.pieces))
     target, [shard, *_] = job.output(Validated).target, job.output(Sharded).shards
     positive = float((target.encode(read_table(job.store, shard.artifact, [target.label])) == 1).mean())
-    return scaled_shape(job, scale, positive, sum(source.size or 0 for source in sources if source.is_remote))
+    return scaled_shape(job, scale, positive, sources)

@@ -1,11 +1,13 @@
 """Describe the data to the estimator: exactly, before training, or scaled up from a sample, before anything."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
 
 from shardwise.components.estimate import Column, Shape
+from shardwise.components.ingest.sources import Source
 from shardwise.components.train.categories import Mode
-from shardwise.config.models import Config, SampleConfig
+from shardwise.config.models import Config, SampleConfig, TransformConfig
 from shardwise.config.parameters import canonical
 from shardwise.flows.job import Job
 from shardwise.flows.outputs import Divided, Ingested, Sharded, Validated
@@ -23,7 +25,7 @@ def exact_shape(job: Job) -> Shape:
     return _shape(job, splits["train"].rows, splits["valid"].rows, positive)
 
 
-def scaled_shape(job: Job, scale: float, positive_share: float, downloaded_bytes: int) -> Shape:
+def scaled_shape(job: Job, scale: float, positive_share: float, sources: Sequence[Source]) -> Shape:
     """`job` has validated a sample, and the data is `scale` times that."""
     shards, fractions = job.output(Sharded).shards, job.config.split.fractions
     rows, weight = sum(shard.rows for shard in shards) * scale, sum(shard.weight for shard in shards) * scale
@@ -31,7 +33,10 @@ def scaled_shape(job: Job, scale: float, positive_share: float, downloaded_bytes
     count = ceil(weight / job.config.shard.size)
     # A column whose values seldom repeat in the sample goes on finding new ones.
     growing = [c._replace(distinct=c.distinct * scale) if c.distinct > 0.05 * shape.rows else c for c in shape.features]
-    stored = shape.stored_bytes * scale + downloaded_bytes
+    # Parts serve as shards unless they are transformed, regrouped, or small enough to be packed together.
+    is_rewritten = job.config.transform != TransformConfig() or job.config.columns.query or count < len(sources)
+    written = [*job.output(Ingested).pieces, *(shards if is_rewritten else ())]
+    stored = scale * sum(each.artifact.size for each in written) + sum(s.size or 0 for s in sources if s.is_remote)
     return replace(shape, rows=rows, features=growing, shards=count, shard_bytes=weight / count, stored_bytes=stored)
 
 

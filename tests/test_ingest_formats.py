@@ -50,6 +50,8 @@ SAVED = {
     "day first": CLEAN.replace("2024-01-31", "31.01.2024")
     .replace("2024-02-01", "01/02/2024")
     .replace("2024-03-15", "15/3/2024"),
+    "month names": CLEAN.replace("2024-01-31", "31 Jan 2024").replace("2024-02-01", '"February 1, 2024"'),
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "decimal commas": SEMICOLONS.replace(".", ","),
     "points for thousands": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
     "commas for thousands": CLEAN.replace("1234.25", '"1,234.25"'),

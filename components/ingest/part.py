@@ -70,6 +70,11 @@ class Place:
     length: int
     stamp: tuple[object, ...] | None = None
 
+    def read(self) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            return file.read(self.length)
+
 
 @dataclass(frozen=True)
 class Parsed:
@@ -86,10 +91,7 @@ def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place:
             parsed = parse_part(layout, span, reading, place.path)
             unchanged = place.stamp is None or file_stamp(place.path) == place.stamp[:4]
         else:
-            with place.path.open("rb") as file:
-                file.seek(place.offset)
-                data = file.read(place.length)
-            if unchanged := xxh3_128_hexdigest(data) == span.checksum:
+            if unchanged := xxh3_128_hexdigest(data := place.read()) == span.checksum:
                 parsed = parse_part(layout, span, reading, data)
     except FileNotFoundError:
         unchanged = False

@@ -10,7 +10,7 @@ from xxhash import xxh3_128
 
 from shardwise.artifacts import checksum_file
 from shardwise.components.ingest import libsvm
-from shardwise.components.ingest.dialect import Dialect, detect
+from shardwise.components.ingest.dialect import Dialect, Start, detect
 from shardwise.components.ingest.parquet import cut_parquet
 from shardwise.components.ingest.records import MAX_RECORD_BYTES, Block, Syntax
 from shardwise.components.ingest.sources import Source, format_of, query_file
@@ -67,7 +67,7 @@ class Scanned(Record):
 
 @dataclass(frozen=True)
 class Cut:
-    """A part as the scan hands it out: with its bytes, or for Parquet the file that holds them."""
+    """A part as the scan hands it out: with the file that holds it or, if it had to be unpacked, with its bytes."""
 
     extent: Extent
     content: list[memoryview] | Path
@@ -96,7 +96,7 @@ def scan(
         start = detect(stream.name, head[: _whole_lines(head)], file_format, settings)
         layout = Layout(file=stream.name, dialect=start.dialect, partitions=partitions)
         expansion = libsvm.expansion(head) if file_format == "libsvm" else 1
-        cuts = _cut_text(stream, start.dialect, head, start.offset, max(1, size // expansion), expansion)
+        cuts = _cut_text(stream, path, start, head, max(1, size // expansion), expansion)
         yield Scanned(layout=layout, is_raw=stream.is_raw, title_lines=start.title_lines), cuts
 
 
@@ -109,35 +109,38 @@ def _cut_parquet(stream: Stream, path: Path, size: int) -> Iterator[Cut]:
         yield Cut(Extent(span=span, offset=0, length=length, weight=weight, raw_end=raw_end), path)
 
 
-def _cut_text(stream: Stream, dialect: Dialect, head: bytes, offset: int, size: int, expansion: int) -> Iterator[Cut]:
+def _cut_text(stream: Stream, path: Path, start: Start, head: bytes, size: int, expansion: int) -> Iterator[Cut]:
     """Put as many records in each part as `size` holds, and at least one."""
-    ends = None
+    dialect, offset, ends = start.dialect, start.offset, None
     if stream.query_sizes is not None and dialect.format != "jsonl" and "qid" not in dialect.names:
         ends = libsvm.query_ends(stream.name, stream.query_sizes)
     line, ordinal = 1 + len(Block(head[:offset], Syntax()).line_ends), 0
     chunks: list[memoryview] = []
     length = lines = records = 0
+    digest = xxh3_128()
 
     def close() -> Iterator[Cut]:
         nonlocal chunks, offset, line, ordinal, length, lines, records
         if records:
-            span = _span(chunks, line, ordinal, records, ends)
+            span = _span(digest.hexdigest(), line, ordinal, records, ends)
             raw_end = offset + length if stream.is_raw else stream.raw.tell()
             extent = Extent(span=span, offset=offset, length=length, weight=length * expansion, raw_end=raw_end)
-            yield Cut(extent, chunks)
+            yield Cut(extent, path if stream.is_raw else chunks)
+        digest.reset()
         offset, line, ordinal = offset + length, line + lines, ordinal + records
         chunks, length, lines, records = [], 0, 0, 0
 
     for block in _blocks(stream, dialect, head[offset:], line):
-        start = 0
-        while start < len(block):
-            stop = int(np.searchsorted(block.offsets, block.offsets[start] + size - length, side="right")) - 1
-            stop = max(stop, start + (length == 0))
-            chunks.append(memoryview(block.data)[block.offsets[start] : block.offsets[stop]])
-            length += len(chunks[-1])
-            lines += int(block.lines_before[stop] - block.lines_before[start])
-            records += int(np.count_nonzero(~block.is_blank[start:stop]))
-            if (start := stop) < len(block):
+        first = 0
+        while first < len(block):
+            stop = int(np.searchsorted(block.offsets, block.offsets[first] + size - length, side="right")) - 1
+            stop = max(stop, first + (length == 0))
+            digest.update(chunk := memoryview(block.data)[block.offsets[first] : block.offsets[stop]])
+            chunks += [] if stream.is_raw else [chunk]
+            length += len(chunk)
+            lines += int(block.lines_before[stop] - block.lines_before[first])
+            records += int(np.count_nonzero(~block.is_blank[first:stop]))
+            if (first := stop) < len(block):
                 yield from close()
     yield from close()
     if ends is not None and ends.max(initial=0) != ordinal:
@@ -145,11 +148,8 @@ def _cut_text(stream: Stream, dialect: Dialect, head: bytes, offset: int, size: 
         raise ShardwiseError(message, "Write the .query file again, or remove it.", kind="format")
 
 
-def _span(chunks: list[memoryview], line: int, ordinal: int, records: int, query_ends: Vector | None) -> Span:
-    digest = xxh3_128()
-    for chunk in chunks:
-        digest.update(chunk)
-    span = Span(checksum=digest.hexdigest(), first_line=line, first_ordinal=ordinal, records=records)
+def _span(checksum: str, line: int, ordinal: int, records: int, query_ends: Vector | None) -> Span:
+    span = Span(checksum=checksum, first_line=line, first_ordinal=ordinal, records=records)
     if query_ends is None:
         return span
     first, last = np.searchsorted(query_ends, [ordinal, ordinal + records - 1], side="right")

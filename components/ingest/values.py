@@ -44,14 +44,17 @@ _TIME = r"(?:[ T]+\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?i:z|utc|am|pm|[+-]\d\d(?
 _REGIONAL_DATE = r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})"
 # The first match decides. Nearly all text fails the first, broad pattern, and is then left alone.
 _DIGITS_AND_MARKS = r"[+-]?[\d.,][\d.,:/ +-]*(?:[eE][+-]?\d+|(?i:[\d.,:+ tz-]*(?:utc|am|pm)?))"
-_CANDIDATE = rf"^(?:{_DIGITS_AND_MARKS}|{NUMBER}|{_MARKER}|(?i:true|false))$"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?i:{'|'.join(_MONTHS)})[a-zA-Z]{{0,6}}"
+_WORDED_DATE = rf"(?:\d{{1,2}}[ -]{_MONTH}[ -]|{_MONTH} \d{{1,2}},? )\d{{4}}{_TIME}"
+_CANDIDATE = rf"^(?:{_DIGITS_AND_MARKS}|{_WORDED_DATE}|{NUMBER}|{_MARKER}|(?i:true|false))$"
 _PATTERNS = {
     Look.DIGITS: r"[+-]?0\d+",
     Look.INTEGER: r"[+-]?\d+",
     Look.FLOAT: NUMBER,
     Look.MARKER: _MARKER,
     Look.BOOLEAN: r"(?i:true|false)",
-    Look.TIMESTAMP: rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}",
+    Look.TIMESTAMP: rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}|{_WORDED_DATE}",
     Look.EITHER_DATE: _REGIONAL_DATE + _TIME,
     Look.EITHER_COMMA: r"[+-]?[1-9]\d{0,2},\d{3}",
     Look.DECIMAL_COMMA: r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?",
@@ -237,6 +240,11 @@ def _look_closer(look: Look, values: pa.Array) -> Vector | Look:
 
 
 def _times(values: pa.Array) -> pa.Array:
+    if pc.any(pc.match_substring_regex(values, _MONTH)).as_py():
+        values = pc.replace_substring_regex(values, r"^(\d+)[ -](\pL{3})\pL*[ -](\d{4})", r"\3-\2-\1")
+        values = pc.replace_substring_regex(values, r"^(\pL{3})\pL* (\d+),? (\d{4})", r"\3-\1-\2")
+        for number, month in enumerate(_MONTHS, start=1):
+            values = pc.replace_substring_regex(values, f"(?i){month}", str(number))
     for pattern, replacement in (
         (r"^(\d{4})[/.](\d+)[/.]", r"\1-\2-"),
         (r"^(\S+?)[ T]+(\d+:\d\d)( ?[^:\d].*)?$", r"\1 \2:00\3"),
@@ -268,6 +276,8 @@ def _standard_times(values: pa.Array, notation: Notation) -> pa.Array:
 
 def _standard_numbers(values: pa.Array, notation: Notation) -> tuple[pa.Array, Vector]:
     """Rewrite the numbers that follow the notation, and mark those that go against it."""
+    if len(values) and "\N{MINUS SIGN}".encode() in values.buffers()[2].to_pybytes():
+        values = pc.replace_substring(values, "\N{MINUS SIGN}", "-")
     decimal = notation.decimal or ("," if notation.thousands == "." else ".")
     if decimal == "." and not notation.thousands:
         return values, np.zeros(len(values), bool)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shardwise.artifacts import Store
 from shardwise.components.bad_rows import SHOWN, describe_bad_rows
-from shardwise.components.ingest.part import Parsed, Reading, parse_part
+from shardwise.components.ingest.part import Parsed, Place, Reading, parse_part
 from shardwise.components.ingest.remote import Remote
 from shardwise.components.ingest.scan import Cut, Layout, scan
 from shardwise.components.ingest.schema import settle_notations, tally
@@ -71,6 +71,8 @@ def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: It
 
 def _parse(layout: Layout, cut: Cut, reading: Reading, assumed: Notation) -> Parsed:
     content = cut.content if isinstance(cut.content, Path) else b"".join(cut.content)
+    if isinstance(content, Path) and layout.dialect.format != "parquet":
+        content = Place(content, cut.extent.offset, cut.extent.length).read()
     parsed = parse_part(layout, cut.extent.span, reading, content)
     seen = {name: column for name, column in parsed.columns.items() if name in reading.types}
     if notation := settle_notations({layout.file: tally([seen])}, reading, assumed).get(layout.file):

@@ -20,7 +20,7 @@ _LEAK = 0.97
 _ENTITY = 0.5
 _ENOUGH_ROWS = 100
 _MOST_OF_A_KIND = 10
-_LOOKS_NUMERIC = r"^[(+\-−]?[$€£]? ?[\d.,' ]*\d(?:[eE][+-]?\d+)? ?[%$€£)-]?$"  # noqa: RUF001
+_LOOKS_NUMERIC = r"^[(+\-\x{2212}]?\p{Sc}?[\p{Nd}\p{Zs}.,'\x{ff0e}]*\p{Nd}(?:[eE][+-]?\d+)?\p{Zs}?[%\p{Sc})-]?$"
 
 
 class Expectations(Record):

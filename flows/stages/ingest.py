@@ -101,6 +101,10 @@ def _columns(parts: Parts, settings: IngestConfig) -> dict[str, ColumnType]:
         nested = {name.rsplit(".", depth)[0] for name in totals for depth in range(1, name.count(".") + 1)}
         nested |= {name for _, part in parts.values() for name in part.left_out}
         totals = {name: looks for name, looks in totals.items() if looks or name not in nested}
+    # A delimiter at the end of every line makes a last column with no name and no values.
+    names = {read.file.layout.dialect.names for read, _ in parts.values()}
+    unnamed = {each[-1] for each in names if each and each[-1] == f"column{len(each) - 1}"}
+    totals = {name: looks for name, looks in totals.items() if looks or name not in unnamed}
     if "libsvm" in formats:
         order = sorted(totals, key=lambda name: (name not in ("label", "qid"), natural_order(name)))
         totals = {name: totals[name] for name in order}

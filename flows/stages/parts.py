@@ -93,7 +93,7 @@ class PartReader:
                     continue
                 read = Read(source, file, cut.extent, reading)
                 unit = _unit(read, _place_in(cut.content if isinstance(cut.content, Path) else path, read))
-                if not file.is_raw and not isinstance(cut.content, Path) and not job.is_done(unit):
+                if not isinstance(cut.content, Path) and not job.is_done(unit):
                     with (spool := job.store.scratch_file()).open("wb") as sink:
                         sink.writelines(cut.content)
                     unit = replace(_unit(read, Place(spool, 0, cut.extent.length)), scratch=spool)

@@ -3,12 +3,15 @@
 import gc
 import json
 import sys
+from io import TextIOWrapper
 
 from shardwise.errors import ShardwiseError, UsageError
 
 
 def main() -> None:
     gc.set_threshold(50_000, 20, 100)  # Importing makes many objects and little garbage.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may hold letters that the locale lacks.
     from shardwise.cli import inspecting, running, using  # noqa: F401
     from shardwise.cli.common import app, complain
 
@@ -20,6 +23,8 @@ def main() -> None:
         failure = ShardwiseError(f"{error.filename or 'A file'}: {error.strerror}.", kind="disk")
     except ShardwiseError as error:
         failure = error
+    finally:
+        gc.freeze()  # Or Python spends most of a second, on its way out, collecting what Prefect imported.
     complain(failure.message, failure.hint, failure.details)
     if "--json" in sys.argv:
         print(
