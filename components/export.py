@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as csv
 import pyarrow.parquet as pq
 
@@ -52,17 +51,3 @@ def split_rows(
         codes = vector(read_table(store, assignments[index], ["split"])["split"])
         rows = np.flatnonzero(codes == SPLITS.index(only) if only else codes < GAP)
         yield plain(table.take(rows).append_column("_split", pa.array(SPLITS).take(codes[rows])))
-
-
-def spreadsheet_csv(tables: Iterable[pa.Table]) -> bytes:
-    """Return CSV for people to open, in which no cell can be taken for a formula."""
-    sink = pa.BufferOutputStream()
-    for index, table in enumerate(tables):
-        columns = [
-            pc.replace_substring_regex(column, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
-            if column.type == pa.string()
-            else column
-            for column in table.columns
-        ]
-        csv.write_csv(pa.table(columns, names=table.column_names), sink, csv.WriteOptions(include_header=index == 0))
-    return bytes(sink.getvalue())

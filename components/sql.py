@@ -93,6 +93,9 @@ def apply(expression: str, values: pa.Array, *parameters: object) -> pa.Array:
 def evaluate(expression: str, table: pa.Table, *, setting: str) -> pa.Array:
     """Evaluate a user's expression for each row."""
     inputs = table.select(list(dict.fromkeys(["_line", *columns_read(expression, table.column_names)])))
+    if len({name.lower() for name in inputs.column_names}) < inputs.num_columns:
+        message = f"{setting} ({expression}) reads two columns whose names differ only in letter case, as SQL cannot."
+        raise ShardwiseError(message, "Rename one, with ingest.names or in the files.", kind="expression")
     try:
         # Selecting `_line` too makes DuckDB refuse an aggregate. The new line ends any trailing comment.
         return whole(query(f"SELECT ({expression}\n), _line FROM rows", inputs).column(0))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shardwise.components.estimate import Fit, Shape, disk, fit_budget, peak_memory, refusal
 from shardwise.config.models import Config
-from shardwise.errors import counted, spell_bytes
+from shardwise.errors import ShardwiseError, counted, spell_bytes
 from shardwise.flows.diagnosis import full_disk
 from shardwise.flows.machine import cores, free_disk, memory_budget, memory_of
 from shardwise.flows.workers import Workers
@@ -22,13 +22,26 @@ class Budget:
         # In a notebook, the process may hold much that is not ours.
         self._foreign_bytes = max(0, memory_of([os.getpid()])[os.getpid()] - 300_000_000)
 
-    def fit(self, shape: Shape, earlier: Fit | None = None) -> Fit:
-        """Return the best way to stay within the budget, or raise. An `earlier` choice is kept if it still fits."""
+    def fit(self, shape: Shape, earlier: Fit | None = None, *, binding: bool = False) -> Fit:
+        """Return the best way to stay within the budget, or raise.
+
+        An `earlier` choice is kept if it still fits. If it is `binding`, its sample is kept in any case.
+        """
+        if earlier and binding and self._may_sample:
+            sampled = shape.sampled(earlier.fraction)
+            if (needed := peak_memory(sampled, 1, column_wise=True)) > self.bytes:
+                message = (
+                    f"This run's sample needs {spell_bytes(needed)}, and only {spell_bytes(self.bytes)} is free now."
+                )
+                hint = "Free some memory. Or set resources.memory, to take a smaller sample and train from the start."
+                raise ShardwiseError(message, hint, kind="memory")
         fit = fit_budget(shape, self.bytes, self.most_workers, may_sample=self._may_sample)
         if fit.peak_bytes > self.bytes:
             raise refusal(shape, fit, self.bytes)
         if earlier and peak_memory(shape.sampled(earlier.fraction), 1, earlier.column_wise) <= self.bytes:
             fit = fit._replace(column_wise=earlier.column_wise, fraction=earlier.fraction if self._may_sample else 1)
+        elif earlier and binding and self._may_sample:
+            fit = fit._replace(column_wise=True, fraction=earlier.fraction)
         self.disk_bytes = disk(shape.sampled(fit.fraction))
         return fit
 

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from shardwise.components.ingest.sources import Source, locate
-from shardwise.config.models import Config, IngestConfig, JoinConfig
+from shardwise.config.models import VALUE_SETTINGS, Config, IngestConfig, JoinConfig
 from shardwise.config.secrets import is_url
 from shardwise.errors import ShardwiseError
 from shardwise.records import fingerprint
@@ -16,7 +16,7 @@ Inputs = dict[str, dict[str, str | None]]
 
 def lookup_settings(ingest: IngestConfig, join: JoinConfig) -> IngestConfig:
     """A lookup table is a file of its own layout, but shares the data's types and conventions."""
-    shared = ("types", "null_values", "encoding", "decimal", "thousands", "timestamp_format", "headers", "retry")
+    shared = {"types", "encoding", "headers", "retry", *VALUE_SETTINGS}
     return IngestConfig(files=join.files, **{name: getattr(ingest, name) for name in shared})
 
 

@@ -6,7 +6,7 @@ Whatever is slow to import is imported only once it is known that there is work 
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from shardwise.config.document import Document, read_document
 from shardwise.config.loading import examine
 from shardwise.config.models import Config, Origin
 from shardwise.config.secrets import with_secrets
-from shardwise.errors import ConfigError, Problem, UsageError, listing, suggest
+from shardwise.errors import ConfigError, Problem, ShardwiseError, UsageError, listing, suggest
 from shardwise.flows.inputs import Inputs, current_inputs, library_versions
 from shardwise.flows.server import PrivateServer, private_server
 from shardwise.flows.workspace import Workspace
@@ -125,6 +125,10 @@ def _attempt(
         try:
             estimate = estimate if STAGES[-1] in stages else None
             conduct(config, workspace, lease, server, stages, estimate, is_new_work=is_new_work, watcher=observer.tick)
+        except BaseException as error:
+            with suppress(ShardwiseError):  # In a notebook the process lives on, and would hold the run for ever.
+                lease.release("cancelled" if isinstance(error, KeyboardInterrupt) else "failed")
+            raise
         finally:
             observer.tick(lease.run_id)
     return workspace.status(lease.run_id)

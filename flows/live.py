@@ -154,10 +154,18 @@ class LiveJob(Job):
         self.lease.remember_scan(key, content)
 
     def fit(self, shape: Shape) -> Fit:
-        key = fingerprint(shape.train_rows, shape.bins, self.config.train.sample)
+        layout = [shape.params.get(name) for name in ("force_col_wise", "force_row_wise")]
+        key, memory = (
+            fingerprint(shape.train_rows, shape.bins, layout, self.config.train.sample),
+            self.config.resources.memory,
+        )
         earlier = self._setup.decisions.get(key)
-        fit = self.budget.fit(shape, Fit(*earlier) if earlier else None)
-        self._setup.decisions[key] = list(fit)
+        fit = (
+            self.budget.fit(shape, Fit(**earlier["fit"]), binding=earlier["memory"] == memory)
+            if earlier
+            else self.budget.fit(shape)
+        )
+        self._setup.decisions[key] = {"fit": fit._asdict(), "memory": memory}
         self.lease.update_run(decisions=self._setup.decisions)
         self.workers.shrink(fit.workers)
         self.note(f"Training needs {self.budget.describe(fit)}")

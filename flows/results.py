@@ -12,18 +12,21 @@ from shardwise.artifacts import Store
 from shardwise.components.bad_rows import BadRows, read_bad_rows
 from shardwise.components.export import check_output, split_rows, write_output
 from shardwise.components.ingest.remote import Remote
+from shardwise.components.ingest.sources import locate
 from shardwise.components.predict.files import predict_files, reading_settings
 from shardwise.components.predict.model import Model, Scorer
 from shardwise.errors import ShardwiseError, UsageError
 from shardwise.flows.outputs import Divided, Sharded
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.reports import read_bad_row_batches, read_output
+from shardwise.metadata.reports import read_bad_row_batches, read_output, read_setup
 from shardwise.records import Split
 
 
 def export(workspace: Workspace, run: int | None, path: Path, split: Split | None) -> int:
     check_output(path)
-    run = workspace.status(run).run
+    setup = read_setup(workspace.database, run)
+    _spare_inputs(path, [setup.config_path.parent / name for names in setup.inputs.values() for name in names])
+    run = setup.run
     sharded = read_output(workspace.database, run, "shard", Sharded)
     divided = read_output(workspace.database, run, "split", Divided)
     if sharded is None or (split and divided is None):
@@ -44,6 +47,9 @@ def load_model(model: int | str | PathLike[str]) -> Model:
     with Workspace.current() as workspace:
         status = workspace.status(int(model))
     if status.model is None:
+        if (earlier := workspace.model_folder(status.run)).is_dir():
+            hint = f"To use the model that an earlier attempt left, give its folder: {earlier}"
+            raise ShardwiseError(f"Run {status.run} is {status.state}, so its model may be outdated.", hint)
         why = "its folder has been removed" if status.state == "completed" else f"it is {status.state}"
         raise ShardwiseError(f"Run {status.run} has no model: {why}.", f"`shardwise restart {status.run}` makes it.")
     return Model(Path(status.model))
@@ -53,10 +59,15 @@ def predict(
     model: str, files: Sequence[str], path: Path, keep: Sequence[str], overrides: Mapping[str, Any], *, explain: bool
 ) -> int:
     check_output(path)
-    if any(path.resolve() == Path(name).resolve() for name in files):
-        raise UsageError(f"{path} is an input. Write the predictions to another file.")
     scorer = Scorer(load_model(model), keep, explain)
     remote = Remote(reading_settings(scorer, files, overrides))
+    sources = locate(files, Path.cwd(), remote)
+    _spare_inputs(path, [Path(source.address) for source in sources])
     # Downloads go beside the output, since the system's temporary folder is often held in memory.
     with TemporaryDirectory(prefix=".shardwise-", dir=path.parent) as folder:
-        return write_output(path, predict_files(scorer, remote, Store(Path(folder), Path(folder))))
+        return write_output(path, predict_files(scorer, sources, remote, Store(Path(folder), Path(folder))))
+
+
+def _spare_inputs(output: Path, inputs: Sequence[Path]) -> None:
+    if output.resolve() in {path.resolve() for path in inputs}:
+        raise UsageError(f"{output} is one of the inputs, and would be lost.", "Write to another file.")

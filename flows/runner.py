@@ -50,10 +50,15 @@ class StageRunner:
         self._lease, self._store, self._workers, self._budget = lease, store, workers, budget
         self._fresh_since, self._submit, self._check, self._on_progress = fresh_since, submit, check, on_progress
         self._reused: dict[str, str] = {}
+        self._promised: dict[str, Found] = {}
         self._lock = threading.Lock()
 
     def is_done(self, unit: Unit[Any]) -> bool:
-        return finished(self._lease.database, self._store, unit, self._fresh_since)[1]
+        """A yes is final: the stage relies on it, and an artifact that goes afterwards is found when it is read."""
+        found, is_done = finished(self._lease.database, self._store, unit, self._fresh_since)
+        if found and is_done:
+            self._promised[unit.fingerprint] = found
+        return is_done
 
     def run(self, units: Iterable[Unit[Result]]) -> Iterator[Result]:
         known = isinstance(units, Sized)
@@ -77,7 +82,9 @@ class StageRunner:
             self._lease.update_stage(self.stage, progress=self.tracker.snapshot(complete=complete))
 
     def _start(self, unit: Unit[Result]) -> Callable[[], Result]:
-        found, is_done = finished(self._lease.database, self._store, unit, self._fresh_since)
+        found, is_done = self._promised.pop(unit.fingerprint, None), True
+        if found is None:
+            found, is_done = finished(self._lease.database, self._store, unit, self._fresh_since)
         if found is None or not is_done:
             if found and found.attempt_id >= self._fresh_since:
                 self._lease.log("repair", f"Rebuilding {self.stage} ({unit.name}): its artifact is missing or damaged")

@@ -60,6 +60,8 @@ def test_a_last_line_cut_inside_quotes_is_a_bad_row(project):
 def test_a_file_of_nothing_but_bad_rows_stops_early(project):
     with pytest.raises(ShardwiseError, match=r"of the first 1,\d{3} rows are bad, so the rest were not read"):
         project.read("a.jsonl", "{broken\n" * 100_000, size="2KB")
+    with pytest.raises(ShardwiseError, match=r"of the first 2,\d{3} rows are bad"):
+        project.read("a.jsonl", size="2KB", bad_rows={"max_fraction": 0.01})
 
 
 def test_broken_json_and_libsvm_lines_are_bad_rows(project):

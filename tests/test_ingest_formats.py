@@ -208,3 +208,20 @@ def test_parquet_testing(project):
             np.testing.assert_equal(ours.to_pylist(), values, f"{path.name}: {field.name}")
             compared += 1
     assert compared > 200
+
+
+def test_a_file_that_leaves_its_points_in_doubt_follows_the_files_beside_it(project):
+    project.write("1.csv", "x;y\n8.123,5;1\n")
+    project.write("2.csv", "x;y\n8.000;1\n750;1\n")
+    project.write("3.csv", "x;y\n8.000;1\n7.5;1\n")
+    assert project.read("*.csv").cells["x"] == project.read("*.csv", size=1).cells["x"] == [8123.5, 8000, 750, 8, 7.5]
+
+
+def test_an_archive_with_two_members_of_one_name_is_refused(project):
+    with pytest.raises(ShardwiseError, match=r"holds two files named a\.csv"):
+        project.read("a.zip", zipped({"a.csv": CLEAN, "b.csv": CLEAN}).replace(b"b.csv", b"a.csv"))
+
+
+def test_parquet_parts_are_bounded_by_their_decoded_size(project):
+    project.write("a.parquet", pa.table({"text": ["x" * 2_000] * 5_000}))
+    assert max(unit.rows for unit in project.read("a.parquet", size="1MB").ran) <= 500

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import shardwise
-from shardwise.components.export import spreadsheet_csv
 from shardwise.flows.scaffold import write_config
+from shardwise.ui.download import spreadsheet_csv
 from tests.project import COMMAND, ROOT, customers, fresh, public, wait_for
 from tests.servers import free_port
 

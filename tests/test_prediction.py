@@ -94,3 +94,30 @@ def test_the_folder_is_in_open_formats_and_knows_when_it_is_damaged_or_too_new(p
     (model / "shardwise.json").write_text(json.dumps(spec | {"format": spec["format"] + 1}))
     with pytest.raises(ShardwiseError, match="Upgrade Shardwise"):
         shardwise.load_model(model)
+
+
+def test_a_hook_gets_a_column_that_a_rule_uses_too_and_needs_no_label(project):
+    project.write("hook.py", "def f(table):\n    return table.append_column('years', table['age'])\n")
+    setup = {"transform": {"python": "hook.py:f", "filter": "importance > 1"}, "validate": {"rules": "age > 0"}}
+    model = project.inline(columns={"label": "left", "features": "years"}, **setup).model
+    young, old = scores(model, pa.table({"age": [20, 75], "left": ["?", "?"]}))
+    assert old > young + 0.3
+    with pytest.raises(ShardwiseError, match=r"hook\.py:f raised KeyError.*age"):
+        scores(model, pa.table({"spend": [1.0]}))
+
+
+def test_new_rows_are_read_in_the_training_files_notation_where_they_leave_doubt(project):
+    project.write(
+        "a.csv", "x;word;y\n" + "".join(f"{n}.000,5; w{n % 2};{n + 9 * (n % 2)}\n" for n in range(1, 10)) * 60
+    )
+    model = project.inline(ingest={"files": "a.csv"}, columns={"label": "y"}, train={"task": "regression"}).model
+    project.write("new.csv", "x;word\n8.000;w1\n")
+    expected = shardwise.load_model(model).predict(pa.table({"x": [8000], "word": ["w1"]}))
+    assert predict(project, model, "new.csv") == expected
+    assert shardwise.load_model(model).predict(pa.table({"x": ["8000.25"], "word": [" w1"]})) == expected
+    assert shardwise.load_model(model).predict(pa.table({"x": [8], "word": ["w1"]})) != expected
+
+
+def test_an_input_is_never_overwritten(project, model):
+    with pytest.raises(ShardwiseError, match="is one of the inputs"):
+        results.predict(str(model), ["d*.csv"], project.folder / "data.csv", [], {}, explain=False)

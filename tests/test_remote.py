@@ -8,7 +8,8 @@ from moto.server import ThreadedMotoServer
 
 import shardwise
 from shardwise import ShardwiseError
-from shardwise.components.ingest.remote import CHUNK_BYTES
+from shardwise.components.ingest.remote import CHUNK_BYTES, Remote
+from shardwise.config.models import IngestConfig
 from tests.project import customers, fresh, wait_for
 from tests.servers import MoodyServer
 
@@ -58,6 +59,14 @@ def test_a_swapped_file_is_never_mixed_with_its_old_self(project, server, has_et
     server.moods = [("cut", 9_000), lambda: setattr(server, "body", server.body.replace(b"York", b"Rome"))]
     with pytest.raises(ShardwiseError, match="changed while it was being read"):
         project.read(server.url, retry=QUICK)
+
+
+def test_another_query_is_another_source_but_a_new_signature_is_not(server):
+    remote = Remote(IngestConfig(files=server.url))
+    one, renewed, other = (
+        remote.locate(f"{server.url}?{query}")[0].stamp for query in ("day=1&sig=a", "day=1&sig=b", "day=2&sig=a")
+    )
+    assert one == renewed != other
 
 
 @pytest.mark.parametrize("status", [401, 403, 404])
@@ -140,9 +149,6 @@ def test_s3_objects_are_listed_read_and_read_again_when_changed(project, bucket)
 
 
 def test_an_s3_download_resumes_and_notices_a_new_version(project, bucket):
-    from shardwise.components.ingest.remote import Remote
-    from shardwise.config.models import IngestConfig
-
     body = bytes(range(256)) * 4_000
     bucket.put_object(Bucket="data", Key="a.csv", Body=body)
     remote = Remote(IngestConfig(files="s3://data/a.csv"))

@@ -13,6 +13,7 @@ from shardwise.components.tables import read_table
 from shardwise.components.train import boost
 from shardwise.components.train.selection import select
 from shardwise.flows.outputs import Trained
+from shardwise.flows.results import predict
 from tests.project import TASKS, InlineJob, customers, scores
 
 
@@ -22,6 +23,17 @@ def held_out(job):
 
 def examples_of(job):
     return next(unit.arguments["examples"] for unit in job.ran if unit.name == "bins")
+
+
+def forget_boosters(monkeypatch):
+    """Have each stretch start from the saved trees, as it would in a new worker."""
+    run = InlineJob.run
+
+    def run_afresh(job, units):
+        boost._live.clear()
+        return run(job, units)
+
+    monkeypatch.setattr(InlineJob, "run", run_afresh)
 
 
 def reference_metrics(task, rows, predicted, weights):
@@ -44,8 +56,6 @@ def reference_metrics(task, rows, predicted, weights):
 def test_predicting_the_raw_source_gives_the_run_s_metrics_as_scikit_learn_counts_them(
     project, task, categories, weight
 ):
-    from shardwise.flows.results import predict
-
     project.write("cities.csv", "city,river\nYork,Ouse\nLeeds,Aire\n")
     project.write("hook.py", "def f(table):\n    return table.append_column('again', table['decade'])\n")
     transform = {
@@ -107,13 +117,7 @@ def test_the_model_is_plain_lightgbm_s_with_the_same_early_stopping(project):
 def test_boosting_from_saved_trees_gives_the_same_model(project, monkeypatch, task, params):
     train = {"rounds": 65 if "bagging_freq" in params else 22, "early_stopping": 0, "params": params}
     unbroken = project.inline(task=task, train=train)
-    run = InlineJob.run
-
-    def run_in_a_new_worker(job, units):
-        boost._live.clear()
-        return run(job, units)
-
-    monkeypatch.setattr(InlineJob, "run", run_in_a_new_worker)
+    forget_boosters(monkeypatch)
     resumed = project.inline(task=task, train=train | {"checkpoint_seconds": 0})
     assert sum(unit.function is boost.boost for unit in resumed.ran) >= 3
     np.testing.assert_allclose(scores(resumed.model), scores(unbroken.model), rtol=0, atol=1e-9)
@@ -211,3 +215,16 @@ def test_data_with_nothing_to_split_on_gives_the_constant_model(project):
     job = project.inline(ingest={"files": "a.csv"}, columns={"label": "y"})
     measured = job.output(Trained).evaluation.splits["test"]
     assert measured.metrics == pytest.approx(measured.baseline)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_unlucky_draw_of_features_ends_nothing_and_resumes_exactly(project, monkeypatch, seed):
+    rare = {f"rare{n}": f"_line = {n + 2}" for n in range(6)} | {f"few{n}": f"_line % 500 = {n}" for n in range(6)}
+    params = {"feature_fraction": 0.3, "bagging_fraction": 0.8, "bagging_freq": 2, "seed": seed}
+    train = {"rounds": 30, "early_stopping": 0, "params": params}
+    setup = {"transform": {"derive": rare}, "columns": {"label": "left", "features": ["age", *rare]}}
+    unbroken = project.inline(train=train, **setup)
+    assert unbroken.output(Trained).rounds == 30
+    forget_boosters(monkeypatch)
+    resumed = project.inline(train=train | {"checkpoint_seconds": 0}, **setup)
+    np.testing.assert_allclose(scores(resumed.model), scores(unbroken.model), rtol=0, atol=1e-9)

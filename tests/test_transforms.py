@@ -32,6 +32,8 @@ def test_times_in_sql_are_utc_whatever_the_machine_s_zone(project, monkeypatch):
         ({"derive": {"x": "city::INT"}}, r"transform\.derive\.x \(city::INT\) failed: Conversion Error"),
         ({"derive": {"x": "avg(age)"}}, "cannot aggregate"),
         ({"derive": {"x": "[age]"}}, "which is not text, a number"),
+        ({"derive": {"x": "hash(age)"}}, "gives integers beyond 64 bits"),
+        ({"derive": {"Age": "1", "x": '"Age" - "age"'}}, "differ only in letter case"),
         ({"filter": "age"}, "where true or false is needed"),
         ({"filter": "age > 200"}, "leaves none of the 3,000 rows"),
     ],

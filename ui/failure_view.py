@@ -3,11 +3,11 @@
 import streamlit as st
 
 from shardwise.components.bad_rows import BadRows, count_causes, first_bad_rows, read_bad_rows
-from shardwise.components.export import spreadsheet_csv
 from shardwise.errors import ShardwiseError
 from shardwise.metadata.reports import read_bad_row_batches
 from shardwise.reporting import RunStatus
 from shardwise.ui import controls
+from shardwise.ui.download import spreadsheet_csv
 from shardwise.ui.widgets import table, workspace
 
 _SHOWN_ROWS = 500

@@ -21,12 +21,15 @@ def cut_parquet(name: str, path: Path, size: int) -> Iterator[tuple[int, int, in
             message = f"{name} has {file.metadata.num_columns:,} columns, and the limit is {MAX_COLUMNS:,}."
             raise ShardwiseError(message, kind="limit")
         groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        # A group's stated size counts a repeated value once, so a few rows are weighed as well.
+        start = next(file.iter_batches(1_000, use_threads=False), None)
+    decoded_row_bytes = start.nbytes // len(start) if start else 0
     first = rows = weight = 0
     for group in groups:
-        row_bytes = max(8 * group.num_columns, group.total_byte_size // max(1, group.num_rows), 1)
+        row_bytes = max(8 * group.num_columns, group.total_byte_size // max(1, group.num_rows), decoded_row_bytes, 1)
         step = max(1, size // row_bytes)
-        for start in range(0, group.num_rows, step):
-            taken = min(step, group.num_rows - start)
+        for done in range(0, group.num_rows, step):
+            taken = min(step, group.num_rows - done)
             if rows and weight + taken * row_bytes > size:
                 yield first, rows, weight
                 first, rows, weight = first + rows, 0, 0

@@ -22,7 +22,7 @@ from shardwise.components.ingest.records import Block
 from shardwise.components.ingest.scan import Layout, Span
 from shardwise.components.ingest.values import Look, Notation, type_column
 from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, write_rows
-from shardwise.config.models import IngestConfig
+from shardwise.config.models import VALUE_SETTINGS, IngestConfig
 from shardwise.errors import ShardwiseError
 from shardwise.records import ColumnType, Record, versioned
 
@@ -42,7 +42,7 @@ class Reading(Record):
 
     @classmethod
     def declared_in(cls, settings: IngestConfig) -> "Reading":
-        notation = Notation(**settings.model_dump(include={"null_values", "decimal", "thousands", "timestamp_format"}))
+        notation = Notation(**settings.model_dump(include=VALUE_SETTINGS))
         return cls(types=dict(sorted(settings.types.items())), notation=notation)
 
 

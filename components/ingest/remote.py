@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ from shardwise.records import fingerprint
 
 CHUNK_BYTES = 4_000_000
 _LONGEST_RETRY_AFTER_SECONDS = 3600
+
+_SIGNING = re.compile(r"(?i)x-(amz|goog)-.*|.*(signature|token)|expires|policy|key-pair-id|awsaccesskeyid|sig|s[etpvr]")
 
 _Result = TypeVar("_Result")
 
@@ -104,7 +107,7 @@ class Remote:
                 raise download.changed(source)
             if not response.is_success:
                 raise _refusal(source.name, response)
-            if source.stamp and _source_from(source.name, source.address, response).stamp != source.stamp:
+            if not _is_same_version(source, response):
                 raise download.changed(source)
             # A server that ignores Range starts at 0. What it repeats must equal what we hold.
             position = int(response.headers.get("Content-Range", "bytes 0-").split()[-1].partition("-")[0])
@@ -257,12 +260,17 @@ def _source_from(name: str, url: str, response: httpx.Response) -> Source:
         message = f"{name}: the server sends it as {response.headers['Content-Encoding']}, though asked not to."
         raise ShardwiseError(message, "Download the file, or give it a name that ends in .gz.", kind="network")
     size, etag, modified = _total_size(response), response.headers.get("ETag"), response.headers.get("Last-Modified")
-    stamp: tuple[object, ...] | None = None
-    if etag and not etag.startswith("W/"):
-        stamp = (size, etag)
-    elif etag or modified:
-        stamp = (size, etag, modified, fingerprint(url))  # Too weak to tell `?day=1` from `?day=2` by itself.
-    return Source(name, url, size, stamp, etag)
+    # An ETag tells versions of one resource apart, but not `?day=1` from `?day=2`. A renewed signature is no change.
+    address = httpx.URL(url)
+    resource = [address.path, *(pair for pair in address.params.multi_items() if not _SIGNING.fullmatch(pair[0]))]
+    version = etag if etag and not etag.startswith("W/") else [etag, modified]
+    return Source(name, url, size, (size, fingerprint(version, resource)) if etag or modified else None, etag)
+
+
+def _is_same_version(source: Source, response: httpx.Response) -> bool:
+    if source.address.startswith("s3://"):
+        return bool(response.headers.get("ETag") == source.etag)
+    return source.stamp in (None, _source_from(source.name, source.address, response).stamp)
 
 
 def _total_size(response: httpx.Response) -> int | None:

@@ -74,9 +74,12 @@ class Cut:
 
 
 def scan(
-    source: Source, path: Path, settings: IngestConfig, size: int, scratch_file: Callable[[], Path]
+    source: Source, path: Path, settings: IngestConfig, size: int, scratch_file: Callable[[], Path], *, verified: bool
 ) -> Iterator[tuple[Scanned, Iterator[Cut]]]:
-    """Yield each file that the source holds, with its parts, which must be taken before the next file is."""
+    """Yield each file that the source holds, with its parts, which must be taken before the next file is.
+
+    Unless its parts must be `verified` against checkpoints, a Parquet file is not read through for its checksum.
+    """
     queries = None if source.is_remote else query_file(path)
     for stream in open_streams(source.name, path, queries.read_bytes() if queries else None):
         file_format: Format = settings.format or format_of(stream.name) or "csv"
@@ -89,7 +92,10 @@ def scan(
         if file_format == "parquet":
             layout = Layout(file=stream.name, dialect=Dialect(format=file_format), partitions=partitions)
             local = path if stream.is_raw else _unpacked(stream, scratch_file())
-            yield Scanned(layout=layout, is_raw=stream.is_raw, title_lines=0), _cut_parquet(stream, local, size)
+            yield (
+                Scanned(layout=layout, is_raw=stream.is_raw, title_lines=0),
+                _cut_parquet(stream, local, size, checksum_file(local) if verified else ""),
+            )
             continue
         stream = stream.in_utf8(settings.encoding)
         head = _read_head(stream, settings)
@@ -100,8 +106,8 @@ def scan(
         yield Scanned(layout=layout, is_raw=stream.is_raw, title_lines=start.title_lines), cuts
 
 
-def _cut_parquet(stream: Stream, path: Path, size: int) -> Iterator[Cut]:
-    checksum, ranges = checksum_file(path), list(cut_parquet(stream.name, path, size))
+def _cut_parquet(stream: Stream, path: Path, size: int, checksum: str) -> Iterator[Cut]:
+    ranges = list(cut_parquet(stream.name, path, size))
     length, total = path.stat().st_size, sum(rows for _, rows, _ in ranges)
     for first, rows, weight in ranges:
         span = Span(checksum=checksum, first_line=first + 1, first_ordinal=first, records=rows)

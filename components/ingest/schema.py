@@ -60,11 +60,15 @@ def settle_notations(
             dates.append(name)
     given, assumed = reading.notation, assumed or Notation()
     day_first = None if given.timestamp_format else _day_first({name: totals[name] for name in dates}, assumed)
+    numbers = {file: {name: columns[name] for name in numeric if name in columns} for file, columns in files.items()}
+    marks = {} if given.decimal or given.thousands else {file: _marks(file, numbers[file], assumed) for file in files}
+    # A file of nothing but 8.000 and 7.500 gives no sign by itself, but files beside it may.
+    commas = [each for each in (*marks.values(), dict(assumed)) if each.get("decimal") == ","]
+    for file in [file for file in marks if commas and not marks[file]]:
+        marks[file] = _marks_like(file, numbers[file], any(each["thousands"] == "." for each in commas))
     notations = {}
     for file, columns in files.items():
-        changes: dict[str, object] = {}
-        if not (given.decimal or given.thousands):
-            changes |= _marks(file, {name: columns[name] for name in numeric if name in columns}, assumed)
+        changes = marks.get(file, {})
         if day_first is not None and any(
             columns[name][look] for name in columns.keys() & dates for look in REGIONAL_DATES
         ):
@@ -88,11 +92,11 @@ def _mostly(looks: Counter[Look], family: Iterable[Look]) -> bool:
 
 def _marks(file: str, columns: Tally, assumed: Notation) -> dict[str, object]:
     # Among numbers with a decimal point, a rare 1,5 is a bad row, not a notation.
-    regional = {name: looks for name, looks in columns.items() if not (looks[Look.FLOAT] and _mostly(looks, NUMBERS))}
+    regional = {name: looks for name, looks in columns.items() if not (_has_points(looks) and _mostly(looks, NUMBERS))}
     where = {look: name for name, looks in regional.items() for look in REGIONAL_NUMBERS if looks[look]}
     if not where:
         return {}
-    pointed = next((name for name, looks in columns.items() if looks[Look.FLOAT]), None)
+    pointed = next((name for name, looks in columns.items() if _has_points(looks)), None)
     comma_is_decimal = Look.DECIMAL_COMMA in where or Look.POINT_GROUPS in where
     if comma_is_decimal and Look.COMMA_GROUPS not in where and (Look.POINT_GROUPS in where or not pointed):
         return {"decimal": ",", "thousands": "." if Look.POINT_GROUPS in where else None}
@@ -104,8 +108,25 @@ def _marks(file: str, columns: Tally, assumed: Notation) -> dict[str, object]:
     doubt = "1,234 may be a thousand or just over one"
     if comma_is_decimal:
         doubt = f"it has decimal commas, while {pointed or where[Look.COMMA_GROUPS]!r} has points"
+    raise _ambiguous_numbers(file, name, doubt)
+
+
+def _marks_like(file: str, columns: Tally, others_group_with_points: bool) -> dict[str, object]:
+    doubtful = [name for name, looks in columns.items() if looks[Look.EITHER_POINT]]
+    if not doubtful or any(looks[Look.FLOAT] for looks in columns.values()):
+        return {}
+    if not others_group_with_points:
+        raise _ambiguous_numbers(file, doubtful[0], "other files have decimal commas, so 1.234 may be a thousand")
+    return {"decimal": ",", "thousands": "."}
+
+
+def _has_points(looks: Counter[Look]) -> bool:
+    return bool(looks[Look.FLOAT] or looks[Look.EITHER_POINT])
+
+
+def _ambiguous_numbers(file: str, name: str, doubt: str) -> ShardwiseError:
     hint = f"Set ingest.decimal or ingest.thousands, or keep the column as it is with `ingest.types: {{{name}: text}}`."
-    raise ShardwiseError(f"{file}: the numbers in {name!r} are ambiguous: {doubt}.", hint, kind="ambiguous")
+    return ShardwiseError(f"{file}: the numbers in {name!r} are ambiguous: {doubt}.", hint, kind="ambiguous")
 
 
 def _day_first(columns: Tally, assumed: Notation) -> bool | None:

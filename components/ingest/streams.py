@@ -64,6 +64,9 @@ def open_streams(name: str, path: Path, query_sizes: bytes | None = None) -> Ite
         members = sorted(data_among(archive.namelist()), key=natural_order)
         if not members:
             raise ShardwiseError(f"{name} holds no data files.", kind="no_files")
+        if len(set(members)) < len(members):
+            twice = next(member for member in members if members.count(member) > 1)
+            raise ShardwiseError(f"{name} holds two files named {twice}.", "Pack it again.", kind="format")
         for member in members:
             with _reading(f"{name}/{member}"):
                 file = archive.open(member)

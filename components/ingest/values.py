@@ -36,6 +36,7 @@ class Look(IntEnum):
     DAY_FIRST = 13  # 31/01/2024
     MONTH_FIRST = 14  # 01/31/2024
     EITHER_DATE = 15  # 01/02/2024
+    EITHER_POINT = 16  # 1.234: a float, unless other files group their digits with points
 
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
@@ -51,6 +52,7 @@ _CANDIDATE = rf"^(?:{_DIGITS_AND_MARKS}|{_WORDED_DATE}|{NUMBER}|{_MARKER}|(?i:tr
 _PATTERNS = {
     Look.DIGITS: r"[+-]?0\d+",
     Look.INTEGER: r"[+-]?\d+",
+    Look.EITHER_POINT: r"[+-]?[1-9]\d{0,2}\.\d{3}",
     Look.FLOAT: NUMBER,
     Look.MARKER: _MARKER,
     Look.BOOLEAN: r"(?i:true|false)",
@@ -61,7 +63,7 @@ _PATTERNS = {
     Look.POINT_GROUPS: r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?",
     Look.COMMA_GROUPS: r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?",
 }
-NUMBERS = (Look.INTEGER, Look.LARGE, Look.DIGITS, Look.FLOAT)
+NUMBERS = (Look.INTEGER, Look.LARGE, Look.DIGITS, Look.FLOAT, Look.EITHER_POINT)
 _BOOLEANS = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(["false", "f", "no", "n", "0"], False)
 _LOOK_OF: dict[ColumnType, Look] = {"text": Look.TEXT, "boolean": Look.BOOLEAN, "timestamp": Look.TIMESTAMP}
 _EXACT_IN_FLOAT = 2**53
@@ -75,6 +77,8 @@ class Notation(Record):
     thousands: str | None = None
     timestamp_format: str | None = None
     day_first: bool | None = None
+    trim: bool = False
+    """Whether text that comes typed, as in Parquet, loses its outer spaces as text in a CSV does."""
 
 
 class Typed(NamedTuple):
@@ -92,7 +96,7 @@ def type_column(column: pa.Array | pa.ChunkedArray, declared: ColumnType | None,
     kind = type_of(array.type)
     if kind is None:
         return Typed(array, Counter())
-    if declared not in (None, kind) or (kind == "text" and notation.null_values):
+    if declared not in (None, kind) or (kind == "text" and (notation.null_values or notation.trim)):
         return _from_text(as_text(array), declared or kind, notation if kind == "text" else Notation())
     numeric_markers = [float(marker) for marker in notation.null_values if re.fullmatch(NUMBER, marker)]
     if numeric_markers and kind in ("integer", "float"):
@@ -106,7 +110,7 @@ def lossless_type(looks: Counter[Look]) -> ColumnType | None:
     choices: list[tuple[ColumnType | None, set[Look]]] = [
         (None, set()),
         ("integer", {Look.INTEGER, Look.LARGE}),
-        ("float", {Look.INTEGER, Look.FLOAT}),
+        ("float", {Look.INTEGER, Look.FLOAT, Look.EITHER_POINT}),
         ("boolean", {Look.BOOLEAN}),
         ("timestamp", {Look.TIMESTAMP}),
     ]
@@ -152,7 +156,14 @@ def _plain_numbers(column: pa.Array | pa.ChunkedArray, declared: ColumnType | No
         return None
     if kind == "float" and (declared == "integer" or not np.abs(vector(numbers, 0)).max() < _EXACT_IN_FLOAT):
         return None
-    return Typed(numbers.cast(ARROW_TYPES[declared or kind], safe=False), _looks_of_typed(numbers, kind))
+    looks = _looks_of_typed(numbers, kind)
+    if kind == "float":
+        short = (offsets[1:] - starts > 4) & (offsets[1:] - starts < 8) & (data.take(starts, mode="clip") != ord("0"))
+        if np.count_nonzero(data[offsets[1:][short] - 4] == ord(".")) == np.count_nonzero(
+            (data == ord(".")) | (data > ord("9"))
+        ):
+            looks = Counter({Look.EITHER_POINT: looks.total()})
+    return Typed(numbers.cast(ARROW_TYPES[declared or kind], safe=False), looks)
 
 
 def _from_text(text: pa.DictionaryArray, declared: ColumnType | None, notation: Notation) -> Typed:

@@ -8,12 +8,10 @@ import pyarrow as pa
 
 from shardwise.artifacts import Store
 from shardwise.components.bad_rows import SHOWN, describe_bad_rows
-from shardwise.components.ingest.part import Parsed, Place, Reading, parse_part
+from shardwise.components.ingest.part import Parsed, Place, Reading, Seen, parse_part
 from shardwise.components.ingest.remote import Remote
 from shardwise.components.ingest.scan import Cut, Layout, scan
-from shardwise.components.ingest.schema import settle_notations, tally
-from shardwise.components.ingest.sources import format_of, locate
-from shardwise.components.ingest.values import Notation
+from shardwise.components.ingest.sources import Source, format_of
 from shardwise.components.predict.model import Scorer
 from shardwise.components.tables import conform
 from shardwise.config.document import Document
@@ -25,12 +23,12 @@ from shardwise.errors import ShardwiseError, UsageError
 _PART_BYTES = 16_000_000
 
 
-def predict_files(scorer: Scorer, remote: Remote, store: Store) -> Iterator[pa.Table]:
-    """Yield the predictions for `remote.settings.files`. The store lends its scratch folder."""
+def predict_files(scorer: Scorer, sources: Sequence[Source], remote: Remote, store: Store) -> Iterator[pa.Table]:
+    """Yield the predictions, a part at a time. The store lends its scratch folder."""
     settings, rows = remote.settings, 0
-    for source in locate(settings.files, Path.cwd(), remote):
+    for source in sources:
         path = remote.download(source, store.scratch) if source.is_remote else Path(source.address)
-        for scanned, cuts in scan(source, path, settings, _PART_BYTES, store.scratch_file):
+        for scanned, cuts in scan(source, path, settings, _PART_BYTES, store.scratch_file, verified=False):
             for table in _score_file(scorer, settings, scanned.layout, cuts):
                 rows += len(table)
                 yield table
@@ -56,9 +54,8 @@ def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: It
     # These formats name a column only where a row has a value in it.
     sparse = [name for name in spec.source_columns if name != "qid"] if file_format in ("jsonl", "libsvm") else []
     unseen = set(scorer.required) if file_format == "jsonl" else set()
-    reading = Reading(types=scorer.types, notation=Reading.declared_in(settings).notation)
     for cut in cuts:
-        table = _parse(layout, cut, reading, spec.notation).table
+        table = _parse(scorer, settings, layout, cut).table
         unseen -= set(table.column_names)
         if file_format == "libsvm":
             absent = {name: spec.source_columns[name] for name in sparse if name not in table.column_names}
@@ -69,14 +66,16 @@ def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: It
         raise ShardwiseError(f"No row of {layout.file} has {min(unseen)!r}.", kind="missing_column")
 
 
-def _parse(layout: Layout, cut: Cut, reading: Reading, assumed: Notation) -> Parsed:
+def _parse(scorer: Scorer, settings: IngestConfig, layout: Layout, cut: Cut) -> Parsed:
     content = cut.content if isinstance(cut.content, Path) else b"".join(cut.content)
     if isinstance(content, Path) and layout.dialect.format != "parquet":
         content = Place(content, cut.extent.offset, cut.extent.length).read()
-    parsed = parse_part(layout, cut.extent.span, reading, content)
-    seen = {name: column for name, column in parsed.columns.items() if name in reading.types}
-    if notation := settle_notations({layout.file: tally([seen])}, reading, assumed).get(layout.file):
-        parsed = parse_part(layout, cut.extent.span, reading.model_copy(update={"notation": notation}), content)
+
+    def parse(reading: Reading) -> tuple[Parsed, dict[str, Seen]]:
+        parsed = parse_part(layout, cut.extent.span, reading, content)
+        return parsed, parsed.columns
+
+    parsed = scorer.read(layout.file, settings, parse)
     if len(parsed.bad):
         message = "\n".join(
             ["Every row needs a prediction, and these cannot be read:", *describe_bad_rows(parsed.bad[:SHOWN])]

@@ -1,9 +1,9 @@
 """Score rows with a model folder, through the same transforms and encoder that trained it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,18 +11,22 @@ import pyarrow as pa
 from shardwise.components import sql
 from shardwise.components.ingest.cells import Faults
 from shardwise.components.ingest.parquet import cells_of
-from shardwise.components.ingest.part import Reading, type_cells
+from shardwise.components.ingest.part import Reading, Seen, type_cells
+from shardwise.components.ingest.schema import settle_notations, tally
 from shardwise.components.predict.folder import MODEL_FILE, damaged, read_folder_table, read_spec
 from shardwise.components.shard.transform import Lookup, Transforms, apply_transforms
 from shardwise.components.tables import PROVENANCE, Vector, conform, constant_text, plain, whole
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.evaluate import predict_matrix
 from shardwise.components.train.metrics import chosen_classes
+from shardwise.config.models import IngestConfig
 from shardwise.errors import ShardwiseError, UsageError, listing, nearest
 from shardwise.records import ColumnType
 
 _BATCH_CELLS = 4_000_000
 _TEXT: ColumnType = "text"
+
+_Rows = TypeVar("_Rows")
 
 
 class Model:
@@ -57,8 +61,12 @@ class Model:
             table = pa.table(data)
         except (TypeError, ValueError, pa.ArrowException) as error:
             raise UsageError(f"predict takes an Arrow table, or a pandas or polars frame: {error}") from None
-        cells, faults = cells_of("The table", table), Faults(len(table))
-        arrays, _ = type_cells(cells, Reading(types=scorer.types, notation=scorer.spec.notation), faults)
+
+        def parse(reading: Reading) -> tuple[tuple[dict[str, pa.Array], Faults], dict[str, Seen]]:
+            arrays, seen = type_cells(cells_of("The table", table), reading, faults := Faults(len(table)))
+            return (arrays, faults), seen
+
+        arrays, faults = scorer.read("The table", IngestConfig(files=("",), **self._spec.ingest), parse)
         if len(bad := np.flatnonzero(faults.cause_of >= 0)):
             column, reason = faults.causes[faults.cause_of[bad[0]]]
             raise ShardwiseError(f"Row {bad[0]} (counting from 0), column {column!r}: {reason}.", kind="bad_rows")
@@ -77,17 +85,25 @@ class Scorer:
         self.types = self._types()
         """How to read the columns that matter. Nothing in any other can stop a prediction."""
 
+    def read(
+        self, source: str, settings: IngestConfig, parse: Callable[[Reading], tuple[_Rows, dict[str, Seen]]]
+    ) -> _Rows:
+        """Parse as ingest does: a second time if the rows turn out to write numbers or dates in a regional way."""
+        notation = Reading.declared_in(settings).notation.model_copy(update={"trim": self.spec.notation.trim})
+        reading = Reading(types=self.types, notation=notation)
+        rows, seen = parse(reading)
+        looks = tally([{name: column for name, column in seen.items() if name in self.types}])
+        if regional := settle_notations({source: looks}, reading, self.spec.notation).get(source):
+            rows, _ = parse(Reading(types=self.types, notation=regional))
+        return rows
+
     def score(self, table: pa.Table, source: str, *, sparse: Collection[str] = ()) -> pa.Table:
         """`sparse` names columns that the source may leave out of a part without lacking them."""
         present, hook = {*table.column_names, *sparse}, self._transforms.hook
         _require(source, sorted(self.required), present)
-        # A hook finds the columns that only training needs, but empty. Any other that is absent stays so.
         schema = {name: kind for name, kind in self.types.items() if name in present}
-        schema |= {
-            n: k
-            for n, k in self.spec.source_columns.items()
-            if hook and n not in schema and n in self.spec.training_only
-        }
+        if hook:  # It finds the columns that it was seen to do without, but empty. Any other that is absent stays so.
+            schema |= {name: self.spec.source_columns[name] for name in self.spec.training_only}
         typed = conform(table.select([n for n in table.column_names if n in self.types or n in PROVENANCE]), schema)
         if len(typed):
             typed, _ = apply_transforms(typed, self._transforms, self._model._load)
@@ -106,7 +122,7 @@ class Scorer:
         columns = [*self.spec.source_columns, *made, *PROVENANCE]
         needed = {*self._model._encoder.columns, *self._keep}
         if transforms.hook:  # It may make any column, and read any that training had.
-            needed = needed.intersection(columns) | set(made).difference(self.spec.training_only)
+            needed = needed.intersection(columns) | set(made)
         derive: list[tuple[str, str]] = []
         lookups: list[Lookup] = []
         for name, expression in reversed(transforms.derive):
@@ -117,11 +133,13 @@ class Scorer:
             if needed.intersection(lookup.columns):
                 lookups.insert(0, lookup)
                 needed = needed - set(lookup.columns) | set(lookup.keys)
-        return Transforms(lookups=tuple(lookups), derive=tuple(derive), hook=transforms.hook), needed - set(PROVENANCE)
+        needed -= {*PROVENANCE, *(self.spec.training_only if transforms.hook else ())}
+        return Transforms(lookups=tuple(lookups), derive=tuple(derive), hook=transforms.hook), needed
 
     def _types(self) -> dict[str, ColumnType]:
         sources, transforms = self.spec.source_columns, self._transforms
-        wanted = self.required | (sources.keys() - set(self.spec.training_only) if transforms.hook else set())
+        unknown_yet = {self.spec.target.label}.intersection(self.spec.training_only).difference(self._keep)
+        wanted = sources.keys() - unknown_yet if transforms.hook else self.required
         types: dict[str, ColumnType] = {name: kind for name, kind in sources.items() if name in wanted}
         types |= {name: "text" for name in self._keep if name not in sources and name not in PROVENANCE}
         if not transforms.hook:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from shardwise.artifacts import Artifact
 from shardwise.components import sql
-from shardwise.components.tables import PROVENANCE, key_text, normalize, plain, whole
+from shardwise.components.tables import PROVENANCE, TEXT, key_text, normalize, plain, whole
 from shardwise.errors import ShardwiseError, suggest
 from shardwise.records import Record, fingerprint
 
@@ -131,6 +131,10 @@ def _supported(values: pa.Array | pa.ChunkedArray, source: str) -> pa.Array:
     if (array := normalize(values)) is None:
         message = f"{source} gives {values.type}, which is not text, a number, a boolean or a timestamp."
         raise ShardwiseError(message, kind="expression")
+    if array.type == TEXT and (pa.types.is_integer(values.type) or pa.types.is_decimal(values.type)):
+        raise ShardwiseError(
+            f"{source} gives integers beyond 64 bits.", "Cast them to text or to a float.", kind="expression"
+        )
     return array.cast(pa.float64()) if pa.types.is_null(array.type) else array
 
 

@@ -23,14 +23,14 @@ if TYPE_CHECKING:
     import lightgbm as lgb
 
 _REPORT_SECONDS = 0.5
+_DRAWS = 100
 
 
 @dataclass
 class _Live:
     booster: "lgb.Booster"
-    offset: int
-    """The rounds that it holds only as starting scores."""
     reached: str = ""
+    is_in_step: bool = True
 
 
 # Between stretches the booster stays in its worker, so that a checkpoint costs no more than saving its trees.
@@ -64,16 +64,16 @@ def boost(
             _live.clear()
             _live.append(_start(store, binned, binned.params | params | machine_params, earlier, first, examples))
         live = _live.pop()
-        curve, exhausted = _advance(live.booster, params, history, first, period, stopping, seconds)
+        curve, exhausted = _advance(live, params, history, first, period, stopping, seconds)
     except LightGBMError as error:
         if "bad_alloc" in str(error):
             raise MemoryError from None
         hint = "Check train.params against the label and the features."
         raise ShardwiseError(f"LightGBM stopped: {str(error).strip()}", hint, kind="lightgbm") from None
-    text = live.booster.model_to_string(start_iteration=first - live.offset)
+    text = live.booster.model_to_string(start_iteration=live.booster.current_iteration() - (curve.last - first))
     stretch = Stretch(**dict(curve), trees=store.write_text(".txt", text), exhausted=exhausted)
     history.extend(stretch)
-    if not exhausted and history.outcome(stopping) is None:
+    if live.is_in_step and not exhausted and history.outcome(stopping) is None:
         live.reached = fingerprint(binned, params, [stretch], stretch.last)
         _live.append(live)
     else:
@@ -115,11 +115,11 @@ def _start(
     train.label = train.weight = train.init_score = None  # Python's copies of what the library holds.
     if binned.valid:
         booster.add_valid(load(binned.valid, VALID, train), "valid")
-    return _Live(booster, first)
+    return _Live(booster)
 
 
 def _advance(
-    booster: "lgb.Booster",
+    live: _Live,
     params: Parameters,
     history: History,
     first: int,
@@ -127,7 +127,7 @@ def _advance(
     stopping: Stopping,
     seconds: float,
 ) -> tuple[Curve, bool]:
-    watch = Watch(stopping, history.higher_is_better)
+    booster, watch = live.booster, Watch(stopping, history.higher_is_better)
     for value in history.watched(first):
         watch.see(value)
     metrics: dict[str, list[float]] = {}
@@ -141,16 +141,21 @@ def _advance(
     while True:
         if period and watch.seen % period == 0:
             _reseed(booster, params, watch.seen)
-        # Even a first round that finds no split leaves a tree, which holds the mean.
-        if (exhausted := booster.update()) and watch.seen:
-            return curve_from(first), True
+        if watch.seen:
+            # Where rows or features are drawn, a round that finds no split may only have been unlucky.
+            if all(booster.update() for _ in range(_DRAWS if reseed_period(params) else 1)):
+                return curve_from(first), True
+        elif booster.update() and period:
+            # A first round leaves a tree even then, for the mean. But LightGBM's count of rounds, which times
+            # bagging, falls behind, so this booster goes no further than the first reseeding.
+            seconds, live.is_in_step = 0, False
         results = booster.eval_valid()
         for _, name, value, *_ in results:
             metrics.setdefault(name, []).append(float(value))
         watch.higher_is_better = bool(results and results[0][3])
         finished, now = watch.see(float(results[0][2]) if results else None), time.monotonic()
-        if finished or exhausted or (now - started >= seconds and watch.seen % (period or 1) == 0):
-            return curve_from(first), exhausted
+        if finished or (now - started >= seconds and watch.seen % (period or 1) == 0):
+            return curve_from(first), False
         if now - reported_at >= _REPORT_SECONDS:
             progress.report(curve_from(reported))
             reported, reported_at = watch.seen, now

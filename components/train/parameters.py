@@ -19,7 +19,6 @@ _BINNING = {
     "enable_bundle",
     "use_missing",
     "zero_as_missing",
-    "forcedbins_filename",
 }
 _BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
 _NEUTRAL = {"monotone_constraints": 0, "feature_contri": 1, "max_bin_by_feature": 255}

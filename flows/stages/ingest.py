@@ -45,7 +45,7 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
         parts[read.key] = read, part
         rows, bad = rows + read.extent.span.records, bad + (part.bad.count if part.bad else 0)
         if bad >= max(_HOPELESS_ROWS, _HOPELESS_SHARE * rows) and not job.sample_bytes:
-            _give_up_if_over_budget(job, settings, parts, rows, bad)
+            _give_up_if_over_budget(job, settings, parts, rows, bad, reader.fraction_read)
     files = [file for source in sources for file in reader.scans[source]]
     if not parts:
         fact = "has a header, but no rows" if any(file.layout.dialect.names for file in files) else "is empty"
@@ -74,6 +74,8 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
     }
     read_again(retyped, "now that the columns' types are settled")
 
+    kept = sum(part.rows + (part.bad.count if part.bad else 0) for _, part in parts.values())
+    assert kept == rows, f"The scan counted {rows:,} records, but the parts hold {kept:,}."
     job.find(abridged(list(_findings(files, parts, types))))
     return Ingested(
         files=[file.layout.file for file in files],
@@ -86,8 +88,11 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
     )
 
 
-def _give_up_if_over_budget(job: Job, settings: IngestConfig, parts: Parts, rows: int, bad: int) -> None:
-    if bad > settings.bad_rows.max and settings.bad_rows.max_fraction == 0:
+def _give_up_if_over_budget(
+    job: Job, settings: IngestConfig, parts: Parts, rows: int, bad: int, fraction: float
+) -> None:
+    generous_total = 2 * rows / fraction if fraction else 2**62
+    if bad > settings.bad_rows.allowed(int(generous_total)):
         job.set_aside(_bad_rows(parts))
         job.count(read=rows, bad=bad)
         enforce_budget(job.store, _bad_rows(parts), settings.bad_rows, rows, gave_up=True)

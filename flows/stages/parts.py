@@ -10,11 +10,9 @@ from shardwise.artifacts import file_stamp
 from shardwise.components.ingest.part import Part, Place, Reading, read_part, source_changed
 from shardwise.components.ingest.scan import SCAN_VERSION, Extent, Scanned, scan
 from shardwise.components.ingest.sources import Source
-from shardwise.config.models import IngestConfig
+from shardwise.config.models import LAYOUT_SETTINGS, IngestConfig
 from shardwise.flows.job import Job, Unit
 from shardwise.records import Record, fingerprint
-
-_LAYOUT_SETTINGS = {"format", "header", "delimiter", "quote", "skip_rows", "names", "encoding", "null_values"}
 
 
 class _Scan(Record):
@@ -42,25 +40,28 @@ class PartReader:
         self._job, self._settings = job, settings
         self._size = min(job.config.shard.size, job.sample_bytes or job.config.shard.size)
         self._total_bytes = sum(source.size or 0 for source in sources) or 1
+        self.fraction_read = 0.0
         self.scans: dict[Source, list[Scanned]] = {}
 
     def read(self, sources: Sequence[Source], choose: Choose, *, share: float = 0) -> Iterator[tuple[Read, Part]]:
         """Read each part for which `choose` gives a way. Together they are that share of the stage."""
-        planned: list[Read] = []
+        planned: list[tuple[Read, float]] = []
 
         def units() -> Iterator[Unit[Part]]:
             for source in sources:
                 reached = 0
                 for read, unit in self._units(source, choose):
-                    planned.append(read)
                     covered, reached = read.extent.raw_end - reached, read.extent.raw_end
-                    yield replace(unit, share=share * covered / self._total_bytes if source.size else 0)
+                    planned.append((read, covered / self._total_bytes if source.size else 0))
+                    yield replace(unit, share=share * planned[-1][1])
 
         for index, part in enumerate(self._job.run(units())):
-            yield planned[index], part
+            read, fraction = planned[index]
+            self.fraction_read += fraction
+            yield read, part
 
     def _units(self, source: Source, choose: Choose) -> Iterator[tuple[Read, Unit[Part]]]:
-        settings = self._settings.model_dump(include=_LAYOUT_SETTINGS)
+        settings = self._settings.model_dump(include=LAYOUT_SETTINGS | {"null_values"})
         key = fingerprint(SCAN_VERSION, source.name, source.stamp, settings, self._size)
         if source not in self.scans and source.stamp and (remembered := self._job.recall_scan(key)):
             self.scans[source] = _Scan.model_validate_json(remembered).files
@@ -84,7 +85,9 @@ class PartReader:
         """Go through the source. A compressed part's bytes are put in a scratch file, unless it is done already."""
         job, files = self._job, []
         path = job.fetch(source, self._settings)
-        for file, cuts in scan(source, path, self._settings, self._size, job.store.scratch_file):
+        for file, cuts in scan(
+            source, path, self._settings, self._size, job.store.scratch_file, verified=not job.sample_bytes
+        ):
             extents = []
             for cut in islice(cuts, 1 if job.sample_bytes else None):
                 job.check()

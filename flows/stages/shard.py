@@ -43,7 +43,7 @@ def shard(job: Job) -> Sharded:
     built = _build(job, ingested, transforms)
     columns = _common_columns(built)
     config.origin.reject(check_names(config, *names, after_hook=list(columns)))
-    config.origin.reject(check_types(config, columns) if not job.sample_bytes else ())
+    config.origin.reject(check_types(config, columns))
 
     given, shards = sum(piece.rows for piece in ingested.pieces), [each.shard for each in built if each.shard.rows]
     job.count(filtered=given - sum(shard.rows for shard in shards))

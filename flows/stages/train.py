@@ -11,6 +11,7 @@ from shardwise.artifacts import Artifact
 from shardwise.components.columns import training_only
 from shardwise.components.predict.card import model_card
 from shardwise.components.predict.folder import ModelSpec, write_folder
+from shardwise.components.predict.probe import probe_hook
 from shardwise.components.split.assign import Portion
 from shardwise.components.train.bins import Binned, Examples, bin_examples
 from shardwise.components.train.boost import boost, resume_round, trees_of
@@ -20,7 +21,7 @@ from shardwise.components.train.history import History, Stopping, Stretch
 from shardwise.components.train.parameters import Parameters, part_parameters
 from shardwise.components.train.selection import Selection
 from shardwise.components.train.trees import Forest, assemble_model
-from shardwise.config.models import Config, SampleConfig
+from shardwise.config.models import LAYOUT_SETTINGS, VALUE_SETTINGS, Config, SampleConfig
 from shardwise.config.parameters import canonical, inexact_mode
 from shardwise.errors import ShardwiseError, counted
 from shardwise.flows.inputs import library_versions
@@ -35,8 +36,6 @@ _COLUMNS_A_UNIT = 4
 _MOST_ENCODER_UNITS = 16
 # They change how fast boosting goes and how much memory it takes, but not what it means.
 _MACHINE_PARAMS = ("num_threads", "force_col_wise", "force_row_wise", "histogram_pool_size", "verbosity")
-_READING = {"format", "header", "delimiter", "quote", "skip_rows", "names", "null_values", "encoding"}
-_READING |= {"decimal", "thousands", "timestamp_format"}
 
 
 def train(job: Job) -> Trained:
@@ -80,7 +79,8 @@ def train(job: Job) -> Trained:
         importance=dict(importance.most_common()),
         evaluation=evaluation,
     )
-    job.publish_model(lambda folder: _write_model(job, folder, examples, trained))
+    spec = _model_spec(job, examples)
+    job.publish_model(lambda folder: _write_model(job, folder, spec, trained))
     return trained
 
 
@@ -195,17 +195,28 @@ def _evaluate(job: Job, examples: Examples, model: Artifact, binned: Binned, gai
     return job.one(Unit("metrics", measure_model, {"scored": list(job.run(units)), "target": selection.target}))
 
 
-def _write_model(job: Job, folder: Path, examples: Examples, trained: Trained) -> None:
+def _model_spec(job: Job, examples: Examples) -> ModelSpec:
     config, ingested, sharded = job.config, job.output(Ingested), job.output(Sharded)
-    spec = ModelSpec(
-        ingest=config.ingest.model_dump(include=_READING, exclude_defaults=True),
-        notation=ingested.notation,
+    features = job.output(Validated).features
+    spare = [n for n in training_only(config, [*ingested.columns, *sharded.columns], features) if n in ingested.columns]
+    if sharded.transforms.hook and spare:
+        arguments = {"piece": ingested.pieces[0], "schema": ingested.columns, "transforms": sharded.transforms}
+        spare = list(
+            job.one(Unit("hook probe", probe_hook, arguments | {"candidates": spare, "features": features})).columns
+        )
+    return ModelSpec(
+        ingest=config.ingest.model_dump(include=LAYOUT_SETTINGS | VALUE_SETTINGS, exclude_defaults=True),
+        notation=ingested.notation.model_copy(update={"trim": ingested.layout != "parquet"}),
         source_columns=ingested.columns,
-        training_only=training_only(config, [*ingested.columns, *sharded.columns], job.output(Validated).features),
+        training_only=tuple(spare),
         transforms=sharded.transforms,
         features=examples.features,
         target=examples.selection.target,
     )
+
+
+def _write_model(job: Job, folder: Path, spec: ModelSpec, trained: Trained) -> None:
+    config, ingested = job.config, job.output(Ingested)
     findings = [finding for found in job.findings.values() for finding in found]
     splits = trained.evaluation.splits
     metrics = {kind: {name: getattr(each, kind) for name, each in splits.items()} for kind in ("metrics", "baseline")}

@@ -59,6 +59,16 @@ def _known_encoding(name: str) -> str:
         raise ValueError(f"{name!r} is not a text encoding; try utf-8, cp1252, latin-1 or utf-16") from None
 
 
+def _plain_logins(files: tuple[str, ...]) -> tuple[str, ...]:
+    """Refuse a login that could not be told from the rest of its URL, and so would be stored with it."""
+    for url in files:
+        if re.match(r"(?i)s3://[^/]*[:@]", url):
+            raise ValueError("an S3 address takes no login; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+        if re.match(r"\w+://[^/?@:\[]*:(?!\d*[/?]|\$\{\w+\}[/?])[^@]*[/?#][^@]*@", url):
+            raise ValueError("a password in a URL must have / written as %2F, ? as %3F and # as %23")
+    return files
+
+
 def _one_byte(text: str) -> str:
     text = text.replace("\\t", "\t")
     if len(text.encode()) > 1 or text in ("\n", "\r"):
@@ -82,6 +92,7 @@ def _as_duration(value: object) -> object:
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str | float])]
 Names = Annotated[Texts, AfterValidator(_expand_ranges)]
+Files = Annotated[Texts, AfterValidator(_plain_logins)]
 Character = Annotated[str, AfterValidator(_one_byte)]
 Moment = Annotated[float | datetime, BeforeValidator(_as_moment, json_schema_input_type=float | str)]
 Duration = Annotated[float | timedelta, BeforeValidator(_as_duration, json_schema_input_type=float | str)]
@@ -111,7 +122,7 @@ class RetryConfig(Section):
 
 
 class IngestConfig(Section):
-    files: Texts = Field(min_length=1, description="A path, folder, glob or URL (http, https, s3), or a list of them.")
+    files: Files = Field(min_length=1, description="A path, folder, glob or URL (http, https, s3), or a list of them.")
     format: Format | None = Field(default=None, description="By default taken from each file's name, else csv.")
     header: bool | None = Field(default=None, description="Whether a row of names comes first. Detected by default.")
     delimiter: Annotated[Character, Field(min_length=1)] | None = Field(
@@ -143,8 +154,13 @@ class IngestConfig(Section):
         return self
 
 
+# Of the `ingest` settings: those that say where a file's cells are, and those that say what a cell means.
+LAYOUT_SETTINGS = {"format", "header", "delimiter", "quote", "skip_rows", "names", "encoding"}
+VALUE_SETTINGS = {"null_values", "decimal", "thousands", "timestamp_format"}
+
+
 class JoinConfig(Section):
-    files: Texts = Field(min_length=1, description="The lookup table: a path, folder, glob or URL, or a list of them.")
+    files: Files = Field(min_length=1, description="The lookup table: a path, folder, glob or URL, or a list of them.")
     keys: Names = Field(min_length=1, description="Columns that both tables have. No lookup key may occur twice.")
     columns: Names | None = Field(default=None, description="The columns to add. By default, all but the keys.")
 

@@ -1,20 +1,10 @@
-"""Check LightGBM's parameters, which LightGBM itself ignores when misspelled and rejects only hours in.
+"""Check LightGBM's parameters, which LightGBM itself ignores when misspelled and rejects only hours in."""
 
-The names and ranges come from its shared library, which loads in milliseconds; importing the package takes a second.
-"""
-
-import ctypes
-import json
-import os
-import re
-import sys
 from collections.abc import Iterator, Mapping
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
-from shardwise.errors import Problem, ShardwiseError, nearest, suggest
+from shardwise.config.native import complaint_about, main_names, spell
+from shardwise.errors import Problem, nearest, suggest
 from shardwise.records import Task
 
 _SYNONYMS = (
@@ -51,6 +41,7 @@ _RESERVED = {
     "weight_column": "use columns.weight",
     "group_column": "use columns.query",
     "ignore_column": "use columns.ignore",
+    **dict.fromkeys(["forcedbins_filename", "forcedsplits_filename"], "a change to that file would go unnoticed"),
     "num_class": "the classes are counted from the label",
     "feature_pre_filter": "it stays off, so that binned data serves any min_data_in_leaf",
     **dict.fromkeys(["task", "data", "valid", "input_model", "output_model", "config"], "Shardwise sets it"),
@@ -60,11 +51,11 @@ _RESERVED = {
 
 def canonical(params: Mapping[str, Any]) -> dict[str, Any]:
     """Return the parameters under their main names, sorted."""
-    return dict(sorted((_main_names()[name], value) for name, value in params.items() if value is not None))
+    return dict(sorted((main_names()[name], value) for name, value in params.items() if value is not None))
 
 
 def task_of_objective(params: Mapping[str, Any]) -> Task | None:
-    given = [value for name, value in params.items() if _main_names().get(name) == "objective"]
+    given = [value for name, value in params.items() if main_names().get(name) == "objective"]
     return next((task for task, objectives in OBJECTIVES.items() if given and given[0] in objectives), None)
 
 
@@ -88,9 +79,9 @@ def inexact_mode(params: Mapping[str, Any]) -> str | None:
 def check_parameters(params: Mapping[str, Any], task: Task | None) -> Iterator[Problem]:
     seen: dict[str, str] = {}
     for name, value in params.items():
-        main = _main_names().get(name)
+        main = main_names().get(name)
         if main is None:
-            close = nearest(name, _main_names())
+            close = nearest(name, main_names())
             fault: str | None = "LightGBM has no such parameter." + (f" Did you mean {close!r}?" if close else "")
         elif seen.setdefault(main, name) != name:
             fault = f"is the same parameter as {seen[main]}."
@@ -110,62 +101,11 @@ def _fault(name: str, value: Any, task: Task | None) -> str | None:
     if name in ("objective", "metric"):
         known = OBJECTIVES if name == "objective" else _METRICS
         choices = known[task] if task else [choice for choices in known.values() for choice in choices]
-        for word in _spell(value).split(","):
+        for word in spell(value).split(","):
             if word not in choices:
                 offered = dict.fromkeys(
                     choice for choice in choices if name == "metric" or choice not in _SYNONYMS.split()
                 )
                 return f"{word!r} does not suit {task or 'any task'}. {suggest(word, offered)}"
         return None
-    return _native_fault(name, value)
-
-
-def _spell(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(f"[{_spell(item)}]" if isinstance(item, list) else _spell(item) for item in value)
-    return str(value)
-
-
-def _native_fault(name: str, value: Any) -> str | None:
-    """Have LightGBM parse one parameter, through the cheapest call that does, and return its complaint."""
-    if isinstance(value, dict) or re.search(r"\s", _spell(value)):
-        return "must be a number, a word or a list."
-    text = f"{name}={_spell(value)} verbosity=-1".encode()
-    sys.stderr.flush()
-    kept, silence = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(silence, 2)  # It prints the complaint too.
-    try:
-        failed = _library().LGBM_GetSampleCount(1, text, ctypes.byref(ctypes.c_int()))
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
-        os.close(silence)
-    if not failed:
-        return None
-    complaint = re.sub(r" at /.*|[()]", "", _library().LGBM_GetLastError().decode().strip())
-    complaint = re.sub("Unknown token.*", "it needs a number", complaint)
-    return f"LightGBM refuses {value!r}: {complaint.replace('Check failed:', 'it needs')}."
-
-
-@cache
-def _main_names() -> dict[str, str]:
-    buffer = ctypes.create_string_buffer(1 << 20)
-    _library().LGBM_DumpParamAliases(ctypes.c_int64(len(buffer)), ctypes.byref(ctypes.c_int64()), buffer)
-    return {alias: name for name, aliases in json.loads(buffer.value).items() for alias in (name, *aliases)}
-
-
-@cache
-def _library() -> ctypes.CDLL:
-    spec = find_spec("lightgbm")
-    assert spec is not None
-    assert spec.origin is not None
-    name = "lib_lightgbm.dylib" if sys.platform == "darwin" else "lib_lightgbm.so"
-    # A wheel keeps the library in the package; conda keeps it in the environment.
-    found = [*Path(spec.origin).parent.rglob(name), Path(sys.prefix, "lib", name)]
-    try:
-        library = ctypes.CDLL(str(found[0]))
-    except OSError as error:
-        hint = "It needs OpenMP: `brew install libomp` on macOS, the libgomp1 package on Debian."
-        raise ShardwiseError(f"LightGBM cannot be loaded: {error}", hint, kind="install") from None
-    library.LGBM_GetLastError.restype = ctypes.c_char_p
-    return library
+    return complaint_about(name, value)
