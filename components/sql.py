@@ -131,7 +131,8 @@ def names_in(expression: str) -> tuple[str, ...]:
     statement = pa.array([f"SELECT {expression}"])
     tree = json.loads(apply("json_serialize_sql(value)", statement)[0].as_py())
     if tree["error"]:
-        raise ValueError(f"is not valid SQL: {tree['error_message']}")
+        advice = 'Put double quotes around a column name that is a keyword or has spaces, as in "left"'
+        raise ValueError(f"is not valid SQL: {tree['error_message']}. {advice}")
     select, *others = (statement["node"] for statement in tree["statements"])
     if others or len(select.get("select_list", ())) != 1 or select["from_table"]["type"] != "EMPTY":
         raise ValueError("must be one SQL expression")

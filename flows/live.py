@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from shardwise.components.bad_rows import BadRows
 from shardwise.components.estimate import Fit, Shape
-from shardwise.components.ingest.remote import Remote
+from shardwise.components.ingest.remote import Remote, download_name
 from shardwise.components.ingest.sources import Source, locate
 from shardwise.components.train.history import Curve, History
 from shardwise.config.models import Config, IngestConfig
@@ -140,6 +140,7 @@ class LiveJob(Job):
         if source.is_remote and source not in self._fetched:
             self.note(f"Fetching {source.name}" + (f" ({spell_bytes(source.size)})" if source.size else ""))
             folder = self.workspace.downloads(self.lease.run_id)
+            self.workspace.adopt_download(download_name(source), self.lease.run_id)
             self._fetched[source] = self._interruptibly(lambda: self._remote(settings).download(source, folder))
         return self._fetched.get(source) or Path(source.address)
 

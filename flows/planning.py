@@ -94,7 +94,11 @@ def plan(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
     if shape is None:
         seen = preview(config, [], may_fetch=True)
         shape = seen.shape
-        warnings += [f"A look at the start of the data met this: {seen.obstacle}"] if seen.obstacle else []
+        warnings += (
+            [f"Judging by the start of the data, the run would fail. {seen.obstacle}"]
+            if seen.obstacle and not warnings
+            else []
+        )
     warnings += [finding.message for finding in resume_warnings(config)]
     budget = memory_budget(config.resources)
     sized: dict[str, Any] = {}

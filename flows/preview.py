@@ -166,6 +166,10 @@ def _estimate(job: SampleJob) -> Shape | None:
         1, sum(s.size or 0 for s in sampled)
     )
     scale = max(1, ratio * sum(source.size or 0 for source in sources) / sum(piece.weight for piece in ingested.pieces))
+    if len(sampled) == len(sources) and ratio * max(source.size or 0 for source in sources) < min(
+        job.sample_bytes, job.config.shard.size
+    ):
+        scale = 1  # The sample is all there is.
     target, [shard, *_] = job.output(Validated).target, job.output(Sharded).shards
     positive = float((target.encode(read_table(job.store, shard.artifact, [target.label])) == 1).mean())
     return scaled_shape(job, scale, positive, sources)

@@ -50,14 +50,15 @@ def load_model(model: int | str | PathLike[str]) -> Model:
         if (earlier := workspace.model_folder(status.run)).is_dir():
             hint = f"To use the model that an earlier attempt left, give its folder: {earlier}"
             raise ShardwiseError(f"Run {status.run} is {status.state}, so its model may be outdated.", hint)
-        why = "its folder has been removed" if status.state == "completed" else f"it is {status.state}"
-        raise ShardwiseError(f"Run {status.run} has no model: {why}.", f"`shardwise restart {status.run}` makes it.")
+        why = "its folder has been removed" if status.state == "completed" else f"its state is {status.state}"
+        raise ShardwiseError(f"Run {status.run} has no model: {why}.", f"See `shardwise status {status.run}`.")
     return Model(Path(status.model))
 
 
 def predict(
     model: str, files: Sequence[str], path: Path, keep: Sequence[str], overrides: Mapping[str, Any], *, explain: bool
-) -> int:
+) -> tuple[int, list[str]]:
+    """Return the number of rows scored, and any warnings."""
     check_output(path)
     scorer = Scorer(load_model(model), keep, explain)
     remote = Remote(reading_settings(scorer, files, overrides))
@@ -65,7 +66,8 @@ def predict(
     _spare_inputs(path, [Path(source.address) for source in sources])
     # Downloads go beside the output, since the system's temporary folder is often held in memory.
     with TemporaryDirectory(prefix=".shardwise-", dir=path.parent) as folder:
-        return write_output(path, predict_files(scorer, sources, remote, Store(Path(folder), Path(folder))))
+        rows = write_output(path, predict_files(scorer, sources, remote, Store(Path(folder), Path(folder))))
+    return rows, list(scorer.warnings())
 
 
 def _spare_inputs(output: Path, inputs: Sequence[Path]) -> None:

@@ -21,6 +21,7 @@ from shardwise.records import Finding
 
 SCHEMA_FILE = "shardwise.schema.json"
 _FEW_GROUPS = 500
+_TOLERABLE_SHARE = 0.1
 
 
 def write_config(
@@ -29,6 +30,8 @@ def write_config(
     """Write the config, and the JSON Schema beside it. Return the config's text."""
     if path.exists() and not force:
         raise UsageError(f"{path} exists.", "Name another file with -o, or pass --force to replace it.")
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        raise UsageError(f"{path} must end in .yaml, so that no data file is replaced by mistake.")
     if not path.parent.is_dir():
         raise UsageError(f"The folder {path.parent} does not exist.")
     if other := next((key for key in overrides if not key.startswith("ingest.")), None):
@@ -74,8 +77,9 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     yield f"  files: {_spell(files[0] if len(files) == 1 else files)}  # {ingested.layout}"
     yield from (f"  {key}: {_spell(without_secrets(value, key=key))}" for key, value in ingest.items())
     if job.rows.bad:
-        share = float(f"{min(1, 2 * job.rows.bad / job.rows.read):.2g}")
-        yield f"  bad_rows: {{max_fraction: {share:f}}}  # {job.rows.bad:,} of those rows are bad."
+        share = float(f"{2 * job.rows.bad / job.rows.read:.1g}")
+        budget = f"max_fraction: {share:f}" if share <= _TOLERABLE_SHARE else f"max: {job.rows.bad}"
+        yield f"  bad_rows: {{{budget}}}  # {job.rows.bad:,} of those rows are bad."
     yield "columns:"
     yield f"  label: {_spell(columns.label)}"
     if columns.query:

@@ -14,8 +14,11 @@ from typing import Any
 
 from shardwise.flows.children import end_child, kill_child, last_lines, start_child
 
-# A unit is single-threaded unless it asks for threads, and freed memory goes back to the system.
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "2",  # Or each thread keeps the memory that it frees.
+    "GOMP_SPINCOUNT": "5000",  # With the usual 300,000, two runs on the same cores spend their time spinning.
+}
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Where a user's state lives."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -61,6 +62,16 @@ class Workspace:
 
     def downloads(self, run: int) -> Path:
         return self.root / "downloads" / f"run-{run}"
+
+    def adopt_download(self, name: str, run: int) -> None:
+        """Take over what a stopped run has fetched of the same source, so that a mended config fetches nothing twice."""
+        for path in sorted(self.root.glob(f"downloads/run-*/{name}")):
+            owner = int(path.parent.name.removeprefix("run-"))
+            if not (self.downloads(run) / name).exists() and self.status(owner).state != "running":
+                self.downloads(run).mkdir(parents=True, exist_ok=True)
+                for file in path.parent.glob(f"{name}*"):
+                    with suppress(FileNotFoundError):
+                        file.rename(self.downloads(run) / file.name)
 
     def model_folder(self, run: int) -> Path:
         return self.root / "models" / f"run-{run}"

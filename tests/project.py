@@ -1,6 +1,7 @@
 """A user's folder, and the ways to run Shardwise in it."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -69,6 +70,10 @@ TASKS = {
     "regression": {"label": "amount", "group": "customer", "features": FEATURES},
     "ranking": {"label": "grade", "query": "visit", "features": FEATURES},
 }
+
+
+def without_server():
+    return {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_API")}
 
 
 def wait_for(condition, seconds=120, pause=0.05):

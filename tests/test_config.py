@@ -77,6 +77,8 @@ train:
         ("ingest.files=https://me:pass/word@example.com/a.csv", "ingest.files: a password in a URL must have /"),
         ("ingest.files=s3://KEY:SECRET@bucket/a.csv", "an S3 address takes no login"),
         ("train.params.forcedbins_filename=bins.json", "would go unnoticed"),
+        ("columns.group=left", "columns.group: holds the label"),
+        ("train.params.boosting=rf", "rf needs bagging_fraction"),
         ("ingest.files=[]", "ingest.files: cannot be empty"),
         ("ingest.files=dta.csv", "No file matches dta.csv. Did you mean 'data.csv'"),
         ("ingest.files=*.tsv", r"No file matches \*.tsv"),

@@ -1,7 +1,6 @@
 import re
 import socket
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -16,12 +15,6 @@ from tests.browser import CHROMIUM, chromium, start_dashboard
 from tests.project import TASKS, customers
 
 ENDLESS = {"rounds": 10**6, "early_stopping": 0, "checkpoint_seconds": 0.5, "params": {"num_threads": 1}}
-
-
-def run_aside(*arguments, **options):
-    """Playwright keeps an event loop running in this thread."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(shardwise.run, *arguments, **options).result()
 
 
 @pytest.fixture
@@ -57,8 +50,8 @@ def test_a_bad_row_is_shown_and_one_click_finishes_the_run(project, page):
     expect(page.get_by_text("There are no runs yet")).to_be_visible()
     assert not (project.folder / ".shardwise").exists()
 
-    with pytest.raises(shardwise.RunFailed):
-        run_aside("job.yaml", overrides={"name": image})
+    with pytest.raises(shardwise.RunFailed):  # Playwright has an event loop running here, as a notebook would.
+        shardwise.run("job.yaml", overrides={"name": image})
     page.get_by_role("link", name="Run 1").click()
     expect(page.get_by_text("data.csv, line 3002: expected 10 fields, found 2").first).to_be_visible()
     expect(page.get_by_role("button", name="Restart ingest")).to_be_visible()

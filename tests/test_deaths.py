@@ -7,6 +7,7 @@ import pytest
 
 import shardwise
 from shardwise.components.estimate import Column, Shape, fit_budget, peak_memory
+from shardwise.flows.budget import Budget
 from shardwise.flows.machine import free_in_group
 from tests.project import COMMAND, customers, fresh
 
@@ -83,13 +84,12 @@ def test_a_full_disk_is_named_and_loses_nothing(project):
     assert (resumed.state, fresh(resumed)["ingest"]) == ("completed", 0)
 
 
-def test_a_job_that_cannot_fit_is_refused_at_once_and_fit_samples_it(project):
-    project.write("data.csv", customers(150_000))
+def test_a_job_that_cannot_fit_is_refused_at_once(project):
+    project.write("data.csv", customers(5_000))
     project.configure(
         columns={"label": "amount", "features": ["age", "spend"]}, shard={"size": "1MB"}, train={"rounds": 2}
     )
-    needed = project.json("plan", "job.yaml", "--set", "resources.memory=1MB")["peak_memory_bytes"]
-    status = project.json("run", "job.yaml", "--set", f"resources.memory={needed // 2}", status=1)
+    status = project.json("run", "job.yaml", "--set", "resources.memory=300MB", status=1)
     assert (status["error"]["kind"], status["stages"][0]["done"]) == ("memory", 0)
     assert "training rows of 2 features, and the budget is" in status["error"]["message"]
 
@@ -118,6 +118,23 @@ def test_a_budget_is_met_by_fewer_workers_then_by_columns_and_only_if_asked_by_r
     assert fits[-1].peak_bytes > 2e9
     sampled = fit_budget(SHAPE, int(2e9), 32, may_sample=True)
     assert sampled.peak_bytes <= 2e9 < 1.2 * peak_memory(SHAPE.sampled(sampled.fraction * 1.1), 1, True)
+
+
+def test_a_run_keeps_its_sample_unless_the_user_changes_the_budget(project):
+    def budget(memory, sample="fit"):
+        return Budget(
+            shardwise.load_config(project.configure(resources={"memory": memory}, train={"sample": sample})), []
+        )
+
+    with pytest.raises(
+        shardwise.ShardwiseError, match=r"(?s)32,000,000 training rows.*fit.*features.*max_bin"
+    ) as refusal:
+        budget("2GB", None).fit(SHAPE)
+    assert refusal.value.fix == {"train.sample": "fit"}
+    first = budget("2GB").fit(SHAPE)
+    assert budget("3GB").fit(SHAPE, first).fraction == first.fraction > budget("1.5GB").fit(SHAPE, first).fraction
+    with pytest.raises(shardwise.ShardwiseError, match="This run's sample needs"):
+        budget("1.5GB").fit(SHAPE, first, binding=True)
 
 
 @pytest.mark.parametrize(

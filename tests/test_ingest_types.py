@@ -47,6 +47,10 @@ def test_a_stray_word_among_numbers_is_a_bad_row(project):
     assert column(project, values, null_values=["N/A Yet"]).cells["x"] == [*range(60), None, 61]
 
 
+def test_a_numeric_missing_marker_is_matched_by_value(project):
+    assert column(project, ["-999.0", "1.5", "-999"], null_values=[-999]).cells["x"] == [None, 1.5, None]
+
+
 def test_a_new_file_changes_the_schema_but_not_how_old_parts_are_read(project):
     project.write("1.csv", "x,y\n1,1\n")
     before = project.read("*.csv").ran

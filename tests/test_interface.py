@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import shardwise
 from shardwise.flows.scaffold import write_config
 from shardwise.ui.download import spreadsheet_csv
-from tests.project import COMMAND, ROOT, customers, fresh, public, wait_for
+from tests.project import COMMAND, ROOT, customers, fresh, public, wait_for, without_server
 from tests.servers import free_port
 
 
@@ -31,10 +31,13 @@ def test_the_tutorial_works_as_written(project):
         if program == "python":
             subprocess.run([sys.executable, *arguments], check=True)
         elif arguments != ["ui"]:
-            project.cli(*arguments)
+            done = project.cli(*arguments)
+            assert "\x1b" not in done.stdout + done.stderr
+            assert arguments[0] != "run" or "train: done in" in done.stderr
     # A script without a `__main__` guard must not be run again by the workers.
-    done = subprocess.run([sys.executable, project.write("script.py", scripts[0])], capture_output=True, text=True)
-    assert (done.returncode, done.stdout.count("auc")) == (0, 1), done.stderr
+    script = project.write("script.py", scripts[0] + 'print(shardwise.restart(overrides={"train.rounds": 2}).state)')
+    done = subprocess.run([sys.executable, script], env=without_server(), capture_output=True, text=True)
+    assert (done.stdout.count("auc"), done.stdout.split()[-1:], done.stderr) == (1, ["completed"], "")
     assert pq.read_metadata("scores.parquet").num_rows == 20_000
 
 
@@ -89,8 +92,8 @@ def test_compare_warns_only_if_the_test_rows_differ_and_gc_spares_what_is_kept(p
     assert "`shardwise restart" in project.cli("export", 2, "-o", "rows.csv", status=1).stderr
 
 
-def test_a_terminal_gets_bars_and_a_pipe_plain_lines(project):
-    project.configure(train={"rounds": 1_500, "early_stopping": 0})
+def test_a_terminal_gets_a_bar_for_each_stage(project):
+    project.configure(train={"rounds": 600, "early_stopping": 0})
     ours, theirs = pty.openpty()
     with subprocess.Popen(
         [COMMAND, "run", "job.yaml"],
@@ -105,14 +108,12 @@ def test_a_terminal_gets_bars_and_a_pipe_plain_lines(project):
                 screen += chunk
         os.close(ours)
     assert all(word in screen.decode() for word in ("━", "rows/s", " left", "validate"))
-    piped = project.cli("restart", "--set", "train.rounds=5")
-    assert "\x1b" not in piped.stdout + piped.stderr
-    assert "train: done in" in piped.stderr
 
 
 def test_looking_at_an_empty_folder_says_how_to_start_and_creates_nothing(project):
     assert "shardwise run CONFIG" in project.cli("status", status=2).stderr
     assert project.json("runs") == []
+    assert project.json("status", "abc", status=2)["error"]["kind"] == "usage"
     assert list(project.folder.iterdir()) == []
 
 

@@ -103,14 +103,15 @@ def test_a_failed_download_keeps_its_cause_its_bytes_and_its_secrets(project, se
     assert not [p for p in (project.folder / ".shardwise").rglob("*") if p.is_file() and b"s3cret" in p.read_bytes()]
 
 
-def test_after_a_kill_at_most_one_chunk_is_fetched_again(project, server):
+def test_after_a_kill_at_most_one_chunk_is_fetched_again_even_by_another_run(project, server):
     server.body = project.write("local.csv", customers(200_000)).read_bytes()
     server.moods = [("stall", 10_000_000)]
     project.configure(ingest={"files": server.url})
     process = project.start("run", "job.yaml", "--to", "ingest")
     wait_for(lambda: any(int(mark.read_text()) >= 2 * CHUNK_BYTES for mark in project.folder.rglob("[0-9a-f]*.synced")))
     project.kill(process)
-    assert shardwise.run("job.yaml", to="ingest").rows.read == 200_000
+    status = shardwise.run("job.yaml", overrides={"split.seed": 1}, to="ingest")
+    assert (status.run, status.rows.read) == (2, 200_000)
     assert len(server.body) <= server.sent <= len(server.body) + CHUNK_BYTES
 
 

@@ -14,14 +14,10 @@ import pytest
 import shardwise
 from shardwise.flows.planning import plan
 from shardwise.records import STAGES
-from tests.project import TASKS, customers, fresh, is_alive, scores, stage, wait_for
+from tests.project import TASKS, customers, fresh, is_alive, scores, stage, wait_for, without_server
 
 SMALL_SHARDS = {"size": "70KB"}
 SLOW = {"rounds": 10**6, "early_stopping": 0, "checkpoint_seconds": 0.2, "params": {"learning_rate": 0.001}}
-
-
-def without_server():
-    return {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_API")}
 
 
 def checkpoints():

@@ -42,6 +42,9 @@ def test_one_budget_covers_every_kind_of_bad_row_and_each_counts_once(project):
     [
         ({"transform": {"derive": {"left": "'yes'"}}}, "has a single value, 'yes'"),
         ({"columns": {"label": "tier"}, "train": {"task": "binary"}}, "A binary label has two values"),
+        ({"transform": {"derive": {"left": "IF(age = 30, 'Yes', \"left\")"}}}, "has both"),
+        ({"transform": {"derive": {"left": "IF(age = 30, 'tbd', age::TEXT)"}}}, "looks like numbers, but holds 'tbd'"),
+        ({"train": {"params": {"monotone_constraints": [1]}}}, "a value for each of 3 features: age, spend, city"),
         ({"train": {"task": "regression"}}, "Regression needs numbers, but 'left' is text"),
         ({"columns": {"label": "left", "positive": "yess"}}, "Did you mean 'yes'"),
         ({"columns": {"label": "amount"}, "train": {"params": {"is_unbalance": True}}}, "but the task is regression"),

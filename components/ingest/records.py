@@ -27,6 +27,7 @@ class Syntax(Record):
     quote: str = ""
     backslash_escapes: bool = False
     comment: str = ""
+    keeps_empty_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Block:
     def is_blank(self) -> Vector:
         """Which records hold no value: empty lines, comments, and the `,,,` that spreadsheets leave."""
         filler, comment = " \t\r\n" + self.syntax.delimiter, self.syntax.comment
+        if self.syntax.keeps_empty_rows and self.syntax.delimiter:
+            filler = filler.replace(self.syntax.delimiter, "")
         blank = np.isin(self.bytes_[self.offsets[:-1]], list((filler + comment).encode()))
         if blank.any():
             pattern = f"^[{re.escape(filler)}]*(?:$|{comment or '$'})"

@@ -74,7 +74,14 @@ class Cut:
 
 
 def scan(
-    source: Source, path: Path, settings: IngestConfig, size: int, scratch_file: Callable[[], Path], *, verified: bool
+    source: Source,
+    path: Path,
+    settings: IngestConfig,
+    size: int,
+    scratch_file: Callable[[], Path],
+    *,
+    verified: bool,
+    keeps_empty_rows: bool = False,
 ) -> Iterator[tuple[Scanned, Iterator[Cut]]]:
     """Yield each file that the source holds, with its parts, which must be taken before the next file is.
 
@@ -100,6 +107,8 @@ def scan(
         stream = stream.in_utf8(settings.encoding)
         head = _read_head(stream, settings)
         start = detect(stream.name, head[: _whole_lines(head)], file_format, settings)
+        syntax = start.dialect.syntax.model_copy(update={"keeps_empty_rows": keeps_empty_rows})
+        start = start._replace(dialect=start.dialect.model_copy(update={"syntax": syntax}))
         layout = Layout(file=stream.name, dialect=start.dialect, partitions=partitions)
         expansion = libsvm.expansion(head) if file_format == "libsvm" else 1
         cuts = _cut_text(stream, path, start, head, max(1, size // expansion), expansion)

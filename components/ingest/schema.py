@@ -125,7 +125,7 @@ def _has_points(looks: Counter[Look]) -> bool:
 
 
 def _ambiguous_numbers(file: str, name: str, doubt: str) -> ShardwiseError:
-    hint = f"Set ingest.decimal or ingest.thousands, or keep the column as it is with `ingest.types: {{{name}: text}}`."
+    hint = "Set ingest.decimal or ingest.thousands. If these are no numbers, train with ingest.types naming them text."
     return ShardwiseError(f"{file}: the numbers in {name!r} are ambiguous: {doubt}.", hint, kind="ambiguous")
 
 
@@ -133,10 +133,10 @@ def _day_first(columns: Tally, assumed: Notation) -> bool | None:
     where = {look: name for name, looks in columns.items() for look in REGIONAL_DATES if looks[look]}
     if not where:
         return None
+    if assumed.day_first is not None:
+        return assumed.day_first  # Or one row's date would depend on which others are scored with it.
     if (Look.DAY_FIRST in where) != (Look.MONTH_FIRST in where):
         return Look.DAY_FIRST in where
-    if assumed.day_first is not None:
-        return assumed.day_first
     name = next(iter(where.values()))
     doubt = "some have the day first and some the month" if Look.DAY_FIRST in where else "day or month may come first"
     hint = (

@@ -12,7 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwise.components import sql
-from shardwise.components.tables import ARROW_TYPES, TEXT, Vector, as_text, counts_of, per_row, type_of, vector, whole
+from shardwise.components.tables import (
+    ARROW_TYPES,
+    TEXT,
+    Vector,
+    as_floats,
+    as_text,
+    counts_of,
+    per_row,
+    type_of,
+    vector,
+    whole,
+)
 from shardwise.errors import ShardwiseError
 from shardwise.records import ColumnType, Record
 
@@ -98,8 +109,7 @@ def type_column(column: pa.Array | pa.ChunkedArray, declared: ColumnType | None,
         return Typed(array, Counter())
     if declared not in (None, kind) or (kind == "text" and (notation.null_values or notation.trim)):
         return _from_text(as_text(array), declared or kind, notation if kind == "text" else Notation())
-    numeric_markers = [float(marker) for marker in notation.null_values if re.fullmatch(NUMBER, marker)]
-    if numeric_markers and kind in ("integer", "float"):
+    if (numeric_markers := _numeric_markers(notation)) and kind in ("integer", "float"):
         array = pc.if_else(pc.is_in(array.cast(pa.float64(), safe=False), pa.array(numeric_markers)), None, array)
     return Typed(array, _looks_of_typed(array, kind))
 
@@ -117,6 +127,10 @@ def lossless_type(looks: Counter[Look]) -> ColumnType | None:
     return next((kind for kind, held in choices if seen <= held), "text")
 
 
+def _numeric_markers(notation: Notation) -> list[float]:
+    return [float(marker) for marker in notation.null_values if re.fullmatch(NUMBER, marker)]
+
+
 def _looks_of_typed(array: pa.Array, kind: ColumnType) -> Counter[Look]:
     present = len(array) - array.null_count
     if kind != "integer":
@@ -130,7 +144,7 @@ def _plain_numbers(column: pa.Array | pa.ChunkedArray, declared: ColumnType | No
     """Convert a column of nothing but ordinary numbers and blanks directly. Return None for any other."""
     if declared not in (None, "integer", "float") or notation.decimal == "," or notation.thousands == ".":
         return None
-    if any(re.fullmatch(NUMBER, marker) for marker in notation.null_values):
+    if _numeric_markers(notation):
         return None
     is_number = pc.match_substring_regex(column.slice(0, 100), r"^(?:-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)?$")
     if not pc.all(is_number).as_py():
@@ -174,6 +188,8 @@ def _from_text(text: pa.DictionaryArray, declared: ColumnType | None, notation: 
         markers = pa.array([marker.strip().lower() for marker in notation.null_values])
         blank |= vector(pc.is_in(pc.utf8_lower(values), markers))
     spelled = _Spelled.of(values, notation) if declared != "text" else None
+    if spelled and (numeric_markers := _numeric_markers(notation)):  # -999 also stands for -999.0
+        blank |= np.isin(as_floats(spelled.convert("float")), numeric_markers)
     looks = np.where(blank, Look.BLANK, spelled.looks if spelled else Look.TEXT)
     totals = np.bincount(looks, weights=counts_of(text), minlength=len(Look))
     counted = +Counter[Look]({look: int(totals[look]) for look in Look if look != Look.BLANK})

@@ -28,7 +28,9 @@ def predict_files(scorer: Scorer, sources: Sequence[Source], remote: Remote, sto
     settings, rows = remote.settings, 0
     for source in sources:
         path = remote.download(source, store.scratch) if source.is_remote else Path(source.address)
-        for scanned, cuts in scan(source, path, settings, _PART_BYTES, store.scratch_file, verified=False):
+        for scanned, cuts in scan(
+            source, path, settings, _PART_BYTES, store.scratch_file, verified=False, keeps_empty_rows=True
+        ):
             for table in _score_file(scorer, settings, scanned.layout, cuts):
                 rows += len(table)
                 yield table
@@ -41,8 +43,10 @@ def reading_settings(scorer: Scorer, files: Sequence[str], overrides: Mapping[st
     settings = dict(scorer.spec.ingest)
     if all(format_of(public_url(name)) for name in files) and settings.get("format") != "libsvm":
         settings.pop("format", None)
-    if other := next((key for key in overrides if not key.startswith("ingest.")), None):
-        raise UsageError(f"--set {other}: only `ingest` settings can be changed for prediction.")
+    if other := next(
+        (key for key in overrides if not key.startswith("ingest.") or key.startswith("ingest.types")), None
+    ):
+        raise UsageError(f"--set {other}: prediction takes only the `ingest` settings that say how a file is written.")
     data = {"ingest": settings | {"files": list(files)}, "columns": {"label": scorer.spec.target.label}}
     config, problems = examine(Document(data, Origin(Path("model"))).overridden(overrides))
     config.origin.reject(problems)
@@ -63,7 +67,9 @@ def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: It
             table = pa.table({name: t[name] for t in (zeros, table) for name in t.column_names})
         yield scorer.score(table, layout.file, sparse=sparse)
     if unseen:
-        raise ShardwiseError(f"No row of {layout.file} has {min(unseen)!r}.", kind="missing_column")
+        raise ShardwiseError(
+            f"No row of {layout.file} has {min(unseen)!r}.", "If it is unknown, give it as null.", kind="missing_column"
+        )
 
 
 def _parse(scorer: Scorer, settings: IngestConfig, layout: Layout, cut: Cut) -> Parsed:

@@ -1,6 +1,8 @@
 """Score rows with a model folder, through the same transforms and encoder that trained it."""
 
-from collections.abc import Callable, Collection, Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +26,7 @@ from shardwise.errors import ShardwiseError, UsageError, listing, nearest
 from shardwise.records import ColumnType
 
 _BATCH_CELLS = 4_000_000
+_UNSEEN_SHARE = 0.2
 _TEXT: ColumnType = "text"
 
 _Rows = TypeVar("_Rows")
@@ -57,10 +60,14 @@ class Model:
         probabilities and, with `explain`, each feature's contribution to the raw score.
         """
         scorer = Scorer(self, [keep] if isinstance(keep, str) else keep, explain)
+        if hasattr(data, "iloc"):  # Arrow refuses a pandas column of mixed types, though nothing may need it.
+            data = data.loc[:, [name in scorer.types or kind != "object" for name, kind in data.dtypes.items()]]
         try:
             table = pa.table(data)
         except (TypeError, ValueError, pa.ArrowException) as error:
-            raise UsageError(f"predict takes an Arrow table, or a pandas or polars frame: {error}") from None
+            raise UsageError(
+                f"The data cannot be made an Arrow table, as a pandas or polars frame can: {error}"
+            ) from None
 
         def parse(reading: Reading) -> tuple[tuple[dict[str, pa.Array], Faults], dict[str, Seen]]:
             arrays, seen = type_cells(cells_of("The table", table), reading, faults := Faults(len(table)))
@@ -71,7 +78,10 @@ class Model:
             column, reason = faults.causes[faults.cause_of[bad[0]]]
             raise ShardwiseError(f"Row {bad[0]} (counting from 0), column {column!r}: {reason}.", kind="bad_rows")
         places = {"_file": constant_text("the table", len(table)), "_line": np.arange(1, len(table) + 1)}
-        return scorer.score(pa.table(arrays | places | {"_ordinal": np.arange(len(table))}), "The table")
+        scores = scorer.score(pa.table(arrays | places | {"_ordinal": np.arange(len(table))}), "The table")
+        for warning in scorer.warnings():
+            logging.getLogger("shardwise").warning(warning)
+        return scores
 
 
 class Scorer:
@@ -82,6 +92,7 @@ class Scorer:
         self._keep, self._explain = list(dict.fromkeys(keep)), explain
         self._transforms, self.required = self._plan()
         """The source columns that every input must have."""
+        self._rows, self._unseen = 0, Counter[str]()
         self.types = self._types()
         """How to read the columns that matter. Nothing in any other can stop a prediction."""
 
@@ -112,8 +123,16 @@ class Scorer:
                 typed, dict.fromkeys(self._keep, _TEXT) | schema | {f.column: f.type for f in self.spec.features}
             )
         _require(source, [*self._model._encoder.columns, *self._keep], {*typed.column_names})
+        self._rows += len(typed)
+        self._unseen.update(dict(self._model._encoder.unseen(typed)))
         step = max(1, _BATCH_CELLS // len(self._model._encoder.sources) // max(1, len(self.spec.target.classes) - 1))
         return pa.concat_tables(self._predict(typed.slice(start, step)) for start in range(0, len(typed) or 1, step))
+
+    def warnings(self) -> Iterator[str]:
+        for name, count in self._unseen.items():
+            if count > _UNSEEN_SHARE * self._rows:
+                fact = f"In {count:,} of {self._rows:,} rows, {name!r} has a value that training never saw"
+                yield f"{fact}, which counts as missing. Check its spelling, letter case and leading zeros."
 
     def _plan(self) -> tuple[Transforms, set[str]]:
         """Return the transforms that the features and kept columns need, and the source columns that those read."""
@@ -185,4 +204,6 @@ def _require(source: str, names: Sequence[str], present: set[str]) -> None:
     if missing := [name for name in names if name not in present]:
         close = [f"{found!r} for {name!r}" for name in missing[:5] if (found := nearest(name, present - set(names)))]
         hint = f"Columns are matched by name. Did you mean {listing(close)}?" if close else None
+        if "column0" in present:
+            hint = "It seems to have no header. Name its columns with --set ingest.names=[...]."
         raise ShardwiseError(f"{source} has no column {listing(map(repr, missing), 10)}.", hint, kind="missing_column")

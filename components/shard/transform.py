@@ -90,6 +90,8 @@ def _call_hook(table: pa.Table, hook: Hook) -> pa.Table:
         message = f"{name} raised {type(error).__name__}{f' at line {lines[-1]}' if lines else ''}: {error}"
         details = "".join([*traceback.format_list(frames), *traceback.format_exception_only(error)])
         hint = f"It was given {describe_rows(table)}."
+        if isinstance(error, ImportError | SyntaxError):
+            hint = "A hook is one file of Python. It may import installed packages, but not the files beside it."
         raise ShardwiseError(message, hint, kind="hook", details=details) from None
     if not isinstance(result, pa.Table):
         hint = "`pyarrow.table(frame)` converts a pandas or polars frame."

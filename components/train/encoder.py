@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shardwise.components.shard.transform import LoadTable
 from shardwise.components.tables import Vector, as_floats, as_text, vector, whole
-from shardwise.components.train.categories import Feature, slots_in
+from shardwise.components.train.categories import TOP_VALUES, Feature, slots_in
 from shardwise.components.train.selection import FOLDS
 
 
@@ -49,6 +49,13 @@ class Encoder:
                 matrix[:, further] = values
                 further += 1
         return matrix
+
+    def unseen(self, table: pa.Table) -> Iterator[tuple[str, int]]:
+        """Count the rows with a value that training never met, in the columns whose values were all kept."""
+        for feature in self.features:
+            if feature.encoding == "top" and len(values := whole(self._tables[feature.column]["value"])) < TOP_VALUES:
+                slots = slots_in(values, as_text(table[feature.column]), unknown=-1, missing=0)
+                yield feature.column, int(np.count_nonzero(slots < 0))
 
     def _outputs(
         self, feature: Feature, column: pa.ChunkedArray, rows: Vector, folds: Vector | None

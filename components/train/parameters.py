@@ -1,11 +1,12 @@
 """The parameters that LightGBM is given: the user's, over our defaults, parted into binning and boosting."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import lcm
 from typing import Any
 
 from shardwise.components.validate.target import Target
 from shardwise.config.parameters import OBJECTIVES, canonical, is_on
+from shardwise.errors import Problem, listing
 
 Parameters = dict[str, Any]
 
@@ -24,13 +25,22 @@ _BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
 _NEUTRAL = {"monotone_constraints": 0, "feature_contri": 1, "max_bin_by_feature": 255}
 
 
+def check_lengths(given: Mapping[str, Any], features: Sequence[str]) -> Iterator[Problem]:
+    for name, values in canonical(given).items():
+        if name in _NEUTRAL and isinstance(values, list) and len(values) != len(features):
+            yield Problem(
+                ("train", "params", name),
+                f"needs a value for each of {len(features)} features: {listing(features, 10)}.",
+            )
+
+
 def part_parameters(
     given: Mapping[str, Any], target: Target, features: int, width: int
 ) -> tuple[Parameters, Parameters]:
     """Return the parameters that shape the bins, and the others. `width` counts the encoded matrix's columns."""
     chosen = canonical(given)
     for name, neutral in _NEUTRAL.items():
-        if isinstance(chosen.get(name), list) and len(chosen[name]) == features:
+        if isinstance(chosen.get(name), list):
             chosen[name] = [*chosen[name], *[neutral] * (width - features)]
     binning: Parameters = {
         "feature_pre_filter": False,  # Or saved bins would lose features that a later min_data_in_leaf could use.

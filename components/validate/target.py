@@ -1,5 +1,6 @@
 """What is to be predicted: the task and, for classes, which they are."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardwise.components.ingest.values import NUMBER
 from shardwise.components.tables import ARROW_TYPES, Vector, as_floats, as_text, per_row, vector
 from shardwise.components.validate.checks import MAX_CLASSES
 from shardwise.errors import ShardwiseError, listing, suggest
@@ -55,6 +57,8 @@ def choose_target(
         raise ShardwiseError(
             f"The label {label!r} has a single value, {values[0]!r}, in every row.", hint, kind="label"
         )
+    if task is None and kind == "text" and counts:
+        _require_plain_classes(label, counts)
     task = task or _usual_task(kind, len(values))
     if task in ("regression", "ranking"):
         if not numeric and kind != "boolean":
@@ -77,6 +81,21 @@ def choose_target(
             raise ShardwiseError(message, suggest(wanted, values), kind="label")
         values.sort(key=lambda value: value == chosen)
     return Target(label=label, type=kind, task=task, classes=tuple(values))
+
+
+def _require_plain_classes(label: str, counts: Counter[str]) -> None:
+    """Text is taken for classes, unless it looks like dirty numbers or like one class spelled twice."""
+    escape = "If these are the classes, set train.task to multiclass."
+    words = [value for value, _ in counts.most_common() if not re.fullmatch(NUMBER, value)]
+    with_digits = sum(bool(re.fullmatch(r"\W*\d[\d\W]*", value)) for value in counts)
+    if with_digits > max(_FEW_CLASSES, len(counts) / 2) and words:
+        hint = f"Clean it with ingest.null_values or transform.derive, or declare it in ingest.types. {escape}"
+        raise ShardwiseError(f"The label {label!r} looks like numbers, but holds {words[0]!r}.", hint, kind="label")
+    spellings: dict[str, str] = {}
+    for value in counts:
+        if (other := spellings.setdefault(value.casefold(), value)) != value:
+            hint = f"Merge them in transform.derive, with lower(). {escape}"
+            raise ShardwiseError(f"The label {label!r} has both {other!r} and {value!r}.", hint, kind="label")
 
 
 def _usual_task(kind: ColumnType, values: int) -> Task:

@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from shardwise.components.bad_rows import enforce_budget
 from shardwise.components.columns import features_of
+from shardwise.components.train.parameters import check_lengths
 from shardwise.components.validate.checks import Roles, check_shard, sample_rate
 from shardwise.components.validate.findings import Expectations, review_columns
 from shardwise.components.validate.target import choose_target, merge_labels
@@ -42,9 +43,11 @@ def validate(job: Job) -> Validated:
 
     labels = merge_labels(each.labels for each in checked)
     target = choose_target(label, sharded.columns[label], labels, declared_task(config), config.columns.positive)
+    features, params = features_of(config, list(sharded.columns)), config.train.params
     if not job.sample_bytes:
-        config.origin.reject([*check_task(config, target.task), *check_parameters(config.train.params, target.task)])
-    features = features_of(config, list(sharded.columns))
+        config.origin.reject(
+            [*check_task(config, target.task), *check_parameters(params, target.task), *check_lengths(params, features)]
+        )
     classes = f", positive class {target.classes[-1]!r}" if target.task == "binary" else ""
     job.note(f"The task is {target.task}: {label!r}{classes}, from {listing(features, 8)}")
 

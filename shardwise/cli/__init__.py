@@ -12,11 +12,18 @@ def main() -> None:
     gc.set_threshold(50_000, 20, 100)  # Importing makes many objects and little garbage.
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may hold letters that the locale lacks.
-    from shardwise.cli import inspecting, running, using  # noqa: F401
+    from typer import TyperException
+
+    from shardwise.cli import inspecting, running, using  # noqa: F401  (in the order of --help)
     from shardwise.cli.common import app, complain
 
+    failure: ShardwiseError
     try:
-        app(prog_name="shardwise")
+        sys.exit(app(prog_name="shardwise", standalone_mode=False))
+    except TyperException as error:
+        failure = UsageError(
+            error.format_message().replace("Value error, ", ""), "`--help` says more." if sys.argv[1:] else None
+        )
     except OSError as error:
         if error.errno is None:
             raise

@@ -56,7 +56,7 @@ def logs(run: RunArgument = None, as_json: JsonOption = False) -> None:
 
 @app.command("bad-rows")
 def bad_rows(run: RunArgument = None, as_json: JsonOption = False) -> None:
-    """List the rows that were set aside, each with its file, line and cause."""
+    """List the bad rows, each with its file, line and cause."""
     from shardwise.components.bad_rows import describe_bad_rows
     from shardwise.flows import results
     from shardwise.flows.workspace import Workspace

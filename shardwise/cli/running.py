@@ -66,7 +66,7 @@ def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOpt
             ("Disk:", f"about {spell_bytes(found.disk_bytes)}, with {spell_bytes(found.free_disk_bytes)} free"),
         ]
         say("", *columns(needs))
-    else:
+    elif not found.warnings:
         say("", "Memory and disk cannot be estimated from the start of this data. The run checks them before training.")
     for warning in found.warnings:
         say("", warning)

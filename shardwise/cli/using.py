@@ -22,8 +22,10 @@ def predict(
     from shardwise.config.document import parse_overrides
     from shardwise.flows import results
 
-    rows = results.predict(model, data, output, keep or [], parse_overrides(assignments or []), explain=explain)
-    say(f"Wrote {counted(rows, 'prediction')} to {output}")
+    rows, warnings = results.predict(
+        model, data, output, keep or [], parse_overrides(assignments or []), explain=explain
+    )
+    say(f"Wrote {counted(rows, 'prediction')} to {output}", *warnings)
 
 
 @app.command()
@@ -32,7 +34,7 @@ def export(
     run: RunArgument = None,
     split: Annotated[Split | None, typer.Option(help="Only this split's rows.")] = None,
 ) -> None:
-    """Write a run's rows after transforms, with _file, _line and _split."""
+    """Write a run's transformed rows, with their splits."""
     from shardwise.flows import results
     from shardwise.flows.workspace import Workspace
 

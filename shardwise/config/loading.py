@@ -86,6 +86,10 @@ def _contradictions(config: Config) -> Iterator[Problem]:
         yield Problem(("split", "gap"), "cannot be negative.")
     if columns.label in (columns.features or ()):
         yield Problem(("columns", "features"), f"holds the label, {columns.label!r}.")
+    if columns.label in columns.group_key:
+        yield Problem(
+            ("columns", "group"), f"holds the label, {columns.label!r}, so each split would get other labels."
+        )
     for setting, names in (("features", columns.features), ("names", config.ingest.names)):
         if names and len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)

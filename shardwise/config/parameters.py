@@ -89,6 +89,10 @@ def check_parameters(params: Mapping[str, Any], task: Task | None) -> Iterator[P
             fault = None if value is None else _fault(main, value, task)
         if fault:
             yield Problem(("train", "params", name), fault)
+    is_forest = "boosting" in seen and params[seen["boosting"]] in ("rf", "random_forest")
+    if is_forest and not ({"bagging_fraction", "bagging_freq"} <= seen.keys() or "feature_fraction" in seen):
+        fault = "rf needs bagging_fraction and bagging_freq, or feature_fraction."
+        yield Problem(("train", "params", seen["boosting"]), fault)
 
 
 def _fault(name: str, value: Any, task: Task | None) -> str | None:
