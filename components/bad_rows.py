@@ -49,8 +49,8 @@ class BadRows(Record):
 def keep_bad_rows(store: Store, rows: pa.Table) -> BadRows | None:
     if not len(rows):
         return None
-    counts = Counter(zip(rows["reason"].to_pylist(), rows["column"].to_pylist(), strict=True))
-    causes = tuple((*cause, count) for cause, count in counts.items())
+    counts = rows.group_by(["reason", "column"], use_threads=False).aggregate([([], "count_all")])
+    causes = tuple((cause["reason"], cause["column"], cause["count_all"]) for cause in counts.to_pylist())
     return BadRows(count=len(rows), artifact=write_table(store, rows), causes=causes)
 
 

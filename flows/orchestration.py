@@ -86,7 +86,7 @@ def _as_flow(name: str, job: LiveJob, work: Callable[[], None]) -> None:
     if state.is_cancelled():
         raise Stopped
     # Left to itself, this returns a coroutine wherever an event loop runs, as in a notebook, and the error is lost.
-    state.result(_sync=True)  # type: ignore[call-overload]
+    state.result(_sync=True)
 
 
 @task(name="unit", task_run_name="{name}", cache_policy=NO_CACHE, persist_result=False, retries=0)

@@ -64,7 +64,7 @@ class Workspace:
         return self.root / "downloads" / f"run-{run}"
 
     def adopt_download(self, name: str, run: int) -> None:
-        """Take over what a stopped run has fetched of the same source, so that a mended config fetches nothing twice."""
+        """Take over what a stopped run fetched of the source, so that a mended config fetches nothing twice."""
         for path in sorted(self.root.glob(f"downloads/run-*/{name}")):
             owner = int(path.parent.name.removeprefix("run-"))
             if not (self.downloads(run) / name).exists() and self.status(owner).state != "running":

@@ -25,11 +25,6 @@ def read_delimited(block: Block, records: Vector, names: Sequence[str], faults: 
     return Cells(faults.sound(records), dict(zip(names, table.columns, strict=True)))
 
 
-def column_at(record: bytes, position: int, syntax: Syntax, names: Sequence[str]) -> str | None:
-    index = len(Block(record[:position], syntax).delimiters)
-    return names[index] if index < len(names) else None
-
-
 def parse_cells(text: bytes | pa.Buffer, syntax: Syntax, width: int, longest: int | None = None) -> pa.Table:
     """Split whole records into strings. Raise ArrowInvalid if one has the wrong number of fields."""
     names = [str(index) for index in range(width)]

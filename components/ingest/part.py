@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh3_128_hexdigest
 
 from shardwise.artifacts import Artifact, Store, file_stamp
 from shardwise.components import bad_rows
 from shardwise.components.bad_rows import BadRows, keep_bad_rows
 from shardwise.components.ingest.cells import Cells, Faults
-from shardwise.components.ingest.delimited import column_at, read_delimited
+from shardwise.components.ingest.delimited import read_delimited
 from shardwise.components.ingest.dialect import Dialect
 from shardwise.components.ingest.json_lines import read_json_lines
 from shardwise.components.ingest.libsvm import read_libsvm
@@ -173,16 +174,23 @@ def _split_text(layout: Layout, block: Block, faults: Faults) -> Cells:
 
 
 def _find_invalid_text(block: Block, dialect: Dialect, faults: Faults) -> None:
-    by_column: dict[str | None, list[int]] = {}
+    first_bad_byte = {}
     for record in () if block.data.isascii() else _suspects(block.records, 0):
-        text: bytes = block.records[record].as_py()
+        start, end = block.offsets[record : record + 2]
         try:
-            text.decode()
+            block.data[start:end].decode()
         except UnicodeDecodeError as error:
-            column = column_at(text, error.start, dialect.syntax, dialect.names) if dialect.names else None
-            by_column.setdefault(column, []).extend([] if block.is_blank[record] else [record])
-    for column, records in by_column.items():
-        faults.add(records, "not valid UTF-8", column)
+            if not block.is_blank[record]:
+                first_bad_byte[record] = start + error.start
+    if not first_bad_byte:
+        return
+    records, fields = np.array(list(first_bad_byte)), np.zeros(len(first_bad_byte), int)
+    if dialect.names:
+        ends = [block.offsets[records], list(first_bad_byte.values())]
+        fields = np.diff(np.searchsorted(block.delimiters, ends), axis=0)[0]
+    for field in np.unique(fields):
+        column = dialect.names[field] if field < len(dialect.names) else None
+        faults.add(records[fields == field], "not valid UTF-8", column)
 
 
 def _suspects(records: pa.Array, first: int) -> Iterator[int]:
@@ -198,13 +206,18 @@ def _suspects(records: pa.Array, first: int) -> Iterator[int]:
 
 
 def _describe(faults: Faults, file: str, lines: Vector, block: Block | None) -> pa.Table:
-    rows = []
-    for record in np.flatnonzero(faults.cause_of >= 0):
-        column, reason = faults.causes[faults.cause_of[record]]
-        row = {"file": file, "line": lines[record], "column": column, "reason": reason}
-        if block is not None:
-            start, end = block.offsets[record : record + 2]
-            text = block.data[start : min(end, start + bad_rows.KEPT_BYTES)].rstrip(b"\r\n")
-            row |= {"byte_offset": start, "text": text.decode(errors="backslashreplace")}
-        rows.append(row)
-    return pa.Table.from_pylist(rows, bad_rows.SCHEMA)
+    if not len(records := np.flatnonzero(faults.cause_of >= 0)):
+        return bad_rows.SCHEMA.empty_table()
+    columns, reasons = (
+        pa.array(texts, pa.string()).take(faults.cause_of[records]) for texts in zip(*faults.causes, strict=True)
+    )
+    offsets = texts = pa.nulls(len(records))
+    if block is not None:
+        offsets, kept = block.offsets[records], pc.binary_slice(block.records.take(records), 0, bad_rows.KEPT_BYTES)
+        try:
+            texts = kept.cast(pa.string())
+        except pa.ArrowInvalid:
+            texts = pa.array(text.decode(errors="backslashreplace") for text in kept.to_pylist())
+        texts = pc.utf8_rtrim(texts, "\r\n")
+    arrays = [pa.repeat(file, len(records)), lines[records], offsets, columns, reasons, texts]
+    return pa.table(arrays, names=bad_rows.SCHEMA.names).cast(bad_rows.SCHEMA)

@@ -67,6 +67,9 @@ def fit_categories(
 
 def slots_in(values: pa.Array, text: pa.DictionaryArray, *, unknown: int, missing: int) -> Vector:
     """Return each row's place among the values."""
+    if len(text) < len(text.dictionary):  # A few rows of a shard: looking up every value would be more work.
+        places = vector(pc.index_in(text.dictionary_decode(), values, skip_nulls=True), unknown)
+        return np.where(vector(text.is_null()), missing, places)
     return per_row(text, vector(pc.index_in(text.dictionary, values, skip_nulls=True), unknown), missing)
 
 

@@ -65,7 +65,7 @@ class Encoder:
             return
         table = self._tables[feature.column]
         known = len(table) - 2 * (feature.encoding == "target")
-        slots = slots_in(whole(table["value"]), as_text(column), unknown=known + 1, missing=known).take(rows)
+        slots = slots_in(whole(table["value"]), as_text(column).take(rows), unknown=known + 1, missing=known)
         if feature.encoding == "top":
             yield np.append(np.arange(known), [np.nan, np.nan]).take(slots)
         for output in feature.outputs:
