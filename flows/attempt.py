@@ -75,10 +75,8 @@ def _record_end(job: LiveJob, state: State, failure: Failure | None) -> None:
             job.runner.flush()
         if failure:
             job.lease.update_stage(job.stage, state="failed")
-            job.lease.log(
-                "error",
-                "\n".join(filter(None, [f"{job.stage} failed: {failure.message}", failure.hint, failure.details])),
-            )
+            paragraphs = [f"{job.stage} failed: {failure.message}", failure.hint, failure.details]
+            job.lease.log("error", "\n".join(filter(None, paragraphs)))
         job.lease.log("end", f"Run {job.lease.run_id} {state}")
         job.lease.release(state, failure)
     except ShardwiseError as error:

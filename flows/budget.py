@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from shardwise.components.estimate import Fit, Shape, disk, fit_budget, peak_memory, refusal
+from shardwise.components.estimate import Fit, Shape, disk, fit_budget, refusal
 from shardwise.config.models import Config
 from shardwise.errors import ShardwiseError, counted, spell_bytes
 from shardwise.flows.diagnosis import full_disk
@@ -27,23 +27,22 @@ class Budget:
 
         An `earlier` choice is kept if it still fits. If it is `binding`, its sample is kept in any case.
         """
-        if earlier and binding and self._may_sample:
-            sampled = shape.sampled(earlier.fraction)
-            if (needed := peak_memory(sampled, 1, column_wise=True)) > self.bytes:
-                message = (
-                    f"This run's sample needs {spell_bytes(needed)}, and only {spell_bytes(self.bytes)} is free now."
-                )
-                hint = "Free some memory. Or set resources.memory, to take a smaller sample and train from the start."
-                raise ShardwiseError(message, hint, kind="memory")
-        fit = fit_budget(shape, self.bytes, self.most_workers, may_sample=self._may_sample)
+        fit = self._as_before(shape, earlier) if earlier else None
+        if fit and fit.peak_bytes > self.bytes and binding and self._may_sample:
+            needed, budget = spell_bytes(fit.peak_bytes), spell_bytes(self.bytes)
+            message = f"This run's sample needs {needed}, and the budget is now {budget}."
+            hint = "Free some memory. Or set resources.memory, to take a smaller sample and train from the start."
+            raise ShardwiseError(message, hint, kind="memory")
+        if fit is None or fit.peak_bytes > self.bytes:
+            fit = fit_budget(shape, self.bytes, self.most_workers, may_sample=self._may_sample)
         if fit.peak_bytes > self.bytes:
             raise refusal(shape, fit, self.bytes)
-        if earlier and peak_memory(shape.sampled(earlier.fraction), 1, earlier.column_wise) <= self.bytes:
-            fit = fit._replace(column_wise=earlier.column_wise, fraction=earlier.fraction if self._may_sample else 1)
-        elif earlier and binding and self._may_sample:
-            fit = fit._replace(column_wise=True, fraction=earlier.fraction)
         self.disk_bytes = disk(shape.sampled(fit.fraction))
         return fit
+
+    def _as_before(self, shape: Shape, earlier: Fit) -> Fit:
+        fit = fit_budget(shape.sampled(earlier.fraction), self.bytes, self.most_workers, may_sample=False)
+        return fit._replace(fraction=earlier.fraction, column_wise=fit.column_wise or earlier.column_wise)
 
     def describe(self, fit: Fit) -> str:
         ways = [

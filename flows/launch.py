@@ -118,7 +118,7 @@ def _attempt(
         from shardwise.flows.attempt import conduct
         from shardwise.flows.preview import preview
 
-        estimate = preview(config, problems, may_fetch=False).shape
+        estimate = preview(config, problems, thorough=False).shape
         workspace.create()
         is_new_work = latest_run_of(workspace.database, config.origin.path) is None
         lease = claim()

@@ -21,7 +21,7 @@ from shardwise.flows.job import Job, Result, Unit
 from shardwise.flows.outputs import Trained
 from shardwise.flows.runner import StageRunner, Submit
 from shardwise.flows.stages import PLANS
-from shardwise.flows.stages.train import resume_warnings
+from shardwise.flows.stages.boosting import resume_warnings
 from shardwise.flows.workers import Workers
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import find_scan

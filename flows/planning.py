@@ -18,7 +18,7 @@ from shardwise.flows.machine import cores, free_disk, memory_budget
 from shardwise.flows.preview import preview
 from shardwise.flows.runner import finished
 from shardwise.flows.stages import PLANS
-from shardwise.flows.stages.train import resume_warnings
+from shardwise.flows.stages.boosting import resume_warnings
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import find_scan
 from shardwise.metadata.claims import latest_run
@@ -82,7 +82,7 @@ class _DryJob(Job):
 def plan(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
     config, problems = examine(read_document(config_path).overridden(overrides))
     if problems:
-        preview(config, problems, may_fetch=True)
+        preview(config, problems, thorough=True)
     with Workspace.current() as workspace:
         own = latest_run(workspace.database, request_for(config)) if workspace.exists else None
         last = own or (latest_run_of(workspace.database, config.origin.path) if workspace.exists else None)
@@ -92,7 +92,7 @@ def plan(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
         free = free_disk(workspace.root)
     shape = job.shape
     if shape is None:
-        seen = preview(config, [], may_fetch=True)
+        seen = preview(config, [], thorough=True)
         shape = seen.shape
         warnings += (
             [f"Judging by the start of the data, the run would fail. {seen.obstacle}"]

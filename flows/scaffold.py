@@ -9,17 +9,19 @@ from typing import Any
 
 from shardwise.artifacts import publishing
 from shardwise.components.validate.profiles import Profile, Profiles
+from shardwise.components.validate.target import Target
 from shardwise.config.document import Document
 from shardwise.config.loading import examine
 from shardwise.config.models import Config, Key, Origin
 from shardwise.config.secrets import is_url, without_secrets
 from shardwise.errors import UsageError
 from shardwise.flows.outputs import Ingested, Validated
-from shardwise.flows.preview import SampleJob, preview, sampling
-from shardwise.flows.stages import PLANS
-from shardwise.records import Finding
+from shardwise.flows.preview import preview
+from shardwise.flows.sampling import SampleJob, sampling
+from shardwise.records import FindingCode
 
 SCHEMA_FILE = "shardwise.schema.json"
+_SAMPLE_BYTES = 8_000_000
 _FEW_GROUPS = 500
 _TOLERABLE_SHARE = 0.1
 
@@ -41,14 +43,12 @@ def write_config(
     settings = {"ingest": {"files": files}, "columns": {"label": label, "group": list(group)}}
     document = Document(settings, Origin(path.absolute(), places)).overridden(overrides)
     config, problems = examine(document)
-    preview(config, problems, may_fetch=True)
-    with sampling(config, may_fetch=True) as job:
-        job.sample_bytes = 8_000_000
-        job.perform("ingest", PLANS["ingest"])
+    preview(config, problems, thorough=True)
+    with sampling(config, _SAMPLE_BYTES, may_fetch=True) as job:
+        job.go_through("ingest")
         if "qid" in job.output(Ingested).columns:
             job.config = config.model_copy(update={"columns": config.columns.model_copy(update={"query": "qid"})})
-        for stage in ("shard", "validate"):
-            job.perform(stage, PLANS[stage])
+        job.go_through("shard", "validate")
         text = "\n".join(_lines(job, document.data["ingest"])) + "\n"
     with publishing(path.with_name(SCHEMA_FILE)) as draft:
         draft.write_text(json.dumps(Config.model_json_schema(), indent=2), encoding="utf-8")
@@ -58,28 +58,20 @@ def write_config(
 
 
 def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
-    ingested, validated, columns = job.output(Ingested), job.output(Validated), job.config.columns
+    validated, columns = job.output(Validated), job.config.columns
     profiles = {p.name: p for p in Profiles.model_validate_json(job.store.read_text(validated.profiles)).columns}
-    found = {
-        code: [f for f in job.findings["validate"] if f.code == code and f.column]
-        for code in ("ungrouped", "id_feature", "leak")
-    }
-    entity = next(iter(found["ungrouped"]), None)
-    group = list(columns.group) or ([entity.column] if entity and entity.column else [])
-    ignored = {f.column: f for f in found["id_feature"] if f.column not in group}
-    if len(ignored) == len(validated.features):
-        ignored = {}
+
+    def flagged(code: FindingCode, unless: Sequence[str] = ()) -> list[str]:
+        return [f.column for f in job.findings["validate"] if f.code == code and f.column and f.column not in unless]
+
+    group = list(columns.group) or flagged("ungrouped")
+    ids = flagged("id_feature", group)
+    ids = ids if len(ids) < len(validated.features) else []
+    is_all = job.scale() == 1
 
     yield f"# yaml-language-server: $schema={SCHEMA_FILE}"
-    yield f"# Written from a look at {ingested.rows_read:,} rows of {len(ingested.columns):,} columns."
-    yield "ingest:"
-    files = without_secrets(ingest.pop("files"))
-    yield f"  files: {_spell(files[0] if len(files) == 1 else files)}  # {ingested.layout}"
-    yield from (f"  {key}: {_spell(without_secrets(value, key=key))}" for key, value in ingest.items())
-    if job.rows.bad:
-        share = float(f"{2 * job.rows.bad / job.rows.read:.1g}")
-        budget = f"max_fraction: {share:f}" if share <= _TOLERABLE_SHARE else f"max: {job.rows.bad}"
-        yield f"  bad_rows: {{{budget}}}  # {job.rows.bad:,} of those rows are bad."
+    yield f"# Written from a look at {'all' if is_all else 'the first'} {job.rows.read:,} rows."
+    yield from _ingest_lines(job, ingest)
     yield "columns:"
     yield f"  label: {_spell(columns.label)}"
     if columns.query:
@@ -91,39 +83,52 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
         yield "  # group: user_id  # If several rows are about one user, patient or machine, name that column."
     if time := _likely_time([profiles[name] for name in validated.features]):
         yield f"  # time: {_spell(time)}  # To test on the future, set this and `split.method: time`."
-    yield from _ignore_lines(list(ignored.values()), [f for f in found["leak"] if f.column not in (*ignored, *group)])
-    few = (
-        min(profiles[name].distinct for name in group or [columns.query or columns.label])
-        if group or columns.query
-        else job.rows.read
-    )
+    yield from _ignore_lines(ids, flagged("leak", [*ids, *group]))
+
+    keys = [name for name in group or columns.group_key if name in profiles]
+    groups = max((profiles[name].distinct for name in keys), default=job.rows.read)
     yield "split:"
-    yield "  method: " + ("balanced  # Too few to leave to chance." if few < _FEW_GROUPS else "hash")
+    yield "  method: " + ("balanced  # Too few to leave to chance." if groups < _FEW_GROUPS else "hash")
     yield "  fractions: {train: 0.8, valid: 0.1, test: 0.1}"
     yield "train:"
-    target = validated.target
-    ordered = "  # Or regression, if the values are amounts." * (
-        target.task == "multiclass" and target.type == "integer"
-    )
-    yield f"  task: {target.task}{ordered}"
+    yield _task_line(validated.target, is_all)
     yield "  params: {learning_rate: 0.1, num_leaves: 31}  # Any of LightGBM's parameters."
 
 
-def _ignore_lines(ids: Sequence[Finding], leaks: Sequence[Finding]) -> Iterator[str]:
+def _ingest_lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
+    settings = without_secrets(ingest)
+    files = settings.pop("files")
+    yield "ingest:"
+    yield f"  files: {_spell(files[0] if len(files) == 1 else files)}  # {job.output(Ingested).layout}"
+    yield from (f"  {key}: {_spell(value)}" for key, value in settings.items())
+    if job.rows.bad and "bad_rows" not in settings:
+        share = float(f"{2 * job.rows.bad / job.rows.read:.1g}")
+        budget = f"max_fraction: {share:f}" if share <= _TOLERABLE_SHARE else f"max: {job.rows.bad}"
+        yield f"  bad_rows: {{{budget}}}  # Bad rows seen: {job.rows.bad:,}. `shardwise bad-rows` will list them."
+
+
+def _task_line(target: Target, saw_all_rows: bool) -> str:
+    if target.classes and not saw_all_rows:
+        return f"  # task: {target.task}  # A guess. The run decides once it has seen every label."
+    if target.task == "multiclass" and target.type == "integer":
+        return "  task: multiclass  # Or regression, if the values are amounts."
+    return f"  task: {target.task}"
+
+
+def _ignore_lines(ids: Sequence[str], leaks: Sequence[str]) -> Iterator[str]:
     if ids or leaks:
         yield "  ignore:" if ids else "  # ignore:"
-    yield from (f"    - {_spell(finding.column)}  # Looks like an id." for finding in ids)
-    for finding in leaks:
-        yield f"  #   - {_spell(finding.column)}  # A suspected leak: it all but determines the label."
+    yield from (f"    - {_spell(name)}  # Looks like an id." for name in ids)
+    for name in leaks:
+        yield f"  #   - {_spell(name)}  # A suspected leak: it all but determines the label."
 
 
 def _likely_time(profiles: Sequence[Profile]) -> str | None:
-    named = (
-        p
-        for p in profiles
-        if p.type in ("integer", "float") and re.search(r"(^|_)(time|timestamp|date|ts)$", p.name.lower())
+    timestamps = [profile.name for profile in profiles if profile.type == "timestamp"]
+    numbers = [profile.name for profile in profiles if profile.type in ("integer", "float")]
+    return next(
+        iter(timestamps + [name for name in numbers if re.search(r"(?i)(^|_)(time|timestamp|date|ts)$", name)]), None
     )
-    return next((p.name for p in (*(p for p in profiles if p.type == "timestamp"), *named)), None)
 
 
 def _spell(value: object) -> str:

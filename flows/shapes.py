@@ -6,6 +6,7 @@ from math import ceil
 
 from shardwise.components.estimate import Column, Shape
 from shardwise.components.ingest.sources import Source
+from shardwise.components.tables import read_table
 from shardwise.components.train.categories import Mode
 from shardwise.config.models import Config, SampleConfig, TransformConfig
 from shardwise.config.parameters import canonical
@@ -25,10 +26,12 @@ def exact_shape(job: Job) -> Shape:
     return _shape(job, splits["train"].rows, splits["valid"].rows, positive)
 
 
-def scaled_shape(job: Job, scale: float, positive_share: float, sources: Sequence[Source]) -> Shape:
+def scaled_shape(job: Job, scale: float, sources: Sequence[Source]) -> Shape:
     """`job` has validated a sample, and the data is `scale` times that."""
     shards, fractions = job.output(Sharded).shards, job.config.split.fractions
     rows, weight = sum(shard.rows for shard in shards) * scale, sum(shard.weight for shard in shards) * scale
+    target = job.output(Validated).target
+    positive_share = float((target.encode(read_table(job.store, shards[0].artifact, [target.label])) == 1).mean())
     shape = _shape(job, rows * fractions.train, rows * fractions.valid, positive_share)
     count = ceil(weight / job.config.shard.size)
     # A column whose values seldom repeat in the sample goes on finding new ones.

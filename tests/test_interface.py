@@ -12,8 +12,10 @@ import httpx
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 import shardwise
+from shardwise.flows.planning import plan
 from shardwise.flows.scaffold import write_config
 from shardwise.ui.download import spreadsheet_csv
 from tests.project import COMMAND, ROOT, customers, fresh, public, wait_for, without_server
@@ -63,6 +65,16 @@ def test_init_points_out_ids_and_leaks_and_never_overwrites(project):
     assert "pass --force" in project.cli("init", "my data.csv", "--label", "left", status=2).stderr
     assert "Did you mean 'left'" in project.cli("init", "my data.csv", "--label", "lft", "--force", status=2).stderr
     assert (project.folder / "shardwise.yaml").read_text() == text
+
+
+def test_a_large_file_sorted_by_its_label_is_sized_and_gets_a_config_that_fits(project):
+    path = project.write(
+        "sorted.csv", customers(330_000).select(["tier", "age", "amount", "spend", "city", "customer"]).sort_by("tier")
+    )
+    text, config = init(project, path, "tier")
+    assert (config.train.task, "# task:" in text) == (None, True)
+    planned = plan(project.folder / "shardwise.yaml", {})
+    assert (planned.rows, planned.warnings) == (pytest.approx(330_000, rel=0.05), [])
 
 
 def test_compare_warns_only_if_the_test_rows_differ_and_gc_spares_what_is_kept(project, tmp_path_factory):

@@ -47,11 +47,13 @@ def merge_labels(shards: Iterable[Mapping[str, int] | None]) -> Counter[str] | N
 
 
 def choose_target(
-    label: str, kind: ColumnType, counts: Counter[str] | None, task: Task | None, positive: object
+    label: str, kind: ColumnType, counts: Counter[str] | None, task: Task | None, positive: object, *, is_sample: bool
 ) -> Target:
     """Settle the task, or raise if the label cannot serve it. `counts` is None for a label of very many values."""
     numeric = kind in ("integer", "float")
     values = sorted(counts or (), key=float if numeric else str)
+    if is_sample and len(values) == 1:  # The file may be sorted by its label.
+        return Target(label=label, type=kind, task=task or "binary", classes=tuple(values))
     if len(values) == 1:
         hint = "There is nothing to learn. Check columns.label and transform.filter."
         raise ShardwiseError(

@@ -42,7 +42,8 @@ def validate(job: Job) -> Validated:
         )
 
     labels = merge_labels(each.labels for each in checked)
-    target = choose_target(label, sharded.columns[label], labels, declared_task(config), config.columns.positive)
+    task, positive = declared_task(config), config.columns.positive
+    target = choose_target(label, sharded.columns[label], labels, task, positive, is_sample=bool(job.sample_bytes))
     features, params = features_of(config, list(sharded.columns)), config.train.params
     if not job.sample_bytes:
         config.origin.reject(
