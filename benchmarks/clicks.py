@@ -1,6 +1,6 @@
 """Shardwise against a pandas and a polars script, on a synthetic click log.
 
-    python benchmarks/clicks.py YARDSTICK DATA [--repeats 3] [--rounds 100] [--peers polars pandas] [--set KEY=VALUE]...
+    python benchmarks/clicks.py YARDSTICK DATA
 
 YARDSTICK is the folder that holds peers.py and make_clicks.py, and DATA is a folder that make_clicks.py wrote.
 """
@@ -15,6 +15,10 @@ from tempfile import TemporaryDirectory
 from harness import Measurement, against_plan, describe, measure, medians, shardwise
 
 
+def outcome(run: Measurement) -> str:
+    return f"AUC {run.output['metrics']['test']['auc']:.4f}, rows {run.output['rows']}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("yardstick", type=Path)
@@ -23,6 +27,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--peers", nargs="*", default=["polars", "pandas"])
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument(
+        "--then", nargs="+", default=[], metavar="KEY=VALUE", help="then run again in that workspace, with these"
+    )
     options = parser.parse_args()
     if not (options.yardstick / "peers.py").exists():
         sys.exit(f"{options.yardstick} has no peers.py. This benchmark needs the yardstick folder.")
@@ -48,10 +55,15 @@ def main() -> None:
                         [sys.executable, options.yardstick / "peers.py", peer, options.data, "--rounds", options.rounds]
                     )
                 )
+        if options.then:
+            again = shardwise(
+                Path(folder), config, "run", *changes, *(f"--set={each}" for each in options.then), fresh=False
+            )
+            print(f"then, with {options.then}: {describe([again])}, {outcome(again)}")
 
     ours = runs.pop("shardwise")
     status = ours[0].output
-    print(f"shardwise: {describe(ours)}, AUC {status['metrics']['test']['auc']:.4f}, rows {status['rows']}")
+    print(f"shardwise: {describe(ours)}, {outcome(ours[0])}")
     for index, stage in enumerate(status["stages"]):
         print(f"  {stage['name']}: {median(run.output['stages'][index]['seconds'] for run in ours):.1f} s")
     print(f"  before boosting: {median(run.seconds_to_boosting for run in ours):.1f} s")

@@ -53,4 +53,7 @@ def _side_by_side(
         | {f"run {run}": "" if value is None else spell(value) for run, value in zip(runs, row, strict=True)}
         for name, row in values.items()
     ]
-    table(rows) if rows else st.caption(otherwise)
+    if rows:
+        table(rows)
+    else:
+        st.caption(otherwise)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -50,6 +50,13 @@ def say(*lines: str) -> None:
 
 def say_json(value: object) -> None:
     print(to_json(value, indent=2, inf_nan_mode="null", ensure_ascii=True).decode())
+
+
+def answer(facts: object, lines: Iterable[str], as_json: bool) -> None:
+    if as_json:
+        say_json(facts)
+    else:
+        say(*lines)
 
 
 def complain(*paragraphs: str | None) -> None:

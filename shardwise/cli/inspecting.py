@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shardwise.cli.common import JsonOption, RunArgument, app, columns, say, say_json
+from shardwise.cli.common import JsonOption, RunArgument, answer, app, columns, say, say_json
 from shardwise.errors import UsageError, spell_seconds
 
 
@@ -16,7 +16,7 @@ def status(run: RunArgument = None, as_json: JsonOption = False) -> None:
     from shardwise.cli.display import next_steps, report
 
     found = api.status(run)
-    say_json(found) if as_json else say(*report(found), *next_steps(found))
+    answer(found, [*report(found), *next_steps(found)], as_json)
 
 
 @app.command()
@@ -40,7 +40,7 @@ def runs(as_json: JsonOption = False) -> None:
         for r in found
     ]
     table = columns([("run", "name", "state", "stage", "started", "time", "metric"), *rows])
-    say_json(found) if as_json else say(*table) if found else say(str(no_runs()))
+    answer(found, table if found else [str(no_runs())], as_json)
 
 
 @app.command()
@@ -51,7 +51,7 @@ def logs(run: RunArgument = None, as_json: JsonOption = False) -> None:
 
     with Workspace.current() as workspace:
         lines = read_log(workspace.database, workspace.status(run).run)
-    say_json(lines) if as_json else say(*(f"{line.time:%Y-%m-%d %H:%M:%S}  {line.message}" for line in lines))
+    answer(lines, [f"{line.time:%Y-%m-%d %H:%M:%S}  {line.message}" for line in lines], as_json)
 
 
 @app.command("bad-rows")
@@ -95,7 +95,7 @@ def compare(
             rows.append(
                 [f"  {name}", *("-" if v is None else f"{v:.5g}" if isinstance(v, float) else v for v in values)]
             )
-    say_json(found) if as_json else say(*columns(rows), *found.warnings)
+    answer(found, [*columns(rows), *found.warnings], as_json)
 
 
 @app.command()

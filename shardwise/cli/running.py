@@ -12,6 +12,7 @@ from shardwise.cli.common import (
     JsonOption,
     RunArgument,
     SetOption,
+    answer,
     app,
     columns,
     complain,
@@ -121,9 +122,7 @@ def cancel(run: RunArgument = None, as_json: JsonOption = False) -> None:
                     f"Run {status.run} has been asked to stop, but has not yet.", "Is its process suspended?"
                 )
             time.sleep(0.1)
-    say_json(status) if as_json else say(
-        f"Run {status.run} is {status.state}. To resume: shardwise restart {status.run}"
-    )
+    answer(status, [f"Run {status.run} is {status.state}. To resume: shardwise restart {status.run}"], as_json)
 
 
 def _follow(start: "Callable[[Observer], RunStatus]", as_json: bool) -> None:
@@ -146,7 +145,7 @@ def _follow(start: "Callable[[Observer], RunStatus]", as_json: bool) -> None:
             if display.run is None:
                 raise
             status, code = read_status(display.run), 130
-    say_json(status) if as_json else say(*report(status))
+    answer(status, report(status), as_json)
     if steps := list(next_steps(status)):
         complain(*steps)
     raise typer.Exit(code)

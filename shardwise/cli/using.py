@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from shardwise.cli.common import JsonOption, OutputOption, RunArgument, SetOption, app, say, say_json
+from shardwise.cli.common import JsonOption, OutputOption, RunArgument, SetOption, answer, app, say
 from shardwise.errors import counted, listing, spell_bytes
 from shardwise.records import Split
 
@@ -57,7 +57,7 @@ def verify(run: RunArgument = None, as_json: JsonOption = False) -> None:
         if lines
         else "all intact."
     )
-    say_json(found) if as_json else say(*lines, f"{checked}, {verdict}")
+    answer(found, [*lines, f"{checked}, {verdict}"], as_json)
     raise typer.Exit(1 if lines else 0)
 
 
@@ -74,4 +74,4 @@ def gc(
     with Workspace.current() as workspace:
         freed = upkeep.collect_garbage(workspace, keep, dry_run=dry_run)
     amount = f"{'Would free' if dry_run else 'Freed'} {spell_bytes(freed.bytes)} in {counted(freed.files, 'file')}."
-    say_json(freed) if as_json else say(f"{amount} Runs whose work is kept: {listing(freed.kept_runs, 20) or 'none'}.")
+    answer(freed, [f"{amount} Runs whose work is kept: {listing(freed.kept_runs, 20) or 'none'}."], as_json)
