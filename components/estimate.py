@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from shardwise.components.train.categories import TARGET_VALUES, TOP_VALUES
 from shardwise.components.train.parameters import bags, bin_sample_rows
+from shardwise.components.validate.checks import sample_rate
 from shardwise.config.parameters import is_on
 from shardwise.errors import ShardwiseError, spell_bytes
 
@@ -101,7 +102,8 @@ def peak_memory(shape: Shape, workers: int, column_wise: bool) -> float:
 
 def disk(shape: Shape) -> int:
     scored = max(0, shape.rows - shape.train_rows) * 24
-    samples = min(shape.rows, 75_000) * shape.columns * 6 + shape.shards * shape.columns * 12_000
+    samples = shape.rows * sample_rate(int(shape.rows), shape.columns) * shape.columns * 12
+    samples += shape.shards * shape.columns * 12_000
     return int(MARGIN * (shape.stored_bytes + 8 * shape.rows + shape.binned_bytes + scored + samples + 2 * _MB))
 
 

@@ -83,7 +83,7 @@ def check_shard(
 def sample_rate(rows: int, columns: int) -> float:
     """Aim at 25,000 to 50,000 rows, or fewer of a wide table. A power of two changes seldom as data is added."""
     wanted = min(50_000, max(2_000, 2_000_000 // columns))
-    return float(min(1.0, 2.0 ** np.floor(np.log2(wanted / rows))))
+    return float(min(1.0, 2.0 ** np.floor(np.log2(wanted / max(1, rows)))))
 
 
 def _separate(table: pa.Table, roles: Roles, rules: Sequence[str]) -> tuple[Vector, pa.Table]:
