@@ -17,7 +17,7 @@ from shardwise.errors import ShardwiseError, spell_bytes
 _MB = 10**6
 _COORDINATOR_BYTES = 400 * _MB  # with Prefect's client and its private server
 _WORKER_BYTES = 110 * _MB
-_LIGHTGBM_BYTES = 60 * _MB
+_LIGHTGBM_BYTES = 130 * _MB  # with the heap that binning leaves in pieces
 MARGIN = 1.08
 # Row-wise histograms are the faster for a narrow table only.
 _WIDE = 200
@@ -104,7 +104,8 @@ def disk(shape: Shape) -> int:
     scored = max(0, shape.rows - shape.train_rows) * 24
     samples = shape.rows * sample_rate(int(shape.rows), shape.columns) * shape.columns * 12
     samples += shape.shards * shape.columns * 12_000
-    return int(MARGIN * (shape.stored_bytes + 8 * shape.rows + shape.binned_bytes + scored + samples + 2 * _MB))
+    # There is no margin: scaled up from a small sample, whose dictionaries weigh more, this errs high already.
+    return int(shape.stored_bytes + 8 * shape.rows + shape.binned_bytes + scored + samples + 2 * _MB)
 
 
 def fit_budget(shape: Shape, budget: int, most_workers: int, *, may_sample: bool) -> Fit:
