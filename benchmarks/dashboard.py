@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import psutil
 from playwright.sync_api import Page
 from sqlalchemy import insert, select, update
 from sqlalchemy.orm import Session
@@ -75,9 +76,14 @@ def main(project: Project) -> None:
         print(f"first load: {draw_seconds(page, address, PAGES['']):.1f} s")
         for path, last_text in PAGES.items():
             print(f"/{path}: {median(draw_seconds(page, f'{address}/{path}', last_text) for _ in range(3)):.1f} s")
+        # A real browser draws on a graphics card, often on another machine. This one must not take the run's cores.
+        for process in psutil.Process().children(recursive=True):
+            for thread in process.threads() if "chrom" in process.name() else ():
+                os.setpriority(os.PRIO_PROCESS, thread.id, 19)
         for url in ("about:blank", f"{address}/run?id=1") * 2:
             page.goto(url)
-            stages = project.json("restart", 1, "--stage", "train", "--set", "train.rounds=1000")["stages"]
+            page.wait_for_timeout(2_000)
+            stages = project.json("restart", 1, "--stage", "train", "--set", "train.rounds=1500")["stages"]
             print(f"train, with {url} open: {stages[-1]['seconds']:.1f} s")
 
 

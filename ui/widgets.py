@@ -15,7 +15,7 @@ from shardwise.flows.workspace import Workspace
 from shardwise.records import Finding
 from shardwise.reporting import State
 
-REFRESH_SECONDS = 2
+REFRESH_SECONDS = 3
 
 Rows = Sequence[Mapping[str, Any]]
 
