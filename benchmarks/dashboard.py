@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from pathlib import Path
-from statistics import median
+from statistics import mean, median, stdev
 from tempfile import TemporaryDirectory
 
 import psutil
@@ -22,9 +22,10 @@ from shardwise.metadata.tables import Attempt, Event, MemoryReading, Metric, Run
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.browser import chromium, start_dashboard
-from tests.project import Project, customers
+from tests.project import Project, customers, wait_for
 
 RUNS, UNITS, BAD_ROWS = 1_000, 20_000, 100_000
+TURNS = 5
 # Each page, and the last thing that it draws.
 PAGES = {
     "": "Page, of",
@@ -70,21 +71,39 @@ def main(project: Project) -> None:
     shardwise.run("job.yaml")
     with Workspace.current() as workspace:
         workspace.database.write(inflate)
-    _, address = start_dashboard(project)
+    dashboard, address = start_dashboard(project)
     with chromium() as browser:
         page = browser.new_page()
         print(f"first load: {draw_seconds(page, address, PAGES['']):.1f} s")
         for path, last_text in PAGES.items():
             print(f"/{path}: {median(draw_seconds(page, f'{address}/{path}', last_text) for _ in range(3)):.1f} s")
-        # A real browser draws on a graphics card, often on another machine. This one must not take the run's cores.
-        for process in psutil.Process().children(recursive=True):
-            for thread in process.threads() if "chrom" in process.name() else ():
-                os.setpriority(os.PRIO_PROCESS, thread.id, 19)
-        for url in ("about:blank", f"{address}/run?id=1") * 2:
-            page.goto(url)
-            page.wait_for_timeout(2_000)
-            stages = project.json("restart", 1, "--stage", "train", "--set", "train.rounds=1500")["stages"]
-            print(f"train, with {url} open: {stages[-1]['seconds']:.1f} s")
+        slowdown(project, page, f"{address}/run?id=1", dashboard)
+
+
+def slowdown(project: Project, page: Page, url: str, dashboard: psutil.Process) -> None:
+    """Boost on every core, with the page closed and open by turns, so that the machine's drift cancels out."""
+    run = project.start("restart", 1, "--set", "train.rounds=1000000")
+    wait_for(lambda: shardwise.status(1).training.round > 1_000)
+    speeds, cores = {"about:blank": [], url: []}, []
+    for shown in ["about:blank", url, url, "about:blank"] * TURNS:
+        page.goto(shown)
+        page.wait_for_timeout(3_000)
+        (started, first), worked = next_round(), sum(dashboard.cpu_times()[:2])
+        page.wait_for_timeout(20_000)
+        ended, last = next_round()
+        speeds[shown].append((last - first) / (ended - started))
+        cores += [(sum(dashboard.cpu_times()[:2]) - worked) / (ended - started)] * (shown == url)
+    project.kill(run)
+    for shown, values in speeds.items():
+        print(f"with {shown} open: {mean(values):.1f} rounds/s, standard deviation {stdev(values):.1f}")
+    print(f"the dashboard's process: {mean(cores):.1%} of a core")
+
+
+def next_round() -> tuple[float, int]:
+    """Return when the run next reports a round, and which."""
+    before = shardwise.status(1).training.round
+    reached = wait_for(lambda: (now := shardwise.status(1).training.round) > before and now)
+    return time.perf_counter(), reached
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ _OPTIONS = {
     "client.showErrorLinks": "false",
     "client.disableDataExport": "true",  # A table's own download would let a cell become a formula.
     "runner.magicEnabled": "false",
+    "runner.postScriptGC": "false",  # A full collection after each refresh costs more than the refresh.
     "logger.hideWelcomeMessage": "true",
     "logger.level": "warning",
     "theme.light.primaryColor": "#2563eb",
