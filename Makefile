@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PYTEST := tests/offline $(BIN)/pytest --numprocesses 2
 
-.PHONY: install demo test lint format chaos pins
+.PHONY: install demo test test-cluster lint format chaos pins
 
 install: $(READY)
 
@@ -17,7 +18,10 @@ demo: $(READY)
 	$(BIN)/shardwise run configs/flights.yaml
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
+	$(PYTEST) --ignore tests/cluster $(PYTEST_FLAGS)
+
+test-cluster: $(READY)
+	$(PYTEST) tests/cluster $(PYTEST_FLAGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -30,7 +34,7 @@ format: $(READY)
 	$(BIN)/ruff format .
 
 chaos: $(READY)
-	$(BIN)/pytest --numprocesses 2 tests/test_chaos.py --chaos-seeds 200
+	$(PYTEST) tests/test_chaos.py --chaos-seeds 200
 
 pins: $(READY)
 	echo uv | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

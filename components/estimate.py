@@ -6,16 +6,18 @@ The constants are measured: docs/performance.md says how, and how close they com
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 from typing import Any, NamedTuple
 
 from shardwise.components.train.categories import TARGET_VALUES, TOP_VALUES
 from shardwise.components.train.parameters import bags, bin_sample_rows
 from shardwise.components.validate.checks import sample_rate
 from shardwise.config.parameters import is_on
-from shardwise.errors import ShardwiseError, spell_bytes
+from shardwise.errors import ShardwiseError, counted, spell_bytes
 
 _MB = 10**6
 _COORDINATOR_BYTES = 400 * _MB  # with Prefect's client and its private server
+_DASK_WORKER_BYTES = 130 * _MB  # with its nanny
 _WORKER_BYTES = 110 * _MB
 _LIGHTGBM_BYTES = 130 * _MB  # with the heap that binning leaves in pieces
 MARGIN = 1.08
@@ -46,6 +48,12 @@ class Shape:
     stored_bytes: float
     """Parts, shards and downloads."""
     params: Mapping[str, Any]
+    dask_workers: int = 0
+
+    @property
+    def held(self) -> "Shape":
+        """The rows that the fullest machine trains on."""
+        return self.sampled(ceil(self.shards / max(1, self.dask_workers)) / self.shards)
 
     def sampled(self, fraction: float) -> "Shape":
         return replace(self, train_rows=self.train_rows * fraction, valid_rows=self.valid_rows * fraction)
@@ -80,32 +88,36 @@ class Fit(NamedTuple):
 
 
 def peak_memory(shape: Shape, workers: int, column_wise: bool) -> float:
+    """Return what one machine needs: the only one, or each of a cluster's."""
+    held = shape.held
     width, shard_rows = len(shape.bins), shape.rows / shape.shards
     matrix = shard_rows * width * 8
     reading = _WORKER_BYTES + 2.6 * shape.shard_bytes + 5 * shard_rows * shape.columns
     scoring = _WORKER_BYTES + _LIGHTGBM_BYTES + shape.shard_bytes + 2 * matrix * (1 - shape.train_rows / shape.rows)
-    stored = shape.binned_bytes
+    stored = held.binned_bytes
     sample = (
         min(shape.train_rows, int(shape.params.get("bin_construct_sample_cnt", bin_sample_rows(width)))) * width * 20
     )
     encoders = shape.target_encoded * sum(min(c.distinct, TARGET_VALUES) for c in shape.features if c.is_category) * 64
     matrices = min(2, shape.shards) * matrix * shape.train_rows / shape.rows
-    binning = encoders + matrices + 1.5 * shape.shard_bytes + max(sample, stored + 8 * shape.train_rows)
+    binning = encoders + matrices + 1.5 * shape.shard_bytes + max(sample, stored + 8 * held.train_rows)
     # A score, a gradient and a hessian for each class, and the indices that order the rows by leaf.
     row_bytes = 16 * shape.classes + (20 if column_wise else 12 + sum(d if d < 0.3 else 1 for _, d in shape.bins))
     histograms = int(shape.params.get("num_leaves", 31)) * sum(bins for bins, _ in shape.bins) * 16
-    boosting = stored + shape.train_rows * (row_bytes + 8 * bags(dict(shape.params))) + histograms
-    boosting += shape.valid_rows * 8 * shape.classes
+    boosting = stored + held.train_rows * (row_bytes + 8 * bags(dict(shape.params))) + histograms
+    boosting += held.valid_rows * 8 * shape.classes
     training = _WORKER_BYTES + _LIGHTGBM_BYTES + max(binning, boosting)
-    return _COORDINATOR_BYTES + max(min(workers, shape.shards) * max(reading, scoring) + shape.shard_bytes, training)
+    base = _DASK_WORKER_BYTES if shape.dask_workers else _COORDINATOR_BYTES
+    return base + max(min(workers, shape.shards) * max(reading, scoring) + shape.shard_bytes, training)
 
 
 def disk(shape: Shape) -> int:
     scored = max(0, shape.rows - shape.train_rows) * 24
     samples = shape.rows * sample_rate(int(shape.rows), shape.columns) * shape.columns * 12
     samples += shape.shards * shape.columns * 12_000
+    binned = 0 if shape.dask_workers else shape.binned_bytes
     # There is no margin: scaled up from a small sample, whose dictionaries weigh more, this errs high already.
-    return int(shape.stored_bytes + 8 * shape.rows + shape.binned_bytes + scored + samples + 2 * _MB)
+    return int(shape.stored_bytes + 8 * shape.rows + binned + scored + samples + 2 * _MB)
 
 
 def fit_budget(shape: Shape, budget: int, most_workers: int, *, may_sample: bool) -> Fit:
@@ -129,17 +141,19 @@ def fit_budget(shape: Shape, budget: int, most_workers: int, *, may_sample: bool
 
 
 def refusal(shape: Shape, fit: Fit, budget: int) -> ShardwiseError:
+    where = f" on each of {counted(shape.dask_workers, 'Dask worker')}" if shape.dask_workers else ""
     message = (
-        f"The run needs about {spell_bytes(fit.peak_bytes)} of memory for {shape.train_rows:,.0f} training rows of "
-        f"{len(shape.features):,} features, and the budget is {spell_bytes(budget)}."
+        f"The run needs about {spell_bytes(fit.peak_bytes)} of memory{where} for {shape.train_rows:,.0f} training "
+        f"rows of {len(shape.features):,} features, and the budget is {spell_bytes(budget)}."
     )
     sampled = fit_budget(shape, budget, 1, may_sample=True)
     if sampled.peak_bytes > budget:
         least = spell_bytes(MARGIN * peak_memory(shape.sampled(0), 1, column_wise=True))
         hint = f"Even a small train.sample would need {least}. Raise resources.memory, or lower shard.size."
         return ShardwiseError(message, hint, kind="memory")
+    machines = "add Dask workers" if shape.dask_workers else "spread the rows over machines with resources.dask"
     hint = (
         f"Set train.sample to fit, which trains on {sampled.fraction:.1%} of the rows; use fewer columns.features; "
-        "set train.params.max_bin to 15, which halves the binned data; or raise resources.memory."
+        f"set train.params.max_bin to 15, which halves the binned data; raise resources.memory; or {machines}."
     )
     return ShardwiseError(message, hint, kind="memory", fix={"train.sample": "fit"})

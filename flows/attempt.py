@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from shardwise.components.estimate import Shape
 from shardwise.config.models import Config
 from shardwise.errors import ShardwiseError
-from shardwise.flows.budget import Budget
 from shardwise.flows.diagnosis import describe_failure
 from shardwise.flows.live import LiveJob, Stopped
 from shardwise.flows.server import NO_TELEMETRY, PrivateServer
@@ -41,7 +40,7 @@ def conduct(
     watcher: Watcher | None,
 ) -> None:
     """Run the stages and release the lease. After Ctrl-C, raise KeyboardInterrupt once that is done."""
-    job = LiveJob(config, workspace, lease, Budget(config, [server.process.pid] if server else []))
+    job = LiveJob(config, workspace, lease, [server.process.pid] if server else [])
     shutil.rmtree(job.store.scratch, ignore_errors=True)
     state: State = "completed" if stages[-1] == STAGES[-1] else "paused"
     failure: Failure | None = None
@@ -50,7 +49,6 @@ def conduct(
             with _monitoring(job, signals, watcher):
                 job.store.scratch_file().write_bytes(bytes(_RESERVE_BYTES))
                 job.prepare(estimate, is_new_work=is_new_work)
-                job.workers.warm(estimate.shards if estimate else 1)
                 for name, value in NO_TELEMETRY.items():
                     os.environ.setdefault(name, value)
                 from shardwise.flows.orchestration import run_pipeline
@@ -71,8 +69,7 @@ def conduct(
 
 def _record_end(job: LiveJob, state: State, failure: Failure | None) -> None:
     try:
-        if job.runner:
-            job.runner.flush()
+        job.flush()
         if failure:
             job.lease.update_stage(job.stage, state="failed")
             paragraphs = [f"{job.stage} failed: {failure.message}", failure.hint, failure.details]
@@ -93,7 +90,7 @@ def _monitoring(job: LiveJob, signals: list[int], watcher: Watcher | None) -> It
 
     def measure() -> None:
         nonlocal peak
-        peak = max(peak, job.budget.enforce(job.workers))
+        peak = max(peak, job.measure())
         if signals:
             job.stop()
 
@@ -101,8 +98,7 @@ def _monitoring(job: LiveJob, signals: list[int], watcher: Watcher | None) -> It
         nonlocal peak, recorded_at
         if job.lease.beat():
             job.stop()
-        if runner := job.runner:
-            runner.flush()
+        job.flush()
         # A week-long run keeps a reading every half minute; a short one, every second.
         if peak and (now := time.monotonic()) - recorded_at >= min(30, max(1, (now - started) / 200)):
             job.lease.record_memory(peak, job.budget.bytes)

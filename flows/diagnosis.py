@@ -2,11 +2,12 @@
 
 import errno
 import traceback
+from dataclasses import replace
 from pathlib import Path
 
 from shardwise.errors import ShardwiseError, spell_bytes
 from shardwise.flows.machine import free_disk
-from shardwise.flows.workers import WorkerDied
+from shardwise.flows.pool import WorkerDied
 from shardwise.records import Stage
 from shardwise.reporting import Failure
 
@@ -17,7 +18,13 @@ def worker_death(
     death: WorkerDied, stage: Stage, unit: str, tries: int, peak_bytes: int, budget_bytes: int
 ) -> ShardwiseError:
     memory = f"Memory peaked at {spell_bytes(peak_bytes)}, of a budget of {spell_bytes(budget_bytes)}."
-    if death.over_budget:
+    if death.returncode is None:
+        fate, kind = f"was lost ({death.output.rstrip('.')})" if death.output else "was lost", "killed"
+        hint = (
+            "The Dask worker was killed, or its machine or its network failed: see its own log. If this unit is what "
+            f"kills workers, suspect the hook, or memory and lower resources.memory. {_LESS_MEMORY}"
+        )
+    elif death.over_budget:
         fate, kind = "went over the memory budget and was stopped", "memory"
         hint = f"{_LESS_MEMORY} Or raise resources.memory, if the machine has more."
     elif death.signal_name == "SIGKILL":
@@ -34,8 +41,22 @@ def worker_death(
     else:
         fate = f"was ended by {death.signal_name}" if death.signal_name else f"exited with status {death.returncode}"
         kind, hint = "killed", "Another program ended it, or the hook did. See its last output."
-    message = f"The worker on {stage} ({unit}) {fate}{f', on try {tries}' if tries > 1 else ''}. {memory}"
+    worker = f"The worker at {death.address}" if death.address else "The worker"
+    message = f"{worker} on {stage} ({unit}) {fate}{f', on try {tries}' if tries > 1 else ''}. {memory}"
     return ShardwiseError(message, hint, kind=kind, details=death.output or None)
+
+
+def on_dask_worker(error: Exception, address: str) -> Exception:
+    """Say where it happened, if that matters."""
+    if isinstance(error, WorkerDied):
+        return replace(error, address=address)
+    if _is_full_disk(error):
+        hint = "Free some space, or give `dask worker` another --local-directory. Nothing is lost."
+        message = f"The Dask worker {address} has filled its own disk, or the one that holds the artifacts."
+        return ShardwiseError(message, hint, kind="disk_full")
+    if isinstance(error, OSError) and error.errno and error.filename:
+        error.filename = f"{error.filename}, on the Dask worker {address}"
+    return error
 
 
 def describe_failure(error: BaseException, stage: Stage, workspace: Path, needed_bytes: int | None) -> Failure:

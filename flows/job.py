@@ -10,13 +10,15 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar, get_type_hints
 
-from shardwise.artifacts import Store
+from shardwise.artifacts import Artifact, Store
 from shardwise.components.bad_rows import BadRows
 from shardwise.components.estimate import Fit, Shape
 from shardwise.components.ingest.sources import Source
-from shardwise.components.train.history import History
+from shardwise.components.train.history import Curve, History
 from shardwise.config.models import Config, IngestConfig
 from shardwise.flows.inputs import locate_now
+from shardwise.flows.machine import cores
+from shardwise.flows.pool import Arguments, Machine
 from shardwise.records import Finding, Record, Stage, fingerprint
 from shardwise.reporting import RowCounts
 
@@ -38,8 +40,10 @@ class Unit(Generic[Result]):
     share: float = 0
     """How much of its stage it is, for the progress bar."""
     rows: int = 0
-    scratch: Path | None = None
+    scratch: Path | Artifact | None = None
     """A file to remove once the unit is done."""
+    leads_workers: bool = False
+    """It runs in the coordinator, and has the workers do its steps."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -68,6 +72,10 @@ class Job(ABC):
         self.findings: dict[Stage, list[Finding]] = {}
         self._outputs: dict[type[Record], Any] = {}
 
+    @property
+    def is_distributed(self) -> bool:
+        return self.config.resources.dask is not None
+
     @abstractmethod
     def run(self, units: Iterable[Unit[Result]]) -> Iterator[Result]:
         """Yield the units' results in order. Units are taken from the iterable only as workers come free."""
@@ -75,6 +83,13 @@ class Job(ABC):
     def one(self, unit: Unit[Result]) -> Result:
         [result] = self.run([unit])
         return result
+
+    def machines(self) -> Sequence[Machine]:
+        return [Machine(cores())]
+
+    def call_each(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
+        """Run a step of a unit that leads workers, on each of these machines at once."""
+        return [function(**theirs) for theirs in arguments.values()]
 
     def perform(self, stage: Stage, plan: Callable[["Job"], Record]) -> Record:
         self.stage, self.findings[stage] = stage, []
@@ -112,7 +127,7 @@ class Job(ABC):
     def make_room(self, disk_bytes: float) -> None:
         """Before a large unit: have idle workers give their memory back, and raise if the disk is too full."""
 
-    def publish_model(self, write: Callable[[Path], None]) -> None: ...
+    def publish_model(self, files: Mapping[str, Artifact]) -> None: ...
 
     def note(self, message: str) -> None: ...
 
@@ -124,6 +139,9 @@ class Job(ABC):
 
     def set_aside(self, batches: Sequence[BadRows]) -> None:
         """Record this stage's bad rows."""
+
+    def boosting(self, curve: Curve) -> None:
+        """Show rounds that are not checkpointed yet."""
 
     def boosted(
         self, history: History, share_a_round: float, *, resumed_from: int, best_round: int | None = None

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from shardwise.config.changes import as_yaml, differences, storable
 from shardwise.config.document import Document, read_document
 from shardwise.config.loading import examine
 from shardwise.config.models import Config, Origin
-from shardwise.config.secrets import with_secrets
+from shardwise.config.secrets import is_url, with_secrets
 from shardwise.errors import ConfigError, Problem, ShardwiseError, UsageError, listing, suggest
 from shardwise.flows.inputs import Inputs, current_inputs, library_versions
 from shardwise.flows.server import PrivateServer, private_server
@@ -92,7 +93,8 @@ def restart(
 
 
 def request_for(config: Config) -> Request:
-    return Request(str(config.origin.path), storable(config))
+    is_portable = all(map(is_url, config.all_files)) and not config.transform.python
+    return Request(str(config.origin.path), storable(config), is_portable)
 
 
 def is_up_to_date(workspace: Workspace, run_id: int, inputs: Inputs | None, stages: Sequence[Stage]) -> bool:
@@ -114,6 +116,8 @@ def _attempt(
     stages: Sequence[Stage],
     observer: Observer,
 ) -> RunStatus:
+    if config.resources.dask:
+        import_module("shardwise.flows.cluster")  # It raises if Dask is not installed.
     with _server(needed=not problems) as server:
         from shardwise.flows.attempt import conduct
         from shardwise.flows.preview import preview
@@ -144,17 +148,21 @@ def _stored_config(
     setup: Setup, overrides: Mapping[str, Any] | None, observer: Observer
 ) -> tuple[Config, list[Problem]]:
     """The file is read only for the secrets that are never stored, and to say whether it has changed."""
+    path = setup.config_path
+    if not path.parent.is_dir():
+        path = Path.cwd() / path.name
+        observer.notice(f"There is no folder {setup.config_path.parent} here, so paths are taken from {path.parent}.")
     try:
-        document = read_document(setup.config_path)
+        document = read_document(path)
         changed = differences(setup.config, storable(examine(document)[0]))
     except ConfigError:
-        document, changed = Document({}, Origin(setup.config_path)), {}
+        document, changed = Document({}, Origin(path)), {}
     if changed := {key: values for key, values in changed.items() if key not in (overrides or {})}:
         observer.notice(
-            f"{setup.config_path.name} differs from run {setup.run}'s config in {listing(changed)}. "
+            f"{path.name} differs from run {setup.run}'s config in {listing(changed)}. "
             "`restart` keeps the run's own; `shardwise run` would use the file's."
         )
-    stored = Document(setup.config, Origin(setup.config_path, {(): f"run {setup.run}"})).overridden(overrides)
+    stored = Document(setup.config, Origin(path, {(): f"run {setup.run}"})).overridden(overrides)
     return examine(Document(with_secrets(stored.data, document.data), stored.origin))
 
 

@@ -2,23 +2,28 @@
 
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from copy import deepcopy
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from shardwise.artifacts import Artifact
 from shardwise.components.bad_rows import BadRows
 from shardwise.components.estimate import Fit, Shape
 from shardwise.components.ingest.remote import Remote, download_name
 from shardwise.components.ingest.sources import Source, locate
+from shardwise.components.predict.folder import write_folder
 from shardwise.components.train.history import Curve, History
 from shardwise.config.models import Config, IngestConfig
 from shardwise.errors import ShardwiseError, counted, spell_bytes, spell_seconds
 from shardwise.flows.budget import Budget, require_disk
 from shardwise.flows.inputs import describe_inputs
 from shardwise.flows.job import Job, Result, Unit
+from shardwise.flows.machine import local_capacity
 from shardwise.flows.outputs import Trained
+from shardwise.flows.pool import Arguments, Machine, Pool, PoolClosed
+from shardwise.flows.rounds import Rounds
 from shardwise.flows.runner import StageRunner, Submit
 from shardwise.flows.stages import PLANS
 from shardwise.flows.stages.boosting import resume_warnings
@@ -28,7 +33,6 @@ from shardwise.metadata.checkpoints import find_scan
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.reports import read_setup
 from shardwise.records import Finding, Stage, fingerprint
-from shardwise.reporting import Training
 
 _Value = TypeVar("_Value")
 
@@ -38,12 +42,11 @@ class Stopped(Exception):
 
 
 class LiveJob(Job):
-    def __init__(self, config: Config, workspace: Workspace, lease: Lease, budget: Budget) -> None:
+    def __init__(self, config: Config, workspace: Workspace, lease: Lease, helpers: Sequence[int]) -> None:
+        """`helpers` are the ids of other processes that count against the memory budget."""
         super().__init__(config, workspace.store(lease.run_id))
-        self.workspace, self.lease, self.budget = workspace, lease, budget
-        self.workers = Workers(
-            budget.most_workers, self.store.scratch_file, run_user_code=bool(config.transform.python)
-        )
+        self.workspace, self.lease, self.pool = workspace, lease, self._new_pool(lease.run_id, helpers)
+        self.budget = Budget(config, lambda: self.pool.capacity)
         self.runner: StageRunner | None = None
         self.forward: Callable[[str], None] = lambda message: None
         """Also gets each line of the log."""
@@ -52,7 +55,8 @@ class LiveJob(Job):
         self._stop_cause: BaseException = Stopped()
         self._sources: dict[tuple[str, ...], list[Source]] = {}
         self._fetched: dict[Source, Path] = {}
-        self._history, self._training, self._share_a_round = History(), Training(), 0.0
+        self._rounds: Rounds | None = None
+        self._need = ""
 
     def prepare(self, estimate: Shape | None, *, is_new_work: bool) -> None:
         """Say, before any unit, what the run will need and cannot promise. Raise if it cannot work."""
@@ -60,33 +64,34 @@ class LiveJob(Job):
         for finding in self.findings["train"]:
             self.log("warning", finding.message)
         self._stop_on_findings("train")
+        with self._stopping():
+            self.pool.open()
         if estimate:
             fit = self.budget.fit(estimate)
-            self.workers.shrink(fit.workers)
+            self.pool.shrink(fit.workers)
             self.note(f"Expecting {self.budget.describe(fit)}, and {spell_bytes(self.budget.disk_bytes or 0)} of disk")
             if is_new_work:
-                require_disk(self.workspace.root, (self.budget.disk_bytes or 0) / 1.4)  # The estimate errs high.
+                require_disk(self.workspace.artifacts_disk, (self.budget.disk_bytes or 0) / 1.4)  # It errs high.
+        self.pool.warm(estimate.shards if estimate else 1)
 
     def run_stage(self, stage: Stage, submit: Submit) -> None:
         fresh_since = self._setup.fresh_since[stage]
-        self.stage, self.runner = (
+        self.stage, self._rounds = stage, None
+        self.runner = StageRunner(
             stage,
-            StageRunner(
-                stage,
-                self.lease,
-                self.store,
-                self.workers,
-                self.budget,
-                fresh_since=fresh_since,
-                submit=submit,
-                check=self.check,
-                on_progress=self._on_rounds,
-            ),
+            self.lease,
+            self.store,
+            self.pool,
+            self.budget,
+            fresh_since=fresh_since,
+            submit=submit,
+            check=self.check,
         )
         self.lease.update_stage(stage, state="running")
         if stage == "ingest":
             self.lease.update_run(inputs=describe_inputs(self.config, self.locate))
-        output = self.perform(stage, PLANS[stage])
+        with self._stopping():
+            output = self.perform(stage, PLANS[stage])
         self._stop_on_findings(stage)
         if isinstance(output, Trained):
             splits = output.evaluation.splits.items()
@@ -99,17 +104,25 @@ class LiveJob(Job):
             self._fetched.clear()
         progress = runner.tracker.snapshot()
         units = counted(progress["done"], "unit") + (f" ({progress['reused']:,} reused)" if progress["reused"] else "")
-        self.log(
-            "stage",
-            f"{stage}: done in {spell_seconds(progress['seconds'])}, {units}",
-        )
+        self.log("stage", f"{stage}: done in {spell_seconds(progress['seconds'])}, {units}")
+
+    def flush(self) -> None:
+        """Write the progress."""
+        for part in (self._rounds, self.runner):
+            if part:
+                part.flush()
+
+    def measure(self) -> int:
+        used_bytes = self.pool.measure()
+        self.budget.peak_bytes = max(self.budget.peak_bytes, used_bytes)
+        return used_bytes
 
     def stop(self, cause: BaseException | None = None) -> None:
         """Make every part of the attempt end soon. Safe from any thread."""
         if not self._stop.is_set():
             self._stop_cause = cause or Stopped()
             self._stop.set()
-        self.workers.close()
+        self.pool.close()
 
     def check(self) -> None:
         if self._stop.is_set():
@@ -125,6 +138,12 @@ class LiveJob(Job):
     def run(self, units: Iterable[Unit[Result]]) -> Iterator[Result]:
         assert self.runner
         return self.runner.run(units)
+
+    def machines(self) -> Sequence[Machine]:
+        return self.pool.machines()
+
+    def call_each(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
+        return self.pool.call_each(function, arguments)
 
     def is_done(self, unit: Unit[Any]) -> bool:
         assert self.runner
@@ -168,18 +187,20 @@ class LiveJob(Job):
         )
         self._setup.decisions[key] = {"fit": fit._asdict(), "memory": memory}
         self.lease.update_run(decisions=self._setup.decisions)
-        self.workers.shrink(fit.workers)
-        self.note(f"Training needs {self.budget.describe(fit)}")
+        self.pool.shrink(fit.workers)
+        if (need := f"Training needs {self.budget.describe(fit)}") != self._need:
+            self._need = need
+            self.note(need)
         return fit
 
     def make_room(self, disk_bytes: float) -> None:
-        require_disk(self.workspace.root, disk_bytes)
-        self.workers.free(keep=1)
+        require_disk(self.workspace.artifacts_disk, disk_bytes)
+        self.pool.free()
 
-    def publish_model(self, write: Callable[[Path], None]) -> None:
-        folder = self.workspace.model_folder(self.lease.run_id)
+    def publish_model(self, files: Mapping[str, Artifact]) -> None:
+        folder = self.workspace.model_folder(self.lease.run_id, self.lease.attempt_id)
         self.lease.beat()
-        write(folder)
+        write_folder(self.store, folder, files)
         self.lease.update_run(model=str(folder.relative_to(self.workspace.root)))
 
     def find(self, findings: Iterable[Finding]) -> None:
@@ -193,26 +214,34 @@ class LiveJob(Job):
     def set_aside(self, batches: Sequence[BadRows]) -> None:
         self.lease.update_stage(self.stage, bad_rows=[batch.model_dump() for batch in batches])
 
+    def boosting(self, curve: Curve) -> None:
+        assert self._rounds
+        self._rounds.grown(curve)
+
     def boosted(
         self, history: History, share_a_round: float, *, resumed_from: int, best_round: int | None = None
     ) -> None:
-        update = {"checkpointed_round": history.rounds, "resumed_from_round": resumed_from, "best_round": best_round}
-        self._training, self._share_a_round = self._training.model_copy(update=update), share_a_round
-        self._show_rounds(deepcopy(history), reused=history.rounds <= resumed_from)
-
-    def _on_rounds(self, curve: Curve) -> None:
-        self._history.extend(curve)
-        self._show_rounds(self._history, reused=False)
-
-    def _show_rounds(self, history: History, *, reused: bool) -> None:
         assert self.runner
-        new = history.rounds - self._training.round
-        self.runner.tracker.advance(
-            new * self._share_a_round, new * (self.rows.train - self.rows.sampled_out), reused=reused
-        )
-        self._history, self._training = history, self._training.model_copy(update={"round": history.rounds})
-        curve = {name: values[: history.rounds] for name, values in history.metrics.items()}
-        self.lease.update_run(training=self._training.model_dump(), curve=curve)
+        rows = self.rows.train - self.rows.sampled_out
+        self._rounds = self._rounds or Rounds(self.lease, self.runner.tracker, share_a_round, rows)
+        self._rounds.checkpointed(history, resumed_from=resumed_from, best_round=best_round)
+
+    def _new_pool(self, run_id: int, helpers: Sequence[int]) -> Pool:
+        if self.is_distributed:
+            from shardwise.flows.cluster.pool import DaskPool
+
+            return DaskPool(self.config, self.store, run_id, lambda message: self.log("worker", message))
+        capacity, has_hook = local_capacity(self.config.resources), bool(self.config.transform.python)
+        return Workers(capacity, self.store.scratch_file, run_user_code=has_hook, helpers=helpers)
+
+    @contextmanager
+    def _stopping(self) -> Iterator[None]:
+        """A pool is closed under its caller only because the attempt has been stopped. Raise the reason."""
+        try:
+            yield
+        except PoolClosed:
+            self.check()
+            raise
 
     def _stop_on_findings(self, stage: Stage) -> None:
         if fatal := [finding for finding in self.findings[stage] if finding.code in self.config.validation.fail_on]:

@@ -11,8 +11,11 @@ from pathlib import Path
 import psutil
 
 from shardwise.config.models import ResourcesConfig
+from shardwise.flows.pool import Capacity
 
-_DEFAULT_SHARE = 0.9
+DEFAULT_SHARE = 0.9
+# What the run's own process, its Prefect server and Dask's scheduler keep of a machine that is also the cluster.
+_BESIDE_LOCAL_CLUSTER_BYTES = 550_000_000
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -30,7 +33,15 @@ def memory_budget(resources: ResourcesConfig) -> int:
     if resources.memory:
         return int(resources.memory)
     free = min([psutil.virtual_memory().available, *map(free_in_group, _control_groups("memory"))])
-    return int(_DEFAULT_SHARE * (free + psutil.Process().memory_info().rss))
+    return int(DEFAULT_SHARE * (free + psutil.Process().memory_info().rss))
+
+
+def local_capacity(resources: ResourcesConfig) -> Capacity:
+    """Return what this machine has to give: as a whole, or to each worker of a cluster that runs on it."""
+    memory_bytes, workers = memory_budget(resources), resources.workers or cores()
+    if resources.dask != "local":
+        return Capacity(memory_bytes, workers)
+    return Capacity(max(1, memory_bytes - _BESIDE_LOCAL_CLUSTER_BYTES) // workers, max(1, cores() // workers), workers)
 
 
 def free_in_group(folder: Path) -> float:

@@ -72,7 +72,7 @@ def _as_flow(name: str, job: LiveJob, work: Callable[[], None]) -> None:
         except DamagedArtifact:
             raise
         except BaseException:
-            job.workers.close()  # Prefect waits for running tasks, and these end only when their workers do.
+            job.pool.close()  # Prefect waits for running tasks, and these end only when their workers do.
             raise
         finally:
             job.forward = outer
@@ -80,7 +80,7 @@ def _as_flow(name: str, job: LiveJob, work: Callable[[], None]) -> None:
     run_name = (
         f"{job.config.name} #{job.lease.run_id} {name.partition('-')[2]}".strip().replace("{", "{{").replace("}", "}}")
     )
-    runner: Any = ThreadPoolTaskRunner(max_workers=job.budget.most_workers + 1)
+    runner: Any = ThreadPoolTaskRunner(max_workers=job.pool.width + 1)
     as_flow = flow(name=name, flow_run_name=run_name, task_runner=runner, persist_result=False, retries=0)
     state = as_flow(body)(return_state=True)
     if state.is_cancelled():

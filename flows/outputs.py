@@ -63,3 +63,5 @@ class Trained(Record):
     importance: dict[str, float]
     """Each feature's share of the total gain."""
     evaluation: Evaluation
+    files: dict[str, Artifact] = {}
+    """The model folder, by path within it."""

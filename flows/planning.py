@@ -4,17 +4,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from shardwise.components.estimate import Fit, Shape, disk, fit_budget, refusal
+from shardwise.components.estimate import Fit, Shape
 from shardwise.components.ingest.sources import Source
 from shardwise.config.changes import differences, stage_of
 from shardwise.config.document import read_document
 from shardwise.config.loading import examine
-from shardwise.config.models import Config, IngestConfig
+from shardwise.config.models import Config, IngestConfig, ResourcesConfig
 from shardwise.errors import ShardwiseError, listing
+from shardwise.flows.budget import Budget
 from shardwise.flows.inputs import Inputs, current_inputs
 from shardwise.flows.job import Job, Result, Unit
 from shardwise.flows.launch import request_for
-from shardwise.flows.machine import cores, free_disk, memory_budget
+from shardwise.flows.machine import free_disk, local_capacity
+from shardwise.flows.pool import Capacity
 from shardwise.flows.preview import preview
 from shardwise.flows.runner import finished
 from shardwise.flows.stages import PLANS
@@ -38,8 +40,10 @@ class Plan(Record):
     peak_memory_bytes: int | None = None
     memory_budget_bytes: int
     disk_bytes: int | None = None
-    free_disk_bytes: int
+    free_disk_bytes: int | None
     workers: int | None = None
+    dask_workers: int | None = None
+    """With Dask, `workers` and the memory are for each of these."""
     sample_fraction: float | None = None
     warnings: list[str]
 
@@ -49,9 +53,9 @@ class _Pending(Exception):
 
 
 class _DryJob(Job):
-    def __init__(self, config: Config, workspace: Workspace, own_run: Setup | None) -> None:
+    def __init__(self, config: Config, workspace: Workspace, own_run: Setup | None, budget: Budget) -> None:
         super().__init__(config, workspace.store())
-        self._workspace, self._own_run = workspace, own_run
+        self._workspace, self._own_run, self._budget = workspace, own_run, budget
         self.shape: Shape | None = None
 
     def run(self, units: Iterable[Unit[Result]]) -> Iterator[Result]:
@@ -71,7 +75,7 @@ class _DryJob(Job):
 
     def fit(self, shape: Shape) -> Fit:
         self.shape = shape
-        return _fit(self.config, shape)
+        return self._budget.best_fit(shape)
 
     def _result(self, unit: Unit[Any]) -> str | None:
         fresh_since = self._own_run.fresh_since[self.stage] if self._own_run else 0
@@ -83,32 +87,30 @@ def plan(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
     config, problems = examine(read_document(config_path).overridden(overrides))
     if problems:
         preview(config, problems, thorough=True)
+    capacity = _capacity(config.resources)
+    budget = Budget(config, lambda: capacity)
     with Workspace.current() as workspace:
         own = latest_run(workspace.database, request_for(config)) if workspace.exists else None
         last = own or (latest_run_of(workspace.database, config.origin.path) if workspace.exists else None)
         setup = read_setup(workspace.database, last) if last else None
-        job = _DryJob(config, workspace, setup if own else None)
+        job = _DryJob(config, workspace, setup if own else None, budget)
         first, warnings = _first_with_work(job)
-        free = free_disk(workspace.root)
+        free = free_disk(workspace.artifacts_disk) if workspace.artifacts_disk else None
     shape = job.shape
     if shape is None:
         seen = preview(config, [], thorough=True)
         shape = seen.shape
-        warnings += (
-            [f"Judging by the start of the data, the run would fail. {seen.obstacle}"]
-            if seen.obstacle and not warnings
-            else []
-        )
+        if seen.obstacle and not warnings:
+            warnings.append(f"Judging by the start of the data, the run would fail. {seen.obstacle}")
     warnings += [finding.message for finding in resume_warnings(config)]
-    budget = memory_budget(config.resources)
-    sized: dict[str, Any] = {}
+    sized: dict[str, Any] = {"memory_budget_bytes": budget.bytes, "dask_workers": capacity.dask_workers or None}
     if shape:
-        fit = _fit(config, shape)
-        sized = {"rows": round(shape.rows), "peak_memory_bytes": fit.peak_bytes, "workers": fit.workers}
-        sized |= {"disk_bytes": disk(shape.sampled(fit.fraction)), "sample_fraction": fit.fraction}
-        warnings += [str(refusal(shape, fit, budget))] if fit.peak_bytes > budget else []
+        fit = budget.best_fit(shape)
+        sized |= {"rows": round(shape.rows), "peak_memory_bytes": fit.peak_bytes, "workers": fit.workers}
+        sized |= {"disk_bytes": budget.disk(shape, fit), "sample_fraction": fit.fraction}
+        warnings += [str(budget.refusal(shape, fit))] if fit.peak_bytes > budget.bytes else []
     stages = list(_stage_plans(config, setup, first))
-    return Plan(stages=stages, memory_budget_bytes=budget, free_disk_bytes=free, warnings=warnings, **sized)
+    return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, **sized)
 
 
 def _first_with_work(job: _DryJob) -> tuple[int, list[str]]:
@@ -153,6 +155,11 @@ def _changed_inputs(before: Inputs, now: Inputs, stage: Stage) -> Iterator[str]:
                 yield f"{listing(sorted(names), 3)} {fate}"
 
 
-def _fit(config: Config, shape: Shape) -> Fit:
-    workers = config.resources.workers or cores()
-    return fit_budget(shape, memory_budget(config.resources), workers, may_sample=config.train.sample == "fit")
+def _capacity(resources: ResourcesConfig) -> Capacity:
+    if resources.dask in (None, "local"):
+        return local_capacity(resources)
+    if resources.memory and resources.workers:  # A cluster can be sized before it is started.
+        return Capacity(int(resources.memory), 1, resources.workers)
+    from shardwise.flows.cluster.sizing import survey
+
+    return survey(resources)

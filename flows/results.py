@@ -14,12 +14,14 @@ from shardwise.components.export import check_output, split_rows, write_output
 from shardwise.components.ingest.remote import Remote
 from shardwise.components.ingest.sources import locate
 from shardwise.components.predict.files import predict_files, reading_settings
+from shardwise.components.predict.folder import write_folder
 from shardwise.components.predict.model import Model, Scorer
 from shardwise.errors import ShardwiseError, UsageError
-from shardwise.flows.outputs import Divided, Sharded
+from shardwise.flows.outputs import Divided, Sharded, Trained
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.reports import read_bad_row_batches, read_output, read_setup
+from shardwise.metadata.reports import read_attempts, read_bad_row_batches, read_output, read_setup
 from shardwise.records import Split
+from shardwise.reporting import RunStatus
 
 
 def export(workspace: Workspace, run: int | None, path: Path, split: Split | None) -> int:
@@ -46,13 +48,24 @@ def load_model(model: int | str | PathLike[str]) -> Model:
         return Model(Path(model))
     with Workspace.current() as workspace:
         status = workspace.status(int(model))
-    if status.model is None:
-        if (earlier := workspace.model_folder(status.run)).is_dir():
-            hint = f"To use the model that an earlier attempt left, give its folder: {earlier}"
-            raise ShardwiseError(f"Run {status.run} is {status.state}, so its model may be outdated.", hint)
-        why = "its folder has been removed" if status.state == "completed" else f"its state is {status.state}"
-        raise ShardwiseError(f"Run {status.run} has no model: {why}.", f"See `shardwise status {status.run}`.")
-    return Model(Path(status.model))
+        return Model(Path(status.model) if status.model else _fetch_model(workspace, status))
+
+
+def _fetch_model(workspace: Workspace, status: RunStatus) -> Path:
+    """Write the folder of a model that was trained in another workspace, or whose folder has been removed."""
+    run, store = status.run, workspace.store()
+    folders = [workspace.model_folder(run, attempt.id) for attempt in read_attempts(workspace.database, run)]
+    trained = read_output(workspace.database, run, "train", Trained)
+    if trained and trained.files and all(map(store.has, trained.files.values())):
+        workspace.create()
+        with TemporaryDirectory(prefix=".", dir=workspace.root) as scratch:
+            write_folder(store.with_scratch(Path(scratch)), folders[-1], trained.files)
+        return folders[-1]
+    if earlier := [folder for folder in folders if folder.is_dir()]:
+        hint = f"To use the model that an earlier attempt left, give its folder: {earlier[-1]}"
+        raise ShardwiseError(f"Run {run} is {status.state}, so its model may be outdated.", hint)
+    why = f"it is neither in {workspace.root} nor in {store.place}" if trained else f"its state is {status.state}"
+    raise ShardwiseError(f"Run {run} has no model: {why}.", f"See `shardwise status {run}`.")
 
 
 def predict(

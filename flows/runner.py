@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
-from shardwise.artifacts import Store
+from shardwise.artifacts import Artifact, Store
 from shardwise.errors import counted
 from shardwise.flows.budget import Budget
 from shardwise.flows.diagnosis import worker_death
 from shardwise.flows.job import Result, Unit
+from shardwise.flows.pool import Pool, PoolClosed, WorkerDied
 from shardwise.flows.tracker import Tracker
-from shardwise.flows.workers import PoolClosed, WorkerDied, Workers
 from shardwise.metadata.checkpoints import Found, find_checkpoint
 from shardwise.metadata.database import Database
 from shardwise.metadata.lease import Lease
@@ -38,17 +38,16 @@ class StageRunner:
         stage: Stage,
         lease: Lease,
         store: Store,
-        workers: Workers,
+        pool: Pool,
         budget: Budget,
         *,
         fresh_since: int,
         submit: Submit,
         check: Callable[[], None],
-        on_progress: Callable[[Any], None],
     ) -> None:
         self.stage, self.tracker = stage, Tracker()
-        self._lease, self._store, self._workers, self._budget = lease, store, workers, budget
-        self._fresh_since, self._submit, self._check, self._on_progress = fresh_since, submit, check, on_progress
+        self._lease, self._store, self._pool, self._budget = lease, store, pool, budget
+        self._fresh_since, self._submit, self._check = fresh_since, submit, check
         self._reused: dict[str, str] = {}
         self._promised: dict[str, Found] = {}
         self._lock = threading.Lock()
@@ -68,7 +67,7 @@ class StageRunner:
             self._check()
             self.tracker.units += not known
             waiting.append(self._start(unit))
-            while len(waiting) > 2 * self._workers.limit:
+            while len(waiting) > 2 * self._pool.width:
                 yield waiting.popleft()()
         while waiting:
             yield waiting.popleft()()
@@ -102,7 +101,9 @@ class StageRunner:
             error.unit = unit.name  # type: ignore[attr-defined]
             raise
         finally:
-            if unit.scratch:
+            if isinstance(unit.scratch, Artifact):
+                self._store.discard(unit.scratch)
+            elif unit.scratch:
                 unit.scratch.unlink(missing_ok=True)
         seconds, function = time.monotonic() - started, unit.function.__name__
         text = self._lease.checkpoint(
@@ -117,7 +118,9 @@ class StageRunner:
         while True:
             tries += 1
             try:
-                result: Result = self._workers.call(unit.function, arguments, self._on_progress)
+                if unit.leads_workers:
+                    return unit.function(**arguments)
+                result: Result = self._pool.call(unit.function, arguments)
                 return result
             except PoolClosed:
                 self._check()
@@ -126,8 +129,13 @@ class StageRunner:
                 error = worker_death(death, self.stage, unit.name, tries, self._budget.peak_bytes, self._budget.bytes)
                 if tries >= _TRIES or death.was_alone:
                     raise error from None
-                if death.signal_name == "SIGKILL":  # Ours for the budget, or the system's for its own memory.
-                    self._workers.shrink(self._workers.limit // 2)
-                self._lease.log(
-                    "worker", f"{error.message} Trying again, with {counted(self._workers.limit, 'worker')}"
-                )
+                # Ours for the budget, or the system's for its own memory, which may also take a whole Dask worker.
+                if death.signal_name == "SIGKILL" or (death.returncode is None and tries > 1):
+                    self._pool.shrink(self._pool.limit // 2)
+                self._lease.log("worker", f"{error.message} Trying again{self._pace()}")
+
+    def _pace(self) -> str:
+        limit, capacity = self._pool.limit, self._pool.capacity
+        if not capacity.dask_workers:
+            return f", with {counted(limit, 'worker')}"
+        return f", with {counted(limit, 'unit')} at a time on each" if limit < capacity.processes else ""

@@ -38,6 +38,10 @@ class SampleJob(Job):
         """All that each list of patterns matches, sampled or not."""
         self._paths: dict[Source, Path] = {}
 
+    @property
+    def is_distributed(self) -> bool:
+        return False
+
     def go_through(self, *stages: Stage) -> None:
         for stage in stages:
             self.perform(stage, PLANS[stage])

@@ -5,6 +5,7 @@ import pickle
 import sys
 import traceback
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from shardwise.errors import ShardwiseError
@@ -16,20 +17,27 @@ def serve(connection: Connection) -> None:
     gc.disable()
     import pyarrow
 
-    from shardwise.components import progress, sql
+    from shardwise.components import sql
 
     sql.apply("value", pyarrow.array([0]))
     gc.freeze()
     gc.enable()
-    progress.listener.set(lambda update: connection.send(("progress", update)))
     while True:
         function, arguments = connection.recv()
         try:
-            reply: tuple[str, Any] = ("result", function(**arguments))
+            reply: tuple[bool, Any] = (True, function(**arguments))
         except Exception as error:
-            reply = ("error", portable(error))
+            reply = (False, portable(error))
         del arguments
         connection.send(reply)
+
+
+def call_packed(packed: bytes, scratch: Path) -> bytes:
+    """Do a call from another machine. It stays packed until here, so that Dask's own processes load none of it."""
+    function, arguments = pickle.loads(packed)
+    if "store" in arguments:
+        arguments = {**arguments, "store": arguments["store"].with_scratch(scratch)}
+    return pickle.dumps(function(**arguments))
 
 
 def portable(error: Exception) -> Exception:

@@ -5,10 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
+from urllib.parse import unquote, urlsplit
 
 from shardwise.artifacts import Store
-from shardwise.errors import ShardwiseError
+from shardwise.bucket import BucketStore
+from shardwise.config.secrets import is_url
+from shardwise.errors import ShardwiseError, UsageError
 from shardwise.metadata.database import Database
 from shardwise.metadata.reports import no_runs, read_status
 from shardwise.reporting import RunStatus
@@ -18,11 +22,12 @@ from shardwise.reporting import RunStatus
 class Workspace:
     root: Path
     database_url: str | None = field(default=None, repr=False)
+    artifacts_url: str | None = None
 
     @classmethod
     def current(cls) -> Self:
         root = Path(os.environ.get("SHARDWISE_WORKSPACE") or ".shardwise").expanduser().absolute()
-        return cls(root, os.environ.get("SHARDWISE_DATABASE_URL") or None)
+        return cls(root, *(os.environ.get(f"SHARDWISE_{name}_URL") or None for name in ("DATABASE", "ARTIFACTS")))
 
     def __enter__(self) -> Self:
         return self
@@ -30,6 +35,8 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         if "database" in vars(self):
             self.database.close()
+        if "_passing_scratch" in vars(self):
+            self._passing_scratch.cleanup()
 
     @property
     def exists(self) -> bool:
@@ -58,7 +65,16 @@ class Workspace:
         return read_status(self.database, run, self.root)
 
     def store(self, run: int | None = None) -> Store:
-        return Store(self.root / "artifacts", self.root / "scratch" / f"run-{run or 0}")
+        """Return the artifacts, with a run's scratch folder, or else with one that goes when this is closed."""
+        scratch = self.root / "scratch" / f"run-{run}" if run else Path(self._passing_scratch.name)
+        return self._store.with_scratch(scratch)
+
+    @property
+    def artifacts_disk(self) -> Path | None:
+        """The folder whose disk the artifacts fill, unless they are in a bucket."""
+        if isinstance(self._store, BucketStore):
+            return None
+        return self._store.root if self.artifacts_url else self.root
 
     def downloads(self, run: int) -> Path:
         return self.root / "downloads" / f"run-{run}"
@@ -73,5 +89,24 @@ class Workspace:
                     with suppress(FileNotFoundError):
                         file.rename(self.downloads(run) / file.name)
 
-    def model_folder(self, run: int) -> Path:
-        return self.root / "models" / f"run-{run}"
+    def model_folder(self, run: int, attempt: int) -> Path:
+        # Another workspace may redo a run of a shared database, and what is here must not pass for its new model.
+        return self.root / "models" / (f"run-{run}-attempt-{attempt}" if self.database_url else f"run-{run}")
+
+    @cached_property
+    def _store(self) -> Store:
+        url, scratch = self.artifacts_url or str(self.root / "artifacts"), self.root / "scratch"
+        parts = urlsplit(url) if is_url(url) else None
+        if parts is None:
+            return Store(Path(url).expanduser().absolute(), scratch)
+        if parts.scheme == "file" and not parts.netloc:
+            return Store(Path(unquote(parts.path)), scratch)
+        if parts.scheme != "s3" or not parts.hostname or parts.username:
+            # The address may hold a password, so it is not repeated.
+            raise UsageError("SHARDWISE_ARTIFACTS_URL must be a folder, or look like s3://bucket/prefix.")
+        (store := BucketStore.at(url, scratch)).require_reachable()
+        return store
+
+    @cached_property
+    def _passing_scratch(self) -> TemporaryDirectory[str]:
+        return TemporaryDirectory(prefix="shardwise-")

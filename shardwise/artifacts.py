@@ -1,11 +1,12 @@
 """Files that units leave behind, named by their content. Every read and write of one goes through `Store`."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 
 from xxhash import xxh3_128
@@ -41,10 +42,21 @@ class DamagedArtifact(ShardwiseError):
 
 @dataclass(frozen=True)
 class Store:
-    """The artifacts under `root`. Drafts and other short-lived files go in `scratch`, on the same filesystem."""
+    """The artifacts under `root`. Drafts and other short-lived files go in `scratch`, which is this machine's own."""
 
     root: Path
     scratch: Path
+
+    @property
+    def place(self) -> str:
+        return str(self.root)
+
+    def with_scratch(self, scratch: Path) -> Self:
+        """Return the same store, as another machine is to use it."""
+        return replace(self, scratch=scratch)
+
+    def require_reachable(self) -> None:
+        """Raise at once for a wrong address. Later calls take a failure for an outage, and wait."""
 
     def write(self, suffix: str, fill: Callable[[Path], object]) -> Artifact:
         """Have `fill` write a draft, then publish it: whole and synced, or not at all."""
@@ -102,7 +114,17 @@ class Store:
     def _publish(self, draft: Path, artifact: Artifact) -> None:
         path = self.path(artifact)
         path.parent.mkdir(parents=True, exist_ok=True)
-        replace_durably(draft, path)
+        # Scratch may be on another filesystem. If this is cut short, what is left looks like an unneeded artifact.
+        arriving = path.with_suffix(unique_suffix())
+        try:
+            replace_durably(Path(shutil.move(draft, arriving, shutil.copyfile)), path)
+        finally:
+            arriving.unlink(missing_ok=True)
+
+
+def unique_suffix() -> str:
+    """Return a suffix for an artifact that is not to be shared, even with one of the same content."""
+    return f".{uuid4().hex}"
 
 
 def artifacts_in(data: Any) -> Iterator[Artifact]:

@@ -1,11 +1,17 @@
 import os
+import shutil
+import tempfile
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
+import boto3
+import httpx
 import pytest
 
 from shardwise.flows.server import NO_TELEMETRY, private_server
 from tests.project import Project
+from tests.servers import Postgres
 
 
 def pytest_addoption(parser):
@@ -51,3 +57,33 @@ def project(tmp_path, monkeypatch):
 def lacking(request):
     """Skip for want of a program, unless this run has promised to have them all."""
     return pytest.fail if request.config.getoption("--no-skips") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def postgres(lacking):
+    found = [*filter(None, [shutil.which("initdb")]), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
+    if not found:
+        lacking("PostgreSQL is not installed")
+    with tempfile.TemporaryDirectory() as folder:
+        server = Postgres(Path(found[-1]).parent, folder)
+        server.control("start")
+        yield server
+        server.control("stop")
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    from moto.server import ThreadedMotoServer
+
+    moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    moto.start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{moto.get_host_and_port()[1]}")
+    for name, value in {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test", "DEFAULT_REGION": "us-east-1"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    client = boto3.Session().client("s3")
+    client.create_bucket(Bucket="data")
+    yield client
+    client.close()
+    httpx.post(f"{client.meta.endpoint_url}/moto-api/reset")  # Its buckets belong to the process, not the server.
+    moto.stop()
+    moto._server.server_close()

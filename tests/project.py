@@ -22,6 +22,7 @@ from shardwise.components.estimate import fit_budget
 from shardwise.components.export import split_rows
 from shardwise.components.ingest.remote import Remote
 from shardwise.components.ingest.sources import locate
+from shardwise.components.predict.folder import write_folder
 from shardwise.components.tables import conform, plain, read_table
 from shardwise.config.document import Document
 from shardwise.config.loading import examine
@@ -94,14 +95,20 @@ def is_alive(process):
 class InlineJob(Job):
     """Runs the real stages and units in this process, for tests in which no process or checkpoint matters."""
 
-    def __init__(self, config, folder):
+    def __init__(self, config, folder, forgetful=False):
+        """If `forgetful`, each stretch of boosting starts from the saved trees, as it would in new workers."""
         super().__init__(config, Store(folder / "artifacts", folder / "scratch"))
+        self._forgetful, self.stretches = forgetful, []
         self.model, self.ran, self.retries, self._bad = folder / "model", [], [], []
 
     def run(self, units):
         for unit in units:
             self.ran.append(unit)
-            yield unit.decode(unit.function(self.store, **unit.arguments, **unit.context).model_dump_json())
+            if unit.leads_workers and self._forgetful:
+                unit.function.__self__.disband()
+            result = unit.decode(unit.function(self.store, **unit.arguments, **unit.context).model_dump_json())
+            self.stretches += [result] * unit.leads_workers
+            yield result
 
     def locate(self, settings):
         return locate(settings.files, self.config.folder, Remote(settings, self.retries.append))
@@ -113,8 +120,8 @@ class InlineJob(Job):
     def fit(self, shape):
         return fit_budget(shape, 10**11, 1, may_sample=False)
 
-    def publish_model(self, write):
-        write(self.model)
+    def publish_model(self, files):
+        write_folder(self.store, self.model, files)
 
     def set_aside(self, batches):
         self._bad += batches
@@ -178,12 +185,12 @@ class Project:
         usual = {"ingest": {"files": "data.csv"}, "columns": TASKS[task], "train": {"rounds": 20}}
         return self.write(name, json.dumps(usual | sections, indent=1))
 
-    def inline(self, to="train", task="binary", **sections):
+    def inline(self, to="train", task="binary", job=InlineJob, **sections):
         data = json.loads(self.configure("inline.yaml", task, **sections).read_text())
         config, problems = examine(Document(data, Origin(self.folder / "inline.yaml")))
         config.origin.reject(problems)
         self._inline_runs += 1
-        job = InlineJob(config, self.folder / f".inline-{self._inline_runs}")
+        job = job(config, self.folder / f".inline-{self._inline_runs}")
         for stage in STAGES[: STAGES.index(to) + 1]:
             job.perform(stage, PLANS[stage])
         return job

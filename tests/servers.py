@@ -1,15 +1,45 @@
-"""A loopback HTTP server that misbehaves on cue, and counts what it sends."""
+"""Servers on loopback: PostgreSQL, and one for HTTP that misbehaves on cue and counts what it sends."""
 
 import hashlib
+import os
+import shutil
 import socket
+import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
+
+import psycopg
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+class Postgres:
+    def __init__(self, programs, folder):
+        self._programs, self._folder, self.port = programs, folder, free_port()
+        self._user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
+        if self._user:
+            shutil.chown(folder, self._user)
+        self._call("initdb", "--username=test", "--auth=trust", "--no-sync", "--encoding=UTF8")
+
+    def control(self, action):
+        self._call(
+            "pg_ctl", action, "-o", f"-p {self.port} -h 127.0.0.1 -k {self._folder} -F", "-l", "log", "-m", "fast"
+        )
+
+    def new_database(self):
+        name, server = f"d{uuid4().hex}", f"postgresql://test:s3cret@127.0.0.1:{self.port}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+    def _call(self, program, *arguments):
+        command = [self._programs / program, "-D", "data", *arguments]
+        subprocess.run(command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL)
 
 
 class MoodyServer:

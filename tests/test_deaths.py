@@ -8,7 +8,7 @@ import pytest
 import shardwise
 from shardwise.components.estimate import Column, Shape, fit_budget, peak_memory
 from shardwise.flows.budget import Budget
-from shardwise.flows.machine import free_in_group
+from shardwise.flows.machine import free_in_group, local_capacity
 from tests.project import COMMAND, customers, fresh
 
 HOOK = """
@@ -122,12 +122,11 @@ def test_a_budget_is_met_by_fewer_workers_then_by_columns_and_only_if_asked_by_r
 
 def test_a_run_keeps_its_sample_unless_the_user_changes_the_budget(project):
     def budget(memory, sample="fit"):
-        return Budget(
-            shardwise.load_config(project.configure(resources={"memory": memory}, train={"sample": sample})), []
-        )
+        config = shardwise.load_config(project.configure(resources={"memory": memory}, train={"sample": sample}))
+        return Budget(config, lambda: local_capacity(config.resources))
 
     with pytest.raises(
-        shardwise.ShardwiseError, match=r"(?s)32,000,000 training rows.*fit.*features.*max_bin"
+        shardwise.ShardwiseError, match=r"(?s)32,000,000 training rows.*fit.*features.*max_bin.*resources.dask"
     ) as refusal:
         budget("2GB", None).fit(SHAPE)
     assert refusal.value.fix == {"train.sample": "fit"}

@@ -5,11 +5,8 @@ import pty
 import shlex
 import subprocess
 import sys
-import time
 from contextlib import suppress
 
-import httpx
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -18,8 +15,7 @@ import shardwise
 from shardwise.flows.planning import plan
 from shardwise.flows.scaffold import write_config
 from shardwise.ui.download import spreadsheet_csv
-from tests.project import COMMAND, ROOT, customers, fresh, public, wait_for, without_server
-from tests.servers import free_port
+from tests.project import COMMAND, ROOT, customers, fresh, public, without_server
 
 
 def test_the_tutorial_works_as_written(project):
@@ -132,56 +128,3 @@ def test_looking_at_an_empty_folder_says_how_to_start_and_creates_nothing(projec
 def test_a_downloaded_cell_cannot_be_a_formula():
     text = spreadsheet_csv([pa.table({"text": ["=1+1", " @x", "-2", "plain", None], "line": [-1, 2, 3, 4, 5]})])
     assert text.decode().splitlines()[1:] == ['"\'=1+1",-1', '"\' @x",2', '"\'-2",3', '"plain",4', ",5"]
-
-
-USER_FLOW = """
-import shardwise
-from prefect import flow
-from shardwise.flows import pipeline
-
-@flow
-def nightly():
-    print(pipeline("job.yaml").state)
-    try:
-        shardwise.run("job.yaml", overrides={"validate.rules": "age > 20"})
-    except shardwise.RunFailed as failure:
-        print(failure.status.error.kind)
-
-nightly()
-"""
-
-
-def test_a_user_s_own_flow_and_server_show_stages_units_logs_and_true_states(project):
-    project.configure()
-    port = free_port()
-    environment = {
-        name: value for name, value in os.environ.items() if not name.startswith(("PREFECT_API", "PREFECT_LOG"))
-    }
-    environment |= {"PREFECT_HOME": str(project.folder / "prefect"), "PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
-    start = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
-    server = psutil.Popen(start, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-
-    def ask(kind):
-        time.sleep(0.3)
-        try:
-            return httpx.post(f"{environment['PREFECT_API_URL']}/{kind}/filter").json()
-        except httpx.TransportError:
-            return None
-
-    try:
-        wait_for(lambda: ask("flows") is not None)
-        done = subprocess.run([sys.executable, "-c", USER_FLOW], env=environment, capture_output=True, text=True)
-        assert done.stdout.split() == ["completed", "bad_rows"], done.stderr
-        states = {run["name"]: run["state_type"] for run in ask("flow_runs")}
-        assert (states["job #1 train"], states["job #2 shard"], states["job #2 validate"]) == (
-            "COMPLETED",
-            "COMPLETED",
-            "FAILED",
-        )
-        wanted = {("data.csv from line 2", "COMPLETED"), ("boosting from round 0", "COMPLETED")}
-        wait_for(lambda: wanted <= {(run["name"], run["state_type"]) for run in ask("task_runs")})
-        wait_for(lambda: any("groups (customer) is in two splits" in line["message"] for line in ask("logs")))
-    finally:
-        for process in [*server.children(recursive=True), server]:
-            process.kill()
-        server.wait()

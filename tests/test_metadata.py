@@ -1,16 +1,10 @@
 """Leases, checkpoints and migrations, on SQLite and on PostgreSQL."""
 
-import os
-import shutil
-import subprocess
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from uuid import uuid4
 
-import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -18,6 +12,7 @@ from sqlalchemy import text, update
 
 import shardwise
 from shardwise import ShardwiseError
+from shardwise.metadata import database as database_module
 from shardwise.metadata.claims import Request, claim_config
 from shardwise.metadata.database import REVISION, Database
 from shardwise.metadata.lease import LeaseLost
@@ -25,45 +20,10 @@ from shardwise.metadata.liveness import LEASE_SECONDS
 from shardwise.metadata.reports import list_runs, read_attempts, read_memory, read_status
 from shardwise.metadata.tables import Attempt, Base, Run
 from shardwise.records import Finding
+from tests.project import wait_for
 from tests.servers import free_port
 
 REQUEST = Request("job.yaml", {"name": "job"})
-
-
-class Postgres:
-    def __init__(self, programs, folder):
-        self._programs, self._folder, self.port = programs, folder, free_port()
-        self._user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
-        if self._user:
-            shutil.chown(folder, self._user)
-        self._call("initdb", "--username=test", "--auth=trust", "--no-sync", "--encoding=UTF8")
-
-    def control(self, action):
-        self._call(
-            "pg_ctl", action, "-o", f"-p {self.port} -h 127.0.0.1 -k {self._folder} -F", "-l", "log", "-m", "fast"
-        )
-
-    def new_database(self):
-        name, server = f"d{uuid4().hex}", f"postgresql://test:s3cret@127.0.0.1:{self.port}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
-
-    def _call(self, program, *arguments):
-        command = [self._programs / program, "-D", "data", *arguments]
-        subprocess.run(command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL)
-
-
-@pytest.fixture(scope="module")
-def postgres(lacking):
-    found = [*filter(None, [shutil.which("initdb")]), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
-    if not found:
-        lacking("PostgreSQL is not installed")
-    with tempfile.TemporaryDirectory() as folder:
-        server = Postgres(Path(found[-1]).parent, folder)
-        server.control("start")
-        yield server
-        server.control("stop")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -115,6 +75,38 @@ def test_a_silent_run_on_another_host_is_taken_over_and_can_write_no_more(databa
     with pytest.raises(LeaseLost):
         old.log("note", "still here")
     assert [attempt.state for attempt in read_attempts(database, 1)] == ["crashed", "running"]
+
+
+def test_hosts_whose_clocks_differ_agree_on_who_lives(postgres, monkeypatch):
+    database = Database(postgres.new_database())
+    lease = claim_config(database, REQUEST, {}, {})
+    database.write(lambda session: session.execute(update(Attempt).values(host="elsewhere")))
+    now = time.time
+    for skew in (-3600, 3600):
+        monkeypatch.setattr(time, "time", lambda: now() + skew)  # noqa: B023
+        assert read_status(database, 1, Path()).state == "running"
+        lease.beat()
+    database.close()
+
+
+def test_a_host_that_stalls_inside_a_write_holds_up_no_other_and_then_tries_again(postgres, monkeypatch):
+    monkeypatch.setattr(database_module, "_STALL_SECONDS", 1)
+    database, order, locked = Database(postgres.new_database()), [], threading.Event()
+    lease = claim_config(database, REQUEST, {}, {})
+
+    def stall(session):
+        session.execute(update(Run).values(name="renamed"))
+        if not locked.is_set():
+            locked.set()
+            wait_for(lambda: order, seconds=20)
+
+    with ThreadPoolExecutor(1) as thread:
+        stalled = thread.submit(database.write, stall)
+        locked.wait()
+        order.append(lease.beat())
+        stalled.result()
+    assert read_status(database, 1, Path()).name == "renamed"
+    database.close()
 
 
 def test_a_reused_process_id_does_not_keep_a_run_alive(database):

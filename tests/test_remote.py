@@ -2,9 +2,7 @@
 
 import threading
 
-import boto3
 import pytest
-from moto.server import ThreadedMotoServer
 
 import shardwise
 from shardwise import ShardwiseError
@@ -113,21 +111,6 @@ def test_after_a_kill_at_most_one_chunk_is_fetched_again_even_by_another_run(pro
     status = shardwise.run("job.yaml", overrides={"split.seed": 1}, to="ingest")
     assert (status.run, status.rows.read) == (2, 200_000)
     assert len(server.body) <= server.sent <= len(server.body) + CHUNK_BYTES
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    moto.start()
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{moto.get_host_and_port()[1]}")
-    for name, value in {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test", "DEFAULT_REGION": "us-east-1"}.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    client = boto3.Session().client("s3")
-    client.create_bucket(Bucket="data")
-    yield client
-    client.close()
-    moto.stop()
-    moto._server.server_close()
 
 
 def test_s3_objects_are_listed_read_and_read_again_when_changed(project, bucket):

@@ -1,5 +1,7 @@
 """Metrics equal scikit-learn's, encodings leak nothing, and samples keep their promises."""
 
+from functools import partial
+
 import lightgbm as lgb
 import numpy as np
 import pyarrow as pa
@@ -10,7 +12,6 @@ from sklearn import metrics as sk
 import shardwise
 from shardwise.components.split.assign import TRAIN
 from shardwise.components.tables import read_table
-from shardwise.components.train import boost
 from shardwise.components.train.selection import select
 from shardwise.flows.outputs import Trained
 from shardwise.flows.results import predict
@@ -25,15 +26,7 @@ def examples_of(job):
     return next(unit.arguments["examples"] for unit in job.ran if unit.name == "bins")
 
 
-def forget_boosters(monkeypatch):
-    """Have each stretch start from the saved trees, as it would in a new worker."""
-    run = InlineJob.run
-
-    def run_afresh(job, units):
-        boost._live.clear()
-        return run(job, units)
-
-    monkeypatch.setattr(InlineJob, "run", run_afresh)
+FORGETFUL = partial(InlineJob, forgetful=True)
 
 
 def reference_metrics(task, rows, predicted, weights):
@@ -114,12 +107,11 @@ def test_the_model_is_plain_lightgbm_s_with_the_same_early_stopping(project):
         ("ranking", {"bagging_fraction": 0.5, "bagging_freq": 1, "bagging_by_query": True}),
     ],
 )
-def test_boosting_from_saved_trees_gives_the_same_model(project, monkeypatch, task, params):
+def test_boosting_from_saved_trees_gives_the_same_model(project, task, params):
     train = {"rounds": 65 if "bagging_freq" in params else 22, "early_stopping": 0, "params": params}
     unbroken = project.inline(task=task, train=train)
-    forget_boosters(monkeypatch)
-    resumed = project.inline(task=task, train=train | {"checkpoint_seconds": 0})
-    assert sum(unit.function is boost.boost for unit in resumed.ran) >= 3
+    resumed = project.inline(job=FORGETFUL, task=task, train=train | {"checkpoint_seconds": 0})
+    assert len(resumed.stretches) >= 3
     np.testing.assert_allclose(scores(resumed.model), scores(unbroken.model), rtol=0, atol=1e-9)
 
 
@@ -136,7 +128,7 @@ def test_boosting_from_saved_trees_gives_the_same_model(project, monkeypatch, ta
 def test_a_mode_that_cannot_resume_says_so_and_boosts_in_one_piece(project, task, params):
     job = project.inline(task=task, train={"rounds": 25, "checkpoint_seconds": 0, "params": params})
     assert ("no_resume", None) in job.codes
-    assert sum(unit.function is boost.boost for unit in job.ran) == 1
+    assert len(job.stretches) == 1
     measured, name = (
         job.output(Trained).evaluation.splits["test"],
         {"binary": "auc", "regression": "r2"}.get(task, "ndcg@5"),
@@ -218,13 +210,12 @@ def test_data_with_nothing_to_split_on_gives_the_constant_model(project):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_an_unlucky_draw_of_features_ends_nothing_and_resumes_exactly(project, monkeypatch, seed):
+def test_an_unlucky_draw_of_features_ends_nothing_and_resumes_exactly(project, seed):
     rare = {f"rare{n}": f"_line = {n + 2}" for n in range(6)} | {f"few{n}": f"_line % 500 = {n}" for n in range(6)}
     params = {"feature_fraction": 0.3, "bagging_fraction": 0.8, "bagging_freq": 2, "seed": seed}
     train = {"rounds": 30, "early_stopping": 0, "params": params}
     setup = {"transform": {"derive": rare}, "columns": {"label": "left", "features": ["age", *rare]}}
     unbroken = project.inline(train=train, **setup)
     assert unbroken.output(Trained).rounds == 30
-    forget_boosters(monkeypatch)
-    resumed = project.inline(train=train | {"checkpoint_seconds": 0}, **setup)
+    resumed = project.inline(job=FORGETFUL, train=train | {"checkpoint_seconds": 0}, **setup)
     np.testing.assert_allclose(scores(resumed.model), scores(unbroken.model), rtol=0, atol=1e-9)

@@ -20,7 +20,7 @@ from shardwise.components.ingest.json_lines import read_json_lines
 from shardwise.components.ingest.libsvm import read_libsvm
 from shardwise.components.ingest.parquet import read_parquet
 from shardwise.components.ingest.records import Block
-from shardwise.components.ingest.scan import Layout, Span
+from shardwise.components.ingest.scan import Layout, Span, read_range
 from shardwise.components.ingest.values import Look, Notation, type_column
 from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, write_rows
 from shardwise.config.models import VALUE_SETTINGS, IngestConfig
@@ -66,15 +66,14 @@ class Part(Record):
 class Place:
     """Where a part's bytes can be read now."""
 
-    path: Path
+    file: Path | Artifact
     offset: int
     length: int
-    stamp: tuple[object, ...] | None = None
+    stamp: tuple[object, ...] = ()
+    """What the file's stamp must still start with."""
 
-    def read(self) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(self.offset)
-            return file.read(self.length)
+    def path(self, store: Store) -> Path:
+        return store.fetch(self.file) if isinstance(self.file, Artifact) else self.file
 
 
 @dataclass(frozen=True)
@@ -87,12 +86,14 @@ class Parsed:
 
 @versioned(1)
 def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place: Place) -> Part:
+    path = place.path(store)
     try:
         if layout.dialect.format == "parquet":
-            parsed = parse_part(layout, span, reading, place.path)
-            unchanged = place.stamp is None or file_stamp(place.path) == place.stamp[:4]
+            parsed = parse_part(layout, span, reading, path)
+            unchanged = not place.stamp or file_stamp(path)[: len(place.stamp)] == place.stamp
         else:
-            if unchanged := xxh3_128_hexdigest(data := place.read()) == span.checksum:
+            data = read_range(path, place.offset, place.length)
+            if unchanged := xxh3_128_hexdigest(data) == span.checksum:
                 parsed = parse_part(layout, span, reading, data)
     except FileNotFoundError:
         unchanged = False

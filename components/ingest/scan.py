@@ -72,6 +72,17 @@ class Cut:
     extent: Extent
     content: list[memoryview] | Path
 
+    def read(self) -> bytes:
+        if isinstance(self.content, Path):
+            return read_range(self.content, self.extent.offset, self.extent.length)
+        return b"".join(self.content)
+
+
+def read_range(path: Path, offset: int, length: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(offset)
+        return file.read(length)
+
 
 def scan(
     source: Source,

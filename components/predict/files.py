@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shardwise.artifacts import Store
 from shardwise.components.bad_rows import SHOWN, describe_bad_rows
-from shardwise.components.ingest.part import Parsed, Place, Reading, Seen, parse_part
+from shardwise.components.ingest.part import Parsed, Reading, Seen, parse_part
 from shardwise.components.ingest.remote import Remote
 from shardwise.components.ingest.scan import Cut, Layout, scan
 from shardwise.components.ingest.sources import Source, format_of
@@ -43,10 +43,9 @@ def reading_settings(scorer: Scorer, files: Sequence[str], overrides: Mapping[st
     settings = dict(scorer.spec.ingest)
     if all(format_of(public_url(name)) for name in files) and settings.get("format") != "libsvm":
         settings.pop("format", None)
-    if other := next(
-        (key for key in overrides if not key.startswith("ingest.") or key.startswith("ingest.types")), None
-    ):
-        raise UsageError(f"--set {other}: prediction takes only the `ingest` settings that say how a file is written.")
+    for key in overrides:
+        if not key.startswith("ingest.") or key.startswith("ingest.types"):
+            raise UsageError(f"--set {key}: prediction takes only `ingest` settings that say how a file is written.")
     data = {"ingest": settings | {"files": list(files)}, "columns": {"label": scorer.spec.target.label}}
     config, problems = examine(Document(data, Origin(Path("model"))).overridden(overrides))
     config.origin.reject(problems)
@@ -73,9 +72,7 @@ def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: It
 
 
 def _parse(scorer: Scorer, settings: IngestConfig, layout: Layout, cut: Cut) -> Parsed:
-    content = cut.content if isinstance(cut.content, Path) else b"".join(cut.content)
-    if isinstance(content, Path) and layout.dialect.format != "parquet":
-        content = Place(content, cut.extent.offset, cut.extent.length).read()
+    content = cut.content if isinstance(cut.content, Path) and layout.dialect.format == "parquet" else cut.read()
 
     def parse(reading: Reading) -> tuple[Parsed, dict[str, Seen]]:
         parsed = parse_part(layout, cut.extent.span, reading, content)

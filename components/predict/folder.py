@@ -39,16 +39,19 @@ class ModelSpec(Record):
     target: Target
 
 
-def write_folder(store: Store, folder: Path, spec: ModelSpec, model: Artifact, texts: Mapping[str, str]) -> None:
-    """Make the folder appear whole, in the place of any that was there."""
+def folder_files(store: Store, spec: ModelSpec, model: Artifact, texts: Mapping[str, str]) -> dict[str, Artifact]:
+    """Return the folder as artifacts, from which any workspace can write it."""
+    tables = {f"{_TABLES}/{table.name}": table for table in artifacts_in(spec.model_dump())}
+    texts = {SPEC_FILE: spec.model_dump_json(indent=1), **texts}
+    return tables | {MODEL_FILE: model} | {name: store.write_text(".txt", text) for name, text in texts.items()}
+
+
+def write_folder(store: Store, folder: Path, files: Mapping[str, Artifact]) -> None:
+    """Make the folder appear whole, in the place of any that was there. Scratch must be on its filesystem."""
     draft = store.scratch_file()
     (draft / _TABLES).mkdir(parents=True)
-    copies = {f"{_TABLES}/{table.name}": table for table in artifacts_in(spec.model_dump())} | {MODEL_FILE: model}
-    for name, artifact in copies.items():
+    for name, artifact in files.items():
         replace_durably(shutil.copyfile(store.fetch(artifact), draft / uuid4().hex), draft / name)
-    for name, text in {SPEC_FILE: spec.model_dump_json(indent=1), **texts}.items():
-        (unsynced := draft / uuid4().hex).write_text(text, encoding="utf-8")
-        replace_durably(unsynced, draft / name)
     folder.parent.mkdir(parents=True, exist_ok=True)
     if folder.exists():
         folder.rename(store.scratch_file())

@@ -2,7 +2,7 @@
 
 import errno
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -32,12 +32,13 @@ class Examples(Record):
     selection: Selection
     features: tuple[Feature, ...]
 
+    def of_shards(self, places: Iterable[int]) -> "Examples":
+        return self.model_copy(update={"portions": tuple(self.portions[place] for place in places)})
+
 
 class Binned(Record):
     train: Artifact
     valid: Artifact | None
-    params: Parameters
-    """LightGBM loads the bins only if it is given these again."""
     rows: int
     prior: list[float]
     """The best constant prediction: each class's share of the training weight, or the mean label."""
@@ -47,17 +48,16 @@ class Binned(Record):
 def bin_examples(store: Store, examples: Examples, params: Parameters, lightgbm_version: str) -> Binned:
     """`lightgbm_version` is there because the dataset format is LightGBM's own."""
     give_back_memory()
-    encoder = Encoder(examples.features, partial(read_table, store))
-    train = _construct(store, examples, encoder, params, TRAIN, None)
+    train = construct(store, examples, params, TRAIN, None)
     if train is None:
-        raise ShardwiseError("train.sample leaves no rows to train on.", "Raise its fraction.", kind="split")
-    rows, prior = train.num_data(), _prior(train, len(examples.selection.target.classes))
-    valid = _construct(store, examples, encoder, params, VALID, train)
+        raise no_rows_to_train_on()
+    labels, weights, classes = np.asarray(train.get_label()), train.get_weight(), examples.selection.target.classes
+    prior = prior_of(label_totals(labels, None if weights is None else np.asarray(weights), len(classes)))
+    valid = construct(store, examples, params, VALID, train)
     return Binned(
-        train=store.write(".bin", partial(_save, train)),
-        valid=store.write(".bin", partial(_save, valid)) if valid else None,
-        params=params,
-        rows=rows,
+        train=store.write(".bin", partial(save_dataset, train)),
+        valid=store.write(".bin", partial(save_dataset, valid)) if valid else None,
+        rows=train.num_data(),
         prior=prior,
     )
 
@@ -76,11 +76,13 @@ def _matrix(store: Store, portion: Portion, selection: Selection, encoder: Encod
     return encoder.encode(table, selected.rows, selected.folds if split == TRAIN else None)
 
 
-def _construct(
-    store: Store, examples: Examples, encoder: Encoder, params: Parameters, split: int, reference: "lgb.Dataset | None"
+def construct(
+    store: Store, examples: Examples, params: Parameters, split: int, reference: "lgb.Dataset | None"
 ) -> "lgb.Dataset | None":
+    """Bin the split's rows, if it has any: by the reference's edges, or else by their own."""
     import lightgbm as lgb
 
+    encoder = Encoder(examples.features, partial(read_table, store))
     portions, labels, weights, query_sizes = [], [], [], []
     for portion in examples.portions:
         if len((selected := select(store, portion, examples.selection, split)).rows):
@@ -145,22 +147,28 @@ class _ShardRows:
         return self._loader.matrix(self._index)[rows].copy(order="C")
 
 
-def _prior(dataset: "lgb.Dataset", classes: int) -> list[float]:
-    labels, weights = np.asarray(dataset.get_label()), dataset.get_weight()
-    totals, weight = np.zeros(max(1, classes)), 0.0
+def label_totals(labels: Vector, weights: Vector | None, classes: int) -> Vector:
+    """Return the weight of each class, or the weighted sum of the labels, and then the whole weight."""
+    totals = np.zeros(max(1, classes) + 1)
     for start in range(0, len(labels), 1 << 20):
         some = labels[start : start + (1 << 20)]
-        amounts = (
-            np.ones(len(some)) if weights is None else np.asarray(weights)[start : start + len(some)].astype(float)
-        )
-        totals += np.bincount(some.astype(np.intp), amounts, classes) if classes else (some * amounts).sum()
-        weight += amounts.sum()
-    if not weight:
+        amounts = np.ones(len(some)) if weights is None else weights[start : start + len(some)].astype(float)
+        totals[:-1] += np.bincount(some.astype(np.intp), amounts, classes) if classes else (some * amounts).sum()
+        totals[-1] += amounts.sum()
+    return totals
+
+
+def prior_of(totals: Vector) -> list[float]:
+    if not totals[-1]:
         raise ShardwiseError("Every training row has the weight 0.", "Check columns.weight.", kind="label")
-    return [float(total / weight) for total in totals]
+    return [float(total / totals[-1]) for total in totals[:-1]]
 
 
-def _save(dataset: "lgb.Dataset", draft: Path) -> None:
+def no_rows_to_train_on() -> ShardwiseError:
+    return ShardwiseError("train.sample leaves no rows to train on.", "Raise its fraction.", kind="split")
+
+
+def save_dataset(dataset: "lgb.Dataset", draft: Path) -> None:
     dataset.save_binary(draft)
     # LightGBM does not look at whether its writes succeed.
     if not draft.exists() or shutil.disk_usage(draft.parent).free < 1 << 16:

@@ -1,164 +1,170 @@
-"""Boost for a stretch of rounds, carrying on exactly from the stretches before it."""
+"""One rank of boosting: it holds its rows' bins and a booster, and boosts as many rounds as it is told to.
 
+A single machine is one rank. Between calls the booster stays in its process, so a checkpoint only saves new trees.
+"""
+
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shardwise.artifacts import Artifact, Store
-from shardwise.components import progress
 from shardwise.components.memory import give_back_memory
 from shardwise.components.split.assign import TRAIN, VALID
-from shardwise.components.train.bins import Binned, Examples, matrices
-from shardwise.components.train.history import Curve, History, Stopping, Stretch, Watch
+from shardwise.components.tables import Vector
+from shardwise.components.train.bins import Binned, Examples, construct, matrices
+from shardwise.components.train.history import Curve
+from shardwise.components.train.network import NETWORK_PARAMS
 from shardwise.components.train.parameters import Parameters, bags, reseed_period
-from shardwise.components.train.trees import Trees, join_trees
+from shardwise.components.train.sharing import Edges, common_start
+from shardwise.components.train.trees import Trees, join_trees, with_bias
 from shardwise.config.parameters import inexact_mode
 from shardwise.errors import ShardwiseError
-from shardwise.records import fingerprint, versioned
+from shardwise.records import fingerprint
 
 if TYPE_CHECKING:
     import lightgbm as lgb
 
-_REPORT_SECONDS = 0.5
 _DRAWS = 100
+# A peer's death tells more than the broken connection that it leaves here, so it is given time to be reported first.
+_CAUSE_SECONDS = 3
+
+
+class RankLost(Exception):
+    """The rank has lost its peers, or its process has been replaced. Boosting can resume from the checkpoint."""
+
+
+class Step(Curve):
+    exhausted: bool = False
+    is_in_step: bool = True
+    """If not, this booster must go no further than the next reseeding."""
 
 
 @dataclass
-class _Live:
-    booster: "lgb.Booster"
-    reached: str = ""
-    is_in_step: bool = True
+class _Rank:
+    train: "lgb.Dataset"
+    valid: "lgb.Dataset | None"
+    round: int
+    bias: float | None
+    """A starting score that the first tree does not hold yet."""
+    booster: "lgb.Booster | None" = None
 
 
-# Between stretches the booster stays in its worker, so that a checkpoint costs no more than saving its trees.
-_live: list[_Live] = []
+_held: list[_Rank] = []
 
 
-@versioned(1)
-def boost(
-    store: Store,
-    binned: Binned,
-    params: Parameters,
-    after: str,
-    *,
-    earlier: Sequence[Stretch],
-    examples: Examples,
-    stopping: Stopping,
-    seconds: float,
-    machine_params: Parameters,
-) -> Stretch:
-    """Boost until it is time for a checkpoint, or to stop.
-
-    `after` identifies the `earlier` stretches. The arguments that follow it decide where this stretch ends but not
-    what its trees are, so they are in no fingerprint, and a run with more rounds finds and extends the same chain.
-    """
-    from lightgbm.basic import LightGBMError
-
-    history, period = History.of(earlier), None if inexact_mode(params) else reseed_period(params)
-    first = resume_round(history.rounds, params)
-    try:
-        if not _live or _live[0].reached != fingerprint(binned, params, earlier[-1:], first):
-            _live.clear()
-            _live.append(_start(store, binned, binned.params | params | machine_params, earlier, first, examples))
-        live = _live.pop()
-        curve, exhausted = _advance(live, params, history, first, period, stopping, seconds)
-    except LightGBMError as error:
-        if "bad_alloc" in str(error):
-            raise MemoryError from None
-        hint = "Check train.params against the label and the features."
-        raise ShardwiseError(f"LightGBM stopped: {str(error).strip()}", hint, kind="lightgbm") from None
-    text = live.booster.model_to_string(start_iteration=live.booster.current_iteration() - (curve.last - first))
-    stretch = Stretch(**dict(curve), trees=store.write_text(".txt", text), exhausted=exhausted)
-    history.extend(stretch)
-    if live.is_in_step and not exhausted and history.outcome(stopping) is None:
-        live.reached = fingerprint(binned, params, [stretch], stretch.last)
-        _live.append(live)
-    else:
-        del live
-        give_back_memory()
-    return stretch
-
-
-def resume_round(rounds: int, params: Parameters) -> int:
-    return rounds - rounds % (reseed_period(params) or 1)
-
-
-def trees_of(stretches: Sequence[Stretch]) -> list[Trees]:
-    return [Trees(artifact=stretch.trees, first=stretch.first) for stretch in stretches]
-
-
-def _start(
-    store: Store, binned: Binned, params: Parameters, earlier: Sequence[Stretch], first: int, examples: Examples
-) -> _Live:
-    """Load the bins. LightGBM's own `init_model` needs the raw matrix, so earlier trees come in as starting scores."""
+def load(
+    store: Store, examples: Examples, bins: Binned | Edges, params: Parameters, trees: Sequence[Trees], first: int
+) -> float:
+    """Take up the rows as they stand after `first` rounds. Return how much they weigh in a validation metric."""
     import lightgbm as lgb
 
-    model = lgb.Booster(model_str=join_trees(store, trees_of(earlier), first)) if first else None
-
-    def load(artifact: Artifact, split: int, reference: "lgb.Dataset | None") -> "lgb.Dataset":
-        dataset = lgb.Dataset(store.fetch(artifact), reference=reference, params=params).construct()
-        if model is not None:
-            scores, done = np.empty((dataset.num_data(), model.num_model_per_iteration()), order="F"), 0
-            for matrix in matrices(store, examples, split):
-                scores[done : done + len(matrix)] = np.reshape(model.predict(matrix, raw_score=True), (len(matrix), -1))
-                done += len(matrix)
-            dataset.set_field("init_score", scores.ravel(order="F"))  # `set_init_score` would keep a copy.
-        return dataset
-
+    leave()
+    bias = None
+    with _explaining():
+        if isinstance(bins, Binned):
+            train = lgb.Dataset(store.fetch(bins.train), params=params).construct()
+            saved = bins.valid and store.fetch(bins.valid)
+            valid = lgb.Dataset(saved, reference=train, params=params).construct() if saved else None
+        else:
+            edges = lgb.Dataset(store.fetch(bins.reference), params=params).construct()
+            dealt = construct(store, examples, params, TRAIN, edges)
+            assert dealt, "A rank was dealt no training rows."
+            train, valid = dealt, construct(store, examples, params, VALID, dealt)
+            bias = None if first else common_start(edges, params, examples.selection.target.task)
+        model = lgb.Booster(model_str=join_trees(store, trees, first)) if first else None
+        for dataset, split in ((train, TRAIN), (valid, VALID)):
+            if dataset and model:
+                _start_from(model, dataset, matrices(store, examples, split), params["num_threads"])
+            elif dataset and bias is not None:
+                dataset.set_field("init_score", np.full(dataset.num_data(), bias))
+    _held.append(_Rank(train, valid, first, bias))
     give_back_memory()
-    train = load(binned.train, TRAIN, None)
-    give_back_memory()
-    booster = lgb.Booster(params, train)
-    train.label = train.weight = train.init_score = None  # Python's copies of what the library holds.
-    if binned.valid:
-        booster.add_valid(load(binned.valid, VALID, train), "valid")
-    return _Live(booster)
+    return _weight(valid) if valid else 0
 
 
-def _advance(
-    live: _Live,
-    params: Parameters,
-    history: History,
-    first: int,
-    period: int | None,
-    stopping: Stopping,
-    seconds: float,
-) -> tuple[Curve, bool]:
-    booster, watch = live.booster, Watch(stopping, history.higher_is_better)
-    for value in history.watched(first):
-        watch.see(value)
+def begin(params: Parameters, first: int) -> None:
+    """Make the booster. Among several ranks, this waits until they are all connected."""
+    import lightgbm as lgb
+
+    rank = _rank_at(first)
+    with _explaining():
+        rank.booster = lgb.Booster(params, rank.train)
+        rank.train.label = rank.train.weight = rank.train.init_score = None  # Python's copies of what it holds.
+        if rank.valid:
+            rank.booster.add_valid(rank.valid, "valid")
+
+
+def advance(params: Parameters, first: int, rounds: int) -> Step:
+    rank, period = _rank_at(first), None if inexact_mode(params) else reseed_period(params)
+    booster, exhausted, is_in_step, higher_is_better = rank.booster, False, True, False
     metrics: dict[str, list[float]] = {}
-    started = reported_at = time.monotonic()
-    reported = first
+    assert booster
+    with _explaining():
+        while rank.round < first + rounds:
+            if period and rank.round % period == 0:
+                _reseed(booster, params, rank.round)
+            if rank.round:
+                # Where rows or features are drawn, a round that finds no split may only have been unlucky.
+                if exhausted := all(booster.update() for _ in range(_DRAWS if reseed_period(params) else 1)):
+                    break
+            elif booster.update() and period:
+                # A first round leaves a tree even then, for the mean. But LightGBM's count of rounds, which times
+                # bagging, falls behind.
+                is_in_step = False
+            rank.round += 1
+            results = booster.eval_valid()
+            for _, name, value, *_ in results:
+                metrics.setdefault(name, []).append(float(value))
+            higher_is_better = bool(results and results[0][3])
+    curve = Curve(first=first, last=rank.round, metrics=metrics, higher_is_better=higher_is_better)
+    return Step(**dict(curve), exhausted=exhausted, is_in_step=is_in_step)
 
-    def curve_from(start: int) -> Curve:
-        recent = {name: values[start - first :] for name, values in metrics.items()}
-        return Curve(first=start, last=watch.seen, metrics=recent, higher_is_better=watch.higher_is_better)
 
-    while True:
-        if period and watch.seen % period == 0:
-            _reseed(booster, params, watch.seen)
-        if watch.seen:
-            # Where rows or features are drawn, a round that finds no split may only have been unlucky.
-            if all(booster.update() for _ in range(_DRAWS if reseed_period(params) else 1)):
-                return curve_from(first), True
-        elif booster.update() and period:
-            # A first round leaves a tree even then, for the mean. But LightGBM's count of rounds, which times
-            # bagging, falls behind, so this booster goes no further than the first reseeding.
-            seconds, live.is_in_step = 0, False
-        results = booster.eval_valid()
-        for _, name, value, *_ in results:
-            metrics.setdefault(name, []).append(float(value))
-        watch.higher_is_better = bool(results and results[0][3])
-        finished, now = watch.see(float(results[0][2]) if results else None), time.monotonic()
-        if finished or (now - started >= seconds and watch.seen % (period or 1) == 0):
-            return curve_from(first), False
-        if now - reported_at >= _REPORT_SECONDS:
-            progress.report(curve_from(reported))
-            reported, reported_at = watch.seen, now
+def save(store: Store, first: int, last: int) -> Artifact:
+    """Store the trees of the rounds after `first`, which are the same on every rank."""
+    rank = _rank_at(last)
+    assert rank.booster
+    text = rank.booster.model_to_string(start_iteration=rank.booster.current_iteration() - (last - first))
+    if rank.bias and not first:
+        text = with_bias(text, rank.bias)
+    # The model is not to carry the cluster's addresses.
+    return store.write_text(".txt", re.sub(rf"^\[({'|'.join(NETWORK_PARAMS)}): .*\]\n", "", text, flags=re.M))
+
+
+def leave() -> None:
+    _held.clear()
+    give_back_memory()
+
+
+def _rank_at(round_: int) -> _Rank:
+    if not _held or _held[0].round != round_:
+        raise RankLost("the process that held its booster has been replaced")
+    return _held[0]
+
+
+def _start_from(model: "lgb.Booster", dataset: "lgb.Dataset", rows: Iterator[Vector], threads: int) -> None:
+    """LightGBM's own `init_model` needs the raw matrix, so earlier trees come in as starting scores."""
+    scores, done = np.empty((dataset.num_data(), model.num_model_per_iteration()), order="F"), 0
+    for matrix in rows:
+        predicted = model.predict(matrix, raw_score=True, num_threads=threads)
+        scores[done : done + len(matrix)] = np.reshape(predicted, (len(matrix), -1))
+        done += len(matrix)
+    dataset.set_field("init_score", scores.ravel(order="F"))  # `set_init_score` would keep a copy.
+
+
+def _weight(dataset: "lgb.Dataset") -> float:
+    """LightGBM averages over rows by their weights, and over queries by the mean weight of their rows."""
+    weights, bounds = dataset.get_field("weight"), dataset.get_field("group")
+    if bounds is None:
+        return float(dataset.num_data() if weights is None else weights.sum(dtype=float))
+    if weights is None:
+        return len(bounds) - 1
+    return float((np.add.reduceat(weights, bounds[:-1], dtype=float) / np.diff(bounds)).sum())
 
 
 def _reseed(booster: "lgb.Booster", params: Parameters, round_: int) -> None:
@@ -170,3 +176,20 @@ def _reseed(booster: "lgb.Booster", params: Parameters, round_: int) -> None:
         booster.reset_parameter(seeds | {"bagging_freq": int(params["bagging_freq"]) + 1})
         seeds["bagging_freq"] = int(params["bagging_freq"])
     booster.reset_parameter(seeds)
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    from lightgbm.basic import LightGBMError
+
+    try:
+        yield
+    except LightGBMError as error:
+        words = str(error).strip()
+        if "bad_alloc" in words:
+            raise MemoryError from None
+        if words.startswith(("Socket", "Binding port")):
+            time.sleep(_CAUSE_SECONDS)
+            raise RankLost(f"LightGBM: {words}") from None
+        hint = "Check train.params against the label and the features."
+        raise ShardwiseError(f"LightGBM stopped: {words}", hint, kind="lightgbm") from None

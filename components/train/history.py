@@ -70,13 +70,18 @@ class Watch:
     kept: int = 0
     _best: float = float("-inf")
 
+    @property
+    def rounds_assured(self) -> int:
+        """How many more rounds will be boosted, whatever they bring."""
+        left, patience = self.stopping.rounds - self.seen, self.stopping.patience
+        return min(left, patience - (self.seen - self.kept)) if patience else left
+
     def see(self, value: float | None) -> bool:
         """Take the next round's metric, and return whether that round is the last."""
         self.seen += 1
+        score = (value or 0) * (1 if self.higher_is_better else -1)
         if value is None or not self.stopping.patience:
             self.kept = self.seen
-        elif (
-            score := value if self.higher_is_better else -value
-        ) > self._best + self.stopping.min_gain or not self.kept:
+        elif score > self._best + self.stopping.min_gain or not self.kept:
             self.kept, self._best = self.seen, score
         return self.seen >= self.stopping.rounds or 0 < self.stopping.patience <= self.seen - self.kept

@@ -75,3 +75,7 @@ def reseed_period(params: Parameters) -> int | None:
         return lcm(10, int(params["bagging_freq"]))
     samples_features = any(float(params.get(name, 1)) < 1 for name in ("feature_fraction", "feature_fraction_bynode"))
     return 10 if samples_features or is_on(params.get("extra_trees")) else None
+
+
+def resume_round(rounds: int, params: Parameters) -> int:
+    return rounds - rounds % (reseed_period(params) or 1)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from shardwise.artifacts import Artifact, Store
+from shardwise.components.train.history import Stretch
 from shardwise.records import Record, versioned
 
 _END = "end of trees"
@@ -21,6 +22,10 @@ class Forest(Record):
     """By column of the matrix."""
 
 
+def trees_of(stretches: Sequence[Stretch]) -> list[Trees]:
+    return [Trees(artifact=stretch.trees, first=stretch.first) for stretch in stretches]
+
+
 def join_trees(store: Store, pieces: Sequence[Trees], rounds: int) -> str:
     trees: list[str] = []
     for piece in pieces:
@@ -32,6 +37,15 @@ def join_trees(store: Store, pieces: Sequence[Trees], rounds: int) -> str:
     header = re.sub(r"^tree_sizes=.*\n", "", header, flags=re.M)
     numbered = (f"Tree={number}\n{tree}" for number, tree in enumerate(trees[: rounds * per_round]))
     return f"{header}{''.join(numbered)}{_END}\n{footer}"
+
+
+def with_bias(model: str, bias: float) -> str:
+    """Add a constant to every prediction, as LightGBM does with its own starting score: in the first tree."""
+
+    def shifted(line: re.Match[str]) -> str:
+        return f"{line[1]}={' '.join(repr(float(value) + bias) for value in line[2].split())}"
+
+    return re.sub(r"^(leaf_value|internal_value)=(.*)$", shifted, model, count=2, flags=re.M)
 
 
 @versioned(1)

@@ -1,14 +1,16 @@
 """Turn sources into units that each read one part, scanning a source only when that cannot be avoided."""
 
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from shardwise.artifacts import file_stamp
+from shardwise.artifacts import Artifact, file_stamp, unique_suffix
 from shardwise.components.ingest.part import Part, Place, Reading, read_part, source_changed
-from shardwise.components.ingest.scan import SCAN_VERSION, Extent, Scanned, scan
+from shardwise.components.ingest.scan import SCAN_VERSION, Cut, Extent, Scanned, scan
 from shardwise.components.ingest.sources import Source
 from shardwise.config.models import LAYOUT_SETTINGS, IngestConfig
 from shardwise.flows.job import Job, Unit
@@ -42,6 +44,8 @@ class PartReader:
         self._total_bytes = sum(source.size or 0 for source in sources) or 1
         self.fraction_read = 0.0
         self.scans: dict[Source, list[Scanned]] = {}
+        self._lent: dict[str, Artifact] = {}
+        """Whole Parquet files that are in the store for a cluster's sake, by name."""
 
     def read(self, sources: Sequence[Source], choose: Choose, *, share: float = 0) -> Iterator[tuple[Read, Part]]:
         """Read each part for which `choose` gives a way. Together they are that share of the stage."""
@@ -58,7 +62,10 @@ class PartReader:
         for index, part in enumerate(self._job.run(units())):
             read, fraction = planned[index]
             self.fraction_read += fraction
+            if (before := planned[max(0, index - 1)][0].file.layout.file) != read.file.layout.file:
+                self._take_back([before])
             yield read, part
+        self._take_back(list(self._lent))
 
     def _units(self, source: Source, choose: Choose) -> Iterator[tuple[Read, Unit[Part]]]:
         settings = self._settings.model_dump(include=LAYOUT_SETTINGS | {"null_values"})
@@ -72,7 +79,7 @@ class PartReader:
                 for extent in file.extents
                 if (reading := choose((file.layout.file, extent.span.first_ordinal)))
             ]
-            units = [_unit(read, _place_in(Path(source.address), read)) for read in reads]
+            units = [_unit(read, self._place_in(Path(source.address), read)) for read in reads]
             seekable = not source.is_remote and all(file.is_raw for file in self.scans[source])
             if seekable or all(map(self._job.is_done, units)):
                 yield from zip(reads, units, strict=True)
@@ -82,7 +89,6 @@ class PartReader:
             self._job.remember_scan(key, _Scan(files=self.scans[source]).model_dump_json())
 
     def _scan(self, source: Source, choose: Choose) -> Iterator[tuple[Read, Unit[Part]]]:
-        """Go through the source. A compressed part's bytes are put in a scratch file, unless it is done already."""
         job, files = self._job, []
         path = job.fetch(source, self._settings)
         for file, cuts in scan(
@@ -95,21 +101,42 @@ class PartReader:
                 if not (reading := choose((file.layout.file, cut.extent.span.first_ordinal))):
                     continue
                 read = Read(source, file, cut.extent, reading)
-                unit = _unit(read, _place_in(cut.content if isinstance(cut.content, Path) else path, read))
-                if not isinstance(cut.content, Path) and not job.is_done(unit):
-                    with (spool := job.store.scratch_file()).open("wb") as sink:
-                        sink.writelines(cut.content)
-                    unit = replace(_unit(read, Place(spool, 0, cut.extent.length)), scratch=spool)
-                yield read, unit
+                unit = _unit(read, self._place_in(cut.content if isinstance(cut.content, Path) else path, read))
+                is_in_reach = _is_the_source(read) or (isinstance(cut.content, Path) and not job.is_distributed)
+                yield read, unit if is_in_reach or job.is_done(unit) else self._handed_over(read, cut)
             files.append(file.model_copy(update={"extents": tuple(extents)}))
         self.scans[source] = files
         if not source.is_remote and not job.sample_bytes and file_stamp(path) != (source.stamp or ())[:4]:
             raise source_changed(source.name)
 
+    def _place_in(self, path: Path, read: Read) -> Place:
+        # Another machine sees the same size and time of writing, but not always the same inode.
+        stamp = (read.source.stamp or ())[: 2 if self._job.is_distributed else 4] if _is_the_source(read) else ()
+        return Place(path, read.extent.offset, read.extent.length, stamp)
 
-def _place_in(path: Path, read: Read) -> Place:
-    is_the_source = read.file.is_raw and not read.source.is_remote
-    return Place(path, read.extent.offset, read.extent.length, read.source.stamp if is_the_source else None)
+    def _handed_over(self, read: Read, cut: Cut) -> Unit[Part]:
+        """Put unpacked or downloaded bytes where the workers can read them: in scratch, or for a cluster the store."""
+        store, content, extent = self._job.store, cut.content, cut.extent
+        if isinstance(content, Path) and read.file.layout.dialect.format == "parquet":
+            if (name := read.file.layout.file) not in self._lent:
+                self._lent[name] = store.write(unique_suffix(), partial(shutil.copyfile, content))
+            return _unit(read, Place(self._lent[name], 0, extent.length))
+
+        def fill(path: Path) -> Path:
+            with path.open("wb") as sink:
+                sink.writelines([cut.read()] if isinstance(content, Path) else content)
+            return path
+
+        spool = store.write(unique_suffix(), fill) if self._job.is_distributed else fill(store.scratch_file())
+        return replace(_unit(read, Place(spool, 0, extent.length)), scratch=spool)
+
+    def _take_back(self, names: Sequence[str]) -> None:
+        for name in self._lent.keys() & names:
+            self._job.store.discard(self._lent.pop(name))
+
+
+def _is_the_source(read: Read) -> bool:
+    return read.file.is_raw and not read.source.is_remote
 
 
 def _unit(read: Read, place: Place) -> Unit[Part]:

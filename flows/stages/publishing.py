@@ -1,11 +1,11 @@
 """Gather what the stages learned into the model folder."""
 
 import json
-from pathlib import Path
 
+from shardwise.artifacts import Artifact
 from shardwise.components.columns import training_only
 from shardwise.components.predict.card import model_card
-from shardwise.components.predict.folder import ModelSpec, write_folder
+from shardwise.components.predict.folder import ModelSpec, folder_files
 from shardwise.components.predict.probe import probe_hook
 from shardwise.components.train.bins import Examples
 from shardwise.config.models import LAYOUT_SETTINGS, VALUE_SETTINGS
@@ -14,9 +14,10 @@ from shardwise.flows.job import Job, Unit
 from shardwise.flows.outputs import Ingested, Sharded, Trained, Validated
 
 
-def publish(job: Job, examples: Examples, trained: Trained) -> None:
-    spec = _model_spec(job, examples)
-    job.publish_model(lambda folder: _write_model(job, folder, spec, trained))
+def publish(job: Job, examples: Examples, trained: Trained) -> Trained:
+    files = _model_files(job, _model_spec(job, examples), trained)
+    job.publish_model(files)
+    return trained.model_copy(update={"files": files})
 
 
 def _model_spec(job: Job, examples: Examples) -> ModelSpec:
@@ -38,7 +39,7 @@ def _model_spec(job: Job, examples: Examples) -> ModelSpec:
     )
 
 
-def _write_model(job: Job, folder: Path, spec: ModelSpec, trained: Trained) -> None:
+def _model_files(job: Job, spec: ModelSpec, trained: Trained) -> dict[str, Artifact]:
     config, ingested = job.config, job.output(Ingested)
     findings = [finding for found in job.findings.values() for finding in found]
     splits = trained.evaluation.splits
@@ -46,6 +47,5 @@ def _write_model(job: Job, folder: Path, spec: ModelSpec, trained: Trained) -> N
     card = model_card(
         config, spec, ingested.files, job.rows, trained.rounds, trained.evaluation, findings, library_versions()
     )
-    write_folder(
-        job.store, folder, spec, trained.model, {"metrics.json": json.dumps(metrics, indent=1), "README.md": card}
-    )
+    texts = {"metrics.json": json.dumps(metrics, indent=1), "README.md": card}
+    return folder_files(job.store, spec, trained.model, texts)

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from importlib.metadata import version
 from math import ceil
 
 from shardwise.artifacts import Artifact
 from shardwise.components.split.assign import Portion
-from shardwise.components.train.bins import Binned, Examples, bin_examples
+from shardwise.components.train.bins import Examples
 from shardwise.components.train.categories import MAX_TARGET_CLASSES, Feature, Mode, fit_categories
 from shardwise.components.train.evaluate import Evaluation, measure_model, score_shard
 from shardwise.components.train.parameters import part_parameters
@@ -16,9 +15,9 @@ from shardwise.config.models import Config, SampleConfig
 from shardwise.config.parameters import canonical
 from shardwise.errors import ShardwiseError
 from shardwise.flows.job import Job, Unit
-from shardwise.flows.machine import cores
 from shardwise.flows.outputs import Divided, Sharded, Trained, Validated
 from shardwise.flows.shapes import category_mode, exact_shape
+from shardwise.flows.stages.binning import bin_whole, share_edges
 from shardwise.flows.stages.boosting import grow_forest, resume_warnings
 from shardwise.flows.stages.publishing import publish
 
@@ -47,13 +46,10 @@ def train(job: Job) -> Trained:
 
     sources = [*validated.features, *(f.column for f in examples.features for _ in f.outputs[1:])]
     binning, boosting = part_parameters(config.train.params, validated.target, len(validated.features), len(sources))
-    arguments = {"examples": examples, "params": binning, "lightgbm_version": version("lightgbm")}
-    bins = Unit("bins", bin_examples, arguments, share=0.1)
-    job.make_room(0 if job.is_done(bins) else shape.sampled(fit.fraction).binned_bytes)
-    binned = job.one(bins)
-    job.count(sampled_out=divided.splits["train"].rows - binned.rows)
-    forest, rounds = grow_forest(job, examples, binned, boosting, column_wise=fit.column_wise)
-    evaluation = _evaluate(job, examples, forest.artifact, binned, gains)
+    prepared = (share_edges if job.is_distributed else bin_whole)(job, examples, binning, shape, fit)
+    job.count(sampled_out=divided.splits["train"].rows - prepared.rows)
+    forest, rounds = grow_forest(job, examples, prepared, binning, boosting)
+    evaluation = _evaluate(job, examples, forest.artifact, prepared.prior, gains)
 
     importance = Counter[str]()
     for column, gain in zip(sources, forest.gain, strict=True):
@@ -65,8 +61,7 @@ def train(job: Job) -> Trained:
         importance=dict(importance.most_common()),
         evaluation=evaluation,
     )
-    publish(job, examples, trained)
-    return trained
+    return publish(job, examples, trained)
 
 
 def _gains(config: Config, validated: Validated) -> list[float]:
@@ -110,16 +105,10 @@ def _fit_features(job: Job, portions: Sequence[Portion], selection: Selection) -
     return tuple(fitted.get(name) or Feature(column=name, type=types[name]) for name in names)
 
 
-def _evaluate(job: Job, examples: Examples, model: Artifact, binned: Binned, gains: Sequence[float]) -> Evaluation:
+def _evaluate(job: Job, examples: Examples, model: Artifact, prior: list[float], gains: list[float]) -> Evaluation:
     selection = examples.selection.model_copy(update={"sample": SampleConfig()})  # Held-out rows all count.
-    shared = {
-        "selection": selection,
-        "features": examples.features,
-        "model": model,
-        "prior": binned.prior,
-        "gains": gains,
-    }
-    context = {"threads": max(1, cores() // len(examples.portions))}
+    shared = {"selection": selection, "features": examples.features, "model": model, "prior": prior, "gains": gains}
+    context = {"threads": max(1, job.machines()[0].threads // len(examples.portions))}
     units = [
         Unit(
             f"scores {index}", score_shard, {"portion": portion} | shared, context, share=0.05 / len(examples.portions)

@@ -19,7 +19,7 @@ from shardwise.cli.common import (
     say,
     say_json,
 )
-from shardwise.errors import ShardwiseError, spell_bytes
+from shardwise.errors import ShardwiseError, counted, spell_bytes
 from shardwise.records import Stage
 
 if TYPE_CHECKING:
@@ -61,10 +61,12 @@ def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOpt
     if found.peak_memory_bytes and found.disk_bytes:
         sampled = f", of which {found.sample_fraction:.1%} fit" if (found.sample_fraction or 1) < 1 else ""
         budget = spell_bytes(found.memory_budget_bytes)
+        each = f" on each of {counted(found.dask_workers, 'Dask worker')}" if found.dask_workers else ""
+        free = "" if found.free_disk_bytes is None else f", with {spell_bytes(found.free_disk_bytes)} free"
         needs = [
             ("Rows:", f"about {found.rows:,}{sampled}"),
-            ("Memory:", f"about {spell_bytes(found.peak_memory_bytes)}, of a budget of {budget}"),
-            ("Disk:", f"about {spell_bytes(found.disk_bytes)}, with {spell_bytes(found.free_disk_bytes)} free"),
+            ("Memory:", f"about {spell_bytes(found.peak_memory_bytes)}{each}, of a budget of {budget}"),
+            ("Disk:", f"about {spell_bytes(found.disk_bytes)}{free}"),
         ]
         say("", *columns(needs))
     elif not found.warnings:
@@ -134,13 +136,8 @@ def _follow(start: "Callable[[Observer], RunStatus]", as_json: bool) -> None:
     with Display() as display:
         try:
             status = start(display)
-            code = (
-                0
-                if status.state in ("completed", "paused")
-                else 2
-                if status.error and status.error.kind == "config"
-                else 1
-            )
+            failure_code = 2 if status.error and status.error.kind == "config" else 1
+            code = 0 if status.state in ("completed", "paused") else failure_code
         except KeyboardInterrupt:
             if display.run is None:
                 raise

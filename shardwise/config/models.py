@@ -76,6 +76,12 @@ def _one_byte(text: str) -> str:
     return text
 
 
+def _scheduler_address(address: str) -> str:
+    if not re.fullmatch(r"local|((tcp|tls)://)?[\w.-]+:\d{1,5}", address):
+        raise ValueError("must be `local`, or a scheduler's address with its port, such as tcp://scheduler:8786")
+    return address
+
+
 def _as_moment(value: object) -> object:
     if isinstance(value, str):
         value = datetime.fromisoformat(value)
@@ -262,9 +268,19 @@ class TrainConfig(Section):
 
 class ResourcesConfig(Section):
     memory: Annotated[ByteSize, Field(gt=0)] | None = Field(
-        default=None, description="The budget for all of a run's processes. By default 90% of what is available."
+        default=None,
+        description="The budget for all of a run's processes, or with a Dask address for each worker. "
+        "By default 90% of what is available.",
     )
-    workers: int | None = Field(default=None, ge=1, description="The most worker processes. By default one a core.")
+    workers: int | None = Field(
+        default=None,
+        ge=1,
+        description="The most worker processes: by default one a core. "
+        "With a Dask address, how many workers to wait for and use: by default all that are there.",
+    )
+    dask: Annotated[str, AfterValidator(_scheduler_address)] | None = Field(
+        default=None, description="Run on Dask: a scheduler's address, such as tcp://scheduler:8786, or local."
+    )
 
 
 @dataclass(frozen=True)
@@ -317,3 +333,8 @@ class Config(Section):
     @property
     def folder(self) -> Path:
         return self._origin.path.parent
+
+    @property
+    def all_files(self) -> list[str]:
+        """The patterns of the data and of the lookup tables."""
+        return [*self.ingest.files, *(pattern for join in self.transform.join for pattern in join.files)]

@@ -12,6 +12,7 @@ _SYNONYMS = (
     "mean_absolute_percentage_error"
 )
 _REGRESSION = f"regression regression_l1 huber fair poisson quantile mape gamma tweedie {_SYNONYMS}"
+_BY_PERCENTILE = "regression_l1 l1 mean_absolute_error mae quantile mape mean_absolute_percentage_error"
 _XENDCG = "rank_xendcg xendcg xe_ndcg xe_ndcg_mart xendcg_mart"
 # The first objective of each task is its default.
 OBJECTIVES: dict[Task, list[str]] = {
@@ -74,6 +75,15 @@ def inexact_mode(params: Mapping[str, Any]) -> str | None:
         "cost-effective boosting (cegb)": any(name.startswith("cegb_") for name in params),
     }
     return next((mode for mode, used in modes.items() if used), None)
+
+
+def difference_on_ranks(params: Mapping[str, Any]) -> str | None:
+    """Say what LightGBM does otherwise with these canonical parameters when it boosts on several machines."""
+    if params.get("objective") in _BY_PERCENTILE.split():
+        return f"with objective {params['objective']}, a leaf's value is the mean of the workers' own percentiles"
+    if params.get("monotone_constraints_method", "basic") != "basic":
+        return "monotone_constraints_method is always basic"
+    return None
 
 
 def check_parameters(params: Mapping[str, Any], task: Task | None) -> Iterator[Problem]:

@@ -1,7 +1,6 @@
 """Begin an attempt, and ask one to end. The database settles who gets a run."""
 
 import socket
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +11,7 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from shardwise.errors import ShardwiseError
-from shardwise.metadata.database import Database
+from shardwise.metadata.database import Database, clock
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.liveness import has_crashed, start_time
 from shardwise.metadata.reports import crash_report, find_run
@@ -26,10 +25,13 @@ class Request:
 
     config_path: str
     config: Json
+    is_portable: bool = False
+    """It names no local file, so it is the same run from whatever folder."""
 
     @property
     def key(self) -> str:
-        return fingerprint(self.config_path, {key: value for key, value in self.config.items() if key != "resources"})
+        settings = {key: value for key, value in self.config.items() if key != "resources"}
+        return fingerprint(None if self.is_portable else self.config_path, settings)
 
 
 def latest_run(database: Database, request: Request) -> int | None:
@@ -46,7 +48,7 @@ def claim_config(database: Database, request: Request, inputs: Json | None, vers
     def work(session: Session) -> Lease:
         run = _latest(session, request)
         if run is None or (run.state == "completed" and run.inputs != inputs):
-            now = time.time()
+            now = clock(session)
             run = Run(**_identity(request), state="pending", created_at=now, heartbeat_at=now)
             session.add(run)
             session.flush()
@@ -82,7 +84,8 @@ def request_cancel(database: Database, run_id: int) -> bool:
 
     def work(session: Session) -> bool:
         run = find_run(session, run_id)
-        run.cancel_requested = run.state == "running" and not has_crashed(run, session.get_one(Attempt, run.attempt_id))
+        holder = session.get_one(Attempt, run.attempt_id)
+        run.cancel_requested = run.state == "running" and not has_crashed(session, run, holder)
         return run.cancel_requested
 
     return database.write(work)
@@ -102,7 +105,7 @@ def _latest(session: Session, request: Request) -> Run | None:
 
 
 def _require_free(session: Session, run: Run) -> None:
-    if run.state == "running" and not has_crashed(run, holder := session.get_one(Attempt, run.attempt_id)):
+    if run.state == "running" and not has_crashed(session, run, holder := session.get_one(Attempt, run.attempt_id)):
         since = f"{datetime.fromtimestamp(holder.started_at):%Y-%m-%d %H:%M:%S}"
         message = f"Run {run.id} is already running: process {holder.pid} on {holder.host} has held it since {since}."
         hint = f"Watch it with `shardwise status {run.id}`, or stop it with `shardwise cancel {run.id}`."
@@ -125,7 +128,7 @@ def _begin(
         crashed.state, crashed.ended_at = "crashed", run.heartbeat_at
         session.add(Error(run_id=run.id, attempt_id=crashed.id, failure=failure.model_dump()))
         session.add(Event(run_id=run.id, at=run.heartbeat_at, kind="error", message=failure.message))
-    process, now = psutil.Process(), time.time()
+    process, now = psutil.Process(), clock(session)
     attempt = Attempt(
         run_id=run.id,
         state="running",

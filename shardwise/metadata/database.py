@@ -19,6 +19,11 @@ REVISION = "0001"
 _OUTAGE_SECONDS = 120
 _LOCK = 0x5348415244  # PostgreSQL's advisory locks are numbered.
 
+# Left to the system's defaults, a connection to a host that has vanished waits for hours.
+_NOTICE_SILENCE = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+# A host that vanishes in the middle of a write must not keep its run locked against the next one.
+_STALL_SECONDS = 10
+
 _Result = TypeVar("_Result")
 
 
@@ -37,21 +42,23 @@ class Database:
         self._patience_seconds = _OUTAGE_SECONDS if self._engine.name != "sqlite" else 0
 
     def read(self, work: Callable[[Session], _Result]) -> _Result:
-        return self._transact(work, "BEGIN", alone=False)
+        return self._transact(work, writes=False, alone=False)
 
     def write(self, work: Callable[[Session], _Result], *, alone: bool = False) -> _Result:
         """With `alone`, no other such transaction runs meanwhile. SQLite's writers are always alone."""
-        return self._transact(work, "BEGIN IMMEDIATE", alone)
+        return self._transact(work, writes=True, alone=alone)
 
     def close(self) -> None:
         self._engine.dispose()
 
-    def _transact(self, work: Callable[[Session], _Result], begin: str, alone: bool) -> _Result:
+    def _transact(self, work: Callable[[Session], _Result], *, writes: bool, alone: bool) -> _Result:
         deadline = time.monotonic() + self._patience_seconds
         while True:
             try:
-                engine = self._engine.execution_options(sqlite_begin=begin)
+                engine = self._engine.execution_options(sqlite_begin="BEGIN IMMEDIATE" if writes else "BEGIN")
                 with Session(engine, expire_on_commit=False) as session, session.begin():
+                    if writes and engine.name == "postgresql":
+                        session.execute(text(f"SET LOCAL idle_in_transaction_session_timeout = '{_STALL_SECONDS}s'"))
                     if alone and engine.name == "postgresql":
                         session.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
                     return work(session)
@@ -68,6 +75,15 @@ class Database:
         place = url.database if self._engine.name == "sqlite" else f"{url.host or 'localhost'}/{url.database}"
         kind = "disk_full" if "full" in cause or "No space" in cause else "database"
         return ShardwiseError(f"The metadata database ({place}) cannot be used: {cause}", kind=kind)
+
+
+def clock(session: Session) -> float:
+    """Return the database's time. Leases go by it, since the clocks of the hosts that share it may differ."""
+    if session.get_bind().dialect.name != "postgresql":
+        return time.time()
+    if "now" not in session.info:
+        session.info["now"] = float(session.scalars(text("SELECT extract(epoch FROM clock_timestamp())")).one())
+    return float(session.info["now"])
 
 
 def upsert(session: Session, table: type[Base], rows: Sequence[dict[str, Any]], where: Any = None) -> None:
@@ -88,7 +104,7 @@ def _engine_for(address: str) -> Engine:
         if url.drivername in ("postgres", "postgresql"):
             url = url.set(drivername="postgresql+psycopg")
         if url.get_backend_name() == "postgresql":
-            return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10})
+            return create_engine(url, pool_pre_ping=True, connect_args=_NOTICE_SILENCE)
         if url.get_backend_name() != "sqlite":
             raise NoSuchModuleError
     except (ArgumentError, ValueError):

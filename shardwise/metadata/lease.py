@@ -1,6 +1,5 @@
 """All that a live attempt writes. Every write first checks that the attempt still holds its run."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from shardwise.artifacts import artifacts_in
 from shardwise.errors import ShardwiseError
-from shardwise.metadata.database import Database, upsert
+from shardwise.metadata.database import Database, clock, upsert
 from shardwise.metadata.tables import (
     Attempt,
     Checkpoint,
@@ -56,11 +55,11 @@ class Lease:
 
     def log(self, kind: str, message: str) -> None:
         text = message.replace("\0", "\\0")  # PostgreSQL's text cannot hold it.
-        self._write(lambda session: session.add(Event(run_id=self.run_id, at=time.time(), kind=kind, message=text)))
+        self._write(lambda session: session.add(Event(run_id=self.run_id, at=clock(session), kind=kind, message=text)))
 
     def record_memory(self, used_bytes: int, budget_bytes: int) -> None:
-        values = {"run_id": self.run_id, "at": time.time(), "used_bytes": used_bytes, "budget_bytes": budget_bytes}
-        self._write(lambda session: session.add(MemoryReading(**values)))
+        values = {"run_id": self.run_id, "used_bytes": used_bytes, "budget_bytes": budget_bytes}
+        self._write(lambda session: session.add(MemoryReading(at=clock(session), **values)))
 
     def remember_scan(self, key: str, content: str) -> None:
         self._write(lambda session: upsert(session, Scan, [{"key": key, "content": content}]))
@@ -127,7 +126,7 @@ class Lease:
         def work(session: Session) -> None:
             session.execute(update(Run).where(Run.id == self.run_id).values(state=state))
             session.execute(
-                update(Attempt).where(Attempt.id == self.attempt_id).values(state=state, ended_at=time.time())
+                update(Attempt).where(Attempt.id == self.attempt_id).values(state=state, ended_at=clock(session))
             )
             session.execute(
                 update(StageRow).where(StageRow.run_id == self.run_id, StageRow.state == "running").values(state=state)
@@ -147,7 +146,7 @@ class Lease:
     def _write(self, work: Callable[[Session], _Result]) -> _Result:
         def guarded(session: Session) -> _Result:
             held = update(Run).where(Run.id == self.run_id, Run.attempt_id == self.attempt_id, Run.state == "running")
-            if session.connection().execute(held.values(heartbeat_at=time.time())).rowcount != 1:
+            if session.connection().execute(held.values(heartbeat_at=clock(session))).rowcount != 1:
                 raise LeaseLost(self.run_id)
             return work(session)
 

@@ -2,10 +2,11 @@
 
 import socket
 import sys
-import time
 
 import psutil
+from sqlalchemy.orm import Session
 
+from shardwise.metadata.database import clock
 from shardwise.metadata.tables import Attempt, Run
 
 # How long a run on another host may be silent before it counts as crashed.
@@ -18,11 +19,11 @@ def start_time(process: psutil.Process) -> float:
     return process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0)
 
 
-def has_crashed(run: Run, attempt: Attempt) -> bool:
+def has_crashed(session: Session, run: Run, attempt: Attempt) -> bool:
     if run.state != "running":
         return False
     if attempt.host != socket.gethostname():
-        return time.time() - run.heartbeat_at > LEASE_SECONDS
+        return clock(session) - run.heartbeat_at > LEASE_SECONDS
     try:
         process = psutil.Process(attempt.pid)
         return process.status() == psutil.STATUS_ZOMBIE or abs(start_time(process) - attempt.process_started) > 1.5

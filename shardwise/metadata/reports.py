@@ -82,7 +82,7 @@ def read_status(database: Database, run_id: int | None, workspace: Path) -> RunS
     def work(session: Session) -> RunStatus:
         run = find_run(session, run_id)
         attempt = session.get_one(Attempt, run.attempt_id)
-        state = "crashed" if has_crashed(run, attempt) else run.state
+        state = "crashed" if has_crashed(session, run, attempt) else run.state
         stages = {row.name: row for row in session.scalars(select(StageRow).where(StageRow.run_id == run.id))}
         metrics: dict[str, dict[str, dict[str, float]]] = {"value": defaultdict(dict), "baseline": defaultdict(dict)}
         for metric in session.scalars(select(Metric).where(Metric.run_id == run.id).order_by(Metric.id)):
@@ -128,7 +128,7 @@ def list_runs(database: Database) -> list[RunSummary]:
             summary = {
                 "run": run.id,
                 "name": run.name,
-                "state": "crashed" if has_crashed(run, attempt) else run.state,
+                "state": "crashed" if has_crashed(session, run, attempt) else run.state,
                 "stage": stage,
                 "fraction": (STAGES.index(stage) + stages[run.id].get(stage, 1)) / len(STAGES),
                 "started": _local(run.created_at),
@@ -175,7 +175,7 @@ def read_attempts(database: Database, run_id: int) -> list[AttemptReport]:
     def work(session: Session) -> list[AttemptReport]:
         run, reports = find_run(session, run_id), []
         for attempt in session.scalars(select(Attempt).where(Attempt.run_id == run_id).order_by(Attempt.id)):
-            state = "crashed" if attempt.id == run.attempt_id and has_crashed(run, attempt) else attempt.state
+            state = "crashed" if attempt.id == run.attempt_id and has_crashed(session, run, attempt) else attempt.state
             report = {name: getattr(attempt, name) for name in ("id", "host", "pid", "changes", "versions")} | {
                 "state": state,
                 "started": _local(attempt.started_at),

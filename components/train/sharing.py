@@ -1,0 +1,136 @@
+"""Share the training among ranks: one set of bin edges, whole shards for each, and one validation curve."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import ceil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shardwise.artifacts import Artifact, Store
+from shardwise.components.split.assign import TRAIN, VALID
+from shardwise.components.tables import Vector, read_table
+from shardwise.components.train.bins import Examples, label_totals, save_dataset
+from shardwise.components.train.categories import Feature
+from shardwise.components.train.encoder import Encoder
+from shardwise.components.train.history import Curve
+from shardwise.components.train.parameters import Parameters
+from shardwise.components.train.selection import select
+from shardwise.records import Record, Task, versioned
+
+if TYPE_CHECKING:
+    import lightgbm as lgb
+
+
+class Tally(Record):
+    """What a shard brings to training."""
+
+    train_rows: int
+    valid_rows: int
+    label_totals: list[float]
+
+
+class Sample(Record):
+    artifact: Artifact
+    tallies: list[Tally]
+
+
+class Edges(Record):
+    reference: Artifact
+    """A small dataset whose bins every rank copies. With edges of their own, their histograms would not add up."""
+
+
+@versioned(1)
+def sample_examples(store: Store, examples: Examples, rate: float, seed: int) -> Sample:
+    """Encode that share of each shard's training rows."""
+    encoder, selection = Encoder(examples.features, partial(read_table, store)), examples.selection
+    arrays: dict[str, list[Vector]] = {"rows": [], "labels": [], "weights": []}
+    tallies = []
+    for portion in examples.portions:
+        train, valid = (select(store, portion, selection, split) for split in (TRAIN, VALID))
+        totals = label_totals(train.labels, train.weights, len(selection.target.classes))
+        tallies.append(Tally(train_rows=len(train.rows), valid_rows=len(valid.rows), label_totals=totals.tolist()))
+        random = np.random.default_rng([abs(seed), int(portion.shard.checksum, 16)])
+        drawn = np.sort(random.choice(len(train.rows), ceil(rate * len(train.rows)), replace=False))
+        table = read_table(store, portion.shard, encoder.columns)
+        arrays["rows"].append(encoder.encode(table, train.rows[drawn], train.folds[drawn]))
+        arrays["labels"].append(train.labels[drawn])
+        arrays["weights"].append(np.ones(len(drawn)) if train.weights is None else train.weights[drawn])
+    joined: Any = {name: np.concatenate(parts) for name, parts in arrays.items()}
+    return Sample(artifact=store.write(".npz", lambda draft: np.savez(draft, **joined)), tallies=tallies)
+
+
+@versioned(1)
+def find_edges(
+    store: Store, samples: Sequence[Artifact], features: Sequence[Feature], params: Parameters, lightgbm_version: str
+) -> Edges:
+    import lightgbm as lgb
+
+    encoder = Encoder(features, partial(read_table, store))
+
+    def joined(name: str) -> Vector:
+        return np.concatenate([_read_array(store.fetch(sample), name) for sample in samples])
+
+    dataset = lgb.Dataset(
+        joined("rows"),
+        label=joined("labels"),
+        weight=joined("weights"),
+        feature_name=encoder.names,
+        categorical_feature=encoder.categorical,
+        params=params | {"verbosity": -1},
+    )
+    return Edges(reference=store.write(".bin", partial(save_dataset, dataset.construct())))
+
+
+def common_start(edges: "lgb.Dataset", params: Parameters, task: Task) -> float | None:
+    """Return the score from which every rank is to start, or None if they can be left to agree on one.
+
+    For these objectives LightGBM takes the plain mean of each rank's own start, however many rows it holds.
+    """
+    import lightgbm as lgb
+
+    is_forest = params.get("boosting") in ("rf", "random_forest")
+    if task not in ("binary", "regression") or params["objective"] == "binary" or is_forest:
+        return None
+    booster = lgb.Booster(params | {"boosting": "gbdt", "min_gain_to_split": 1e300}, edges)
+    booster.update()
+    return booster.get_leaf_output(0, 0)
+
+
+def deal(tallies: Sequence[Tally], most_ranks: int) -> list[list[int]]:
+    """Give each rank the places of about as many rows. Each gets training rows, even if that leaves fewer ranks."""
+    ranks = min(most_ranks, sum(tally.train_rows > 0 for tally in tallies))
+    hands, rows = [list[int]() for _ in range(ranks)], np.zeros(ranks)
+    # The largest go first, each to the rank that has the least. Neighbours in a sorted table then part ways too.
+    for place in sorted(range(len(tallies)), key=lambda place: -tallies[place].train_rows):
+        if size := tallies[place].train_rows + tallies[place].valid_rows:
+            hands[rank := int(rows.argmin())].append(place)
+            rows[rank] += size
+    return [sorted(hand) for hand in hands]
+
+
+def join_curves(curves: Sequence[Curve], weights: Sequence[float]) -> Curve:
+    """Return the metrics of all ranks' valid rows together.
+
+    That is exact, except for those that are not a sum over rows or queries, such as AUC, which are averaged.
+    """
+    weighed = [(curve, weight) for curve, weight in zip(curves, weights, strict=True) if weight and curve.metrics]
+    if len(weighed) < 2:
+        return weighed[0][0] if weighed else curves[0]
+    shares, metrics = [weight for _, weight in weighed], {}
+    for name in weighed[0][0].metrics:
+        values = np.array([curve.metrics[name] for curve, _ in weighed])
+        if name == "gamma_deviance":
+            joined = values.sum(0)
+        else:
+            power = 2 if name == "rmse" else 1
+            joined = np.average(values**power, 0, shares) ** (1 / power)
+        metrics[name] = joined.tolist()
+    return weighed[0][0].model_copy(update={"metrics": metrics})
+
+
+def _read_array(path: Path, name: str) -> Vector:
+    with np.load(path) as arrays:
+        array: Vector = arrays[name]
+    return array

@@ -1,0 +1,229 @@
+"""The pool of an attempt that runs on Dask.
+
+Each task is pinned to a worker. Left to itself, Dask would hand a unit that killed one worker to the next, unseen.
+"""
+
+import pickle
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+from uuid import uuid4
+
+from distributed import Client, Future
+
+from shardwise.artifacts import Store
+from shardwise.config.models import Config
+from shardwise.errors import ShardwiseError, counted, spell_seconds
+from shardwise.flows.cluster import host
+from shardwise.flows.cluster.admission import (
+    Offer,
+    offer_of,
+    require_access,
+    require_installed_on_scheduler,
+    shared_files,
+)
+from shardwise.flows.cluster.connection import local_cluster
+from shardwise.flows.cluster.roster import ANSWER_SECONDS, Roster
+from shardwise.flows.cluster.sizing import capacity_from
+from shardwise.flows.diagnosis import on_dask_worker
+from shardwise.flows.machine import local_capacity
+from shardwise.flows.pool import Arguments, Capacity, Machine, Pool, PoolClosed, WorkerDied
+from shardwise.records import fingerprint
+
+# How long a run waits for workers, and how long workers wait for word from a run.
+PATIENCE_SECONDS = 120
+SILENCE_SECONDS = 30
+# Dask's nanny replaces a dead worker within this. Boosting would not take it in once it has begun again.
+_REPLACEMENT_SECONDS = 5
+_TICK_SECONDS = 0.5
+
+
+class DaskPool(Pool):
+    def __init__(self, config: Config, store: Store, run_id: int, log: Callable[[str], None]) -> None:
+        self._config, self._resources, self._store, self._log = config, config.resources, store, log
+        self._capacity = local_capacity(config.resources)
+        self.limit = self._capacity.processes
+        run = fingerprint(store.place, config.name, run_id, config.ingest.files)
+        self._terms = host.Terms(run, uuid4().hex, 0, self._capacity, bool(config.transform.python), SILENCE_SECONDS)
+        self._roster: Roster
+        self._running = Counter[str]()
+        self._used_bytes = 0
+        self._changed, self._closed = threading.Condition(), threading.Event()
+        self._cleanup, self._closing = ExitStack(), threading.Lock()
+
+    @property
+    def capacity(self) -> Capacity:
+        return self._capacity
+
+    def open(self) -> None:
+        """Wait for the workers. At the start, one that fails its checks stops the run; later, it is passed over."""
+        files, address = shared_files(self._config), self._resources.dask or ""
+
+        def admit(client: Client, worker: str) -> Offer:
+            offer = offer_of(client, worker)
+            require_access(client, worker, self._store, files)
+            return offer
+
+        with self._closing:
+            self._raise_if_closed()
+            if address == "local":
+                address = self._cleanup.enter_context(local_cluster(self._capacity, self._store.scratch))
+            self._roster = Roster(address, self._resources.workers, admit, self._log)
+            self._cleanup.callback(self._roster.close)
+        require_installed_on_scheduler(self._roster.client)
+        self._gather_workers()
+        self.limit = self._capacity.processes
+        self._terms = replace(self._terms, capacity=self._capacity)
+        with self._closing:
+            self._raise_if_closed()
+            (watcher := threading.Thread(target=self._watch, daemon=True)).start()
+            self._cleanup.callback(self._tell_all, host.dismiss, self._terms.attempt)
+            self._cleanup.callback(watcher.join, ANSWER_SECONDS)
+
+    def call(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+        with self._changed:
+            while not (free := [address for address in self._members() if self._running[address] < self.limit]):
+                self._changed.wait(_TICK_SECONDS)
+            address = min(free, key=lambda address: self._running[address])
+            self._running[address] += 1
+        try:
+            return self._run(function, {address: arguments})[0]
+        finally:
+            with self._changed:
+                self._running[address] -= 1
+                self._changed.notify()
+
+    def machines(self) -> Sequence[Machine]:
+        self._closed.wait(max(0, self._roster.lost_at + _REPLACEMENT_SECONDS - time.monotonic()))
+        while self._roster.is_checking and not self._closed.wait(0.1):
+            pass
+        with self._changed:
+            members = self._members()
+        self._capacity = self._capacity._replace(dask_workers=len(members))
+        return [Machine(offer.threads, address) for address, offer in members.items()]
+
+    def call_each(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
+        try:
+            return self._run(function, {str(machine.address): theirs for machine, theirs in arguments.items()})
+        except BaseException:
+            self.free()
+            raise
+
+    def measure(self) -> int:
+        return self._used_bytes
+
+    def shrink(self, limit: int) -> None:
+        self.limit = max(1, min(self.limit, limit))
+
+    def free(self) -> None:
+        self._terms = replace(self._terms, generation=self._terms.generation + 1)
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._closing:
+            self._cleanup.close()
+
+    def _gather_workers(self) -> None:
+        roster, wanted, started = self._roster, self._resources.workers or 1, time.monotonic()
+        wanted = self._capacity.dask_workers if self._resources.dask == "local" else wanted
+        roster.refresh()
+        if len(roster.client.nthreads()) < wanted:
+            self._log(f"Waiting up to {spell_seconds(PATIENCE_SECONDS)} for {counted(wanted, 'Dask worker')}")
+        while roster.is_checking or len(roster.members) < wanted:
+            if roster.refusals or time.monotonic() - started > PATIENCE_SECONDS:
+                break
+            self._closed.wait(0.1)
+            self._raise_if_closed()
+            roster.refresh()
+        if roster.refusals:
+            raise roster.refusals[min(roster.refusals)]
+        if not roster.members:
+            raise self._no_workers()
+        self._capacity = capacity_from(self._resources, list(roster.members.values()))
+        self._log(f"Running on {counted(len(roster.members), 'Dask worker')}, of the scheduler at {roster.address}")
+
+    def _members(self) -> dict[str, Offer]:
+        """Return the workers, waiting for one if there is none. The caller holds `_changed`."""
+        while not (members := self._roster.members):
+            self._raise_if_closed()
+            if time.monotonic() > self._roster.lost_at + PATIENCE_SECONDS:
+                raise self._no_workers()
+            self._changed.wait(_TICK_SECONDS)
+        self._raise_if_closed()
+        return members
+
+    def _run(self, function: Callable[..., Any], arguments: Mapping[str, Arguments]) -> list[Any]:
+        terms = replace(self._terms, capacity=self._terms.capacity._replace(processes=self.limit))
+        waiting: dict[str, Future[Any]] = {}
+        results, news = {}, threading.Event()
+        try:
+            for address, theirs in arguments.items():
+                packed, key = pickle.dumps((function, theirs)), f"{function.__name__}-{uuid4().hex}"
+                with self._blaming(address):
+                    waiting[address] = self._roster.client.submit(host.call, terms, packed, key=key, workers=[address])
+                    waiting[address].add_done_callback(lambda _: news.set())
+            while waiting:
+                news.wait(_TICK_SECONDS)
+                news.clear()
+                self._raise_if_closed()
+                for address in list(waiting):
+                    if waiting[address].done():
+                        results[address] = self._result(address, waiting.pop(address))
+                    elif address not in self._roster.members:
+                        raise WorkerDied(None, "", address=address)
+        finally:
+            for future in waiting.values():
+                future.release()
+        return [results[address] for address in arguments]
+
+    def _result(self, address: str, future: Future[Any]) -> Any:
+        with self._blaming(address):
+            succeeded, outcome = future.result(timeout=SILENCE_SECONDS)
+        if succeeded:
+            return pickle.loads(outcome)
+        self._raise_if_closed()
+        raise on_dask_worker(outcome, address)
+
+    @contextmanager
+    def _blaming(self, address: str) -> Iterator[None]:
+        """Our own errors come back as results, so any that Dask raises means that the task was lost."""
+        try:
+            yield
+        except Exception as error:
+            self._raise_if_closed()
+            self._roster.refresh()
+            raise WorkerDied(None, f"{type(error).__name__}: {error}", address=address) from None
+
+    def _watch(self) -> None:
+        while not self._closed.is_set():
+            self._roster.refresh()
+            self._used_bytes = max(self._tell_all(host.report, self._terms), default=0)
+            self._closed.wait(_TICK_SECONDS)
+
+    def _tell_all(self, function: Callable[..., Any], argument: object) -> list[Any]:
+        """Call the function on every worker, beside its tasks, and return the answers that come in time."""
+        client, workers = self._roster.client, list(self._roster.members)
+        with suppress(Exception):
+            if workers:
+                answers = client.run(
+                    function, argument, workers=workers, on_error="ignore", callback_timeout=ANSWER_SECONDS
+                )
+                return list(answers.values())
+        return []
+
+    def _raise_if_closed(self) -> None:
+        if self._closed.is_set():
+            raise PoolClosed
+
+    def _no_workers(self) -> ShardwiseError:
+        scheduler, waited = f"The Dask scheduler at {self._roster.address}", spell_seconds(PATIENCE_SECONDS)
+        if refusals := list(self._roster.refusals.values()):
+            return refusals[0]
+        if not self._roster.is_connected:
+            return ShardwiseError(f"{scheduler} has been away for {waited}.", "Start it again.", kind="dask")
+        hint = f"Start some with `dask worker {self._roster.address}`. If they died, their own logs may say why."
+        return ShardwiseError(f"{scheduler} has had no worker for {waited}.", hint, kind="dask")

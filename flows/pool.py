@@ -1,0 +1,93 @@
+"""Where units run: in processes on this machine, or in processes on a Dask cluster's workers."""
+
+import signal
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Arguments = Mapping[str, Any]
+
+
+class Machine(NamedTuple):
+    threads: int
+    address: str | None = None
+    """A Dask worker's, or None for this machine."""
+
+
+class Capacity(NamedTuple):
+    """What each machine has to give."""
+
+    memory_bytes: int
+    processes: int
+    dask_workers: int = 0
+
+
+@dataclass
+class WorkerDied(Exception):
+    returncode: int | None
+    """None if it was lost with its Dask worker, or cut off from its peers."""
+    output: str
+    over_budget: bool = False
+    was_alone: bool = False
+    address: str | None = None
+
+    @property
+    def signal_name(self) -> str | None:
+        number = -(self.returncode or 0)
+        return signal.Signals(number).name if number in list(signal.Signals) else None
+
+
+class PoolClosed(Exception):
+    pass
+
+
+class Pool(ABC):
+    """Every method is safe from any thread."""
+
+    limit: int
+    """How many units a machine may run at once."""
+
+    @property
+    @abstractmethod
+    def capacity(self) -> Capacity: ...
+
+    @property
+    def width(self) -> int:
+        """How many units may run at once in all."""
+        return self.limit * max(1, self.capacity.dask_workers)
+
+    def open(self) -> None:
+        """Raise if units cannot be run."""
+
+    def warm(self, count: int) -> None:
+        """Start processes for this many units, which are about to come."""
+
+    @abstractmethod
+    def call(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+        """Run the function wherever there is room. Raise what it raised, or WorkerDied."""
+
+    @abstractmethod
+    def machines(self) -> Sequence[Machine]: ...
+
+    @abstractmethod
+    def call_each(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
+        """Run the function on these machines at once, each time in the process that was last used there.
+
+        If one call fails, none is left running.
+        """
+
+    @abstractmethod
+    def measure(self) -> int:
+        """Hold each machine to the memory budget, and return what the fullest one uses."""
+
+    @abstractmethod
+    def shrink(self, limit: int) -> None: ...
+
+    @abstractmethod
+    def free(self) -> None:
+        """Have idle processes give their memory back."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End every process. Calls under way raise PoolClosed."""
