@@ -11,8 +11,17 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from harness import Measurement, against_plan, describe, measure, medians, shardwise
+
+
+def click_config(data: Path, rounds: int) -> dict[str, Any]:
+    return {
+        "ingest": {"files": str(data.absolute() / "*.tsv"), "names": ["label", "I{1..13}", "C{1..26}"]},
+        "columns": {"label": "label", "group": "C1"},
+        "train": {"rounds": rounds, "early_stopping": 0, "categories": "top", "params": {"num_leaves": 63}},
+    }
 
 
 def outcome(run: Measurement) -> str:
@@ -38,11 +47,7 @@ def main() -> None:
             f"{options.data} has no click log. Write one: python {options.yardstick}/make_clicks.py {options.data}"
         )
 
-    config = {
-        "ingest": {"files": str(options.data.absolute() / "*.tsv"), "names": ["label", "I{1..13}", "C{1..26}"]},
-        "columns": {"label": "label", "group": "C1"},
-        "train": {"rounds": options.rounds, "early_stopping": 0, "categories": "top", "params": {"num_leaves": 63}},
-    }
+    config = click_config(options.data, options.rounds)
     changes = [f"--set={assignment}" for assignment in options.set]
     runs: dict[str, list[Measurement]] = defaultdict(list)
     with TemporaryDirectory(dir=options.data.absolute().parent) as folder:

@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from statistics import median
@@ -29,22 +29,29 @@ class Measurement:
     """The JSON that the command printed."""
     disk_bytes: int = 0
     seconds_to_boosting: float = 0
+    peaks_beside: Sequence[int] = ()
 
 
-def measure(command: Sequence[object], environment: dict[str, str] | None = None) -> Measurement:
-    """Memory is the peak of the summed PSS, which counts shared pages once."""
+def tree_bytes(process: psutil.Process) -> int:
+    """The summed PSS, which counts shared pages once."""
+    with suppress(psutil.Error):
+        return sum(each.memory_full_info().pss for each in (process, *process.children(recursive=True)))
+    return 0
+
+
+def measure(
+    command: Sequence[object], environment: dict[str, str] | None = None, beside: Sequence[psutil.Process] = ()
+) -> Measurement:
+    """The memory of the processes `beside` the command is followed too, each by itself."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_API", "SHARDWISE_"))} | (
         environment or {}
     )
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        started, peak = time.perf_counter(), 0
+        started, peaks = time.perf_counter(), [0] * (1 + len(beside))
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=errors, env=environment)
         while process.poll() is None:
             before = time.perf_counter()
-            with suppress(psutil.Error):
-                peak = max(
-                    peak, sum(each.memory_full_info().pss for each in (process, *process.children(recursive=True)))
-                )
+            peaks = list(map(max, peaks, map(tree_bytes, [process, *beside])))
             # Reading PSS walks the page tables. This keeps it under a fiftieth of one core.
             with suppress(psutil.TimeoutExpired):
                 process.wait(max(0.25, 50 * (time.perf_counter() - before)))
@@ -53,10 +60,12 @@ def measure(command: Sequence[object], environment: dict[str, str] | None = None
         errors.seek(0)
         if process.returncode:
             raise subprocess.SubprocessError(f"{command} failed:\n{errors.read()}")
-        return Measurement(seconds, peak, json.load(output))
+        return Measurement(seconds, peaks[0], json.load(output), peaks_beside=peaks[1:])
 
 
-def shardwise(folder: Path, config: dict[str, Any], *arguments: str, fresh: bool = True) -> Measurement:
+def shardwise(
+    folder: Path, config: dict[str, Any], *arguments: str, fresh: bool = True, beside: Sequence[psutil.Process] = ()
+) -> Measurement:
     """Run `shardwise COMMAND config ...`, by default from an empty workspace."""
     workspace, path = folder / "workspace", folder / "benchmark.yaml"
     path.write_text(json.dumps(config))
@@ -64,15 +73,13 @@ def shardwise(folder: Path, config: dict[str, Any], *arguments: str, fresh: bool
         shutil.rmtree(workspace, ignore_errors=True)
     command, *options = arguments or ["run"]
     environment, started = {"SHARDWISE_WORKSPACE": str(workspace)}, time.time()
-    measured = measure([SHARDWISE, command, path, *options, "--json"], environment)
+    measured = measure([SHARDWISE, command, path, *options, "--json"], environment, beside)
     log = measure([SHARDWISE, "logs", "--json"], environment).output if command == "run" else []
     boosted = [
         datetime.fromisoformat(line["time"]).timestamp() for line in log if line["message"].startswith("Boosting")
     ]
     stored = sum(file.stat().st_size for file in workspace.rglob("*") if file.is_file())
-    return Measurement(
-        measured.seconds, measured.peak_bytes, measured.output, stored, boosted[-1] - started if boosted else 0
-    )
+    return replace(measured, disk_bytes=stored, seconds_to_boosting=boosted[-1] - started if boosted else 0)
 
 
 def medians(runs: Sequence[Measurement]) -> tuple[float, float]:

@@ -1,18 +1,27 @@
 """The pipeline as a flow that can be called from another, deployed and scheduled."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from prefect import flow
+from prefect import flow, get_run_logger
+from prefect.runtime import flow_run
+from prefect.states import Cancelled
 
 from shardwise.flows import launch
 from shardwise.reporting import RunFailed, RunStatus
 
 
-@flow(name="shardwise", persist_result=False)
+class _Logger(launch.Observer):
+    def up_to_date(self, run: int) -> None:
+        get_run_logger().info(f"Run {run} is up to date.")
+
+
+@flow(name="shardwise", flow_run_name=lambda: Path(flow_run.parameters["config_path"]).name, persist_result=False)
 def pipeline(config_path: str | Path, overrides: dict[str, Any] | None = None) -> RunStatus:
     """Run or resume the config. Prefect stores these arguments, so keep secrets in environment variables."""
-    status = launch.run(Path(config_path), overrides)
+    status = launch.run(Path(config_path), overrides, observer=_Logger())
+    if status.state == "cancelled":  # Prefect takes this for the final state, and raises its data to the caller.
+        return cast(RunStatus, Cancelled(message=f"Run {status.run} was cancelled.", data=RunFailed(status)))
     if status.state != "completed":
         raise RunFailed(status)
     return status

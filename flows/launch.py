@@ -124,6 +124,7 @@ def _attempt(
 
         estimate = preview(config, problems, thorough=False).shape
         workspace.create()
+        workspace.store()  # A wrong address is refused before there is a run.
         is_new_work = latest_run_of(workspace.database, config.origin.path) is None
         lease = claim()
         try:

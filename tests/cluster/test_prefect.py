@@ -29,11 +29,21 @@ def nightly():
 nightly()
 """
 
-SERVE = """
-from pathlib import Path
+CANCELLED_FLOW = """
+import shardwise
 from shardwise.flows import pipeline
 
-pipeline.serve(name="often", interval=10, limit=1, parameters={"config_path": str(Path("job.yaml").absolute())})
+try:
+    pipeline("long.yaml")
+except shardwise.RunFailed as failure:
+    print(failure.status.state)
+"""
+
+SERVE = """
+from shardwise.flows import pipeline
+
+if __name__ == "__main__":
+    pipeline.serve(name="often", interval=10, limit=1, parameters={"config_path": "job.yaml"})
 """
 
 
@@ -82,7 +92,7 @@ def test_it_shows_stages_units_logs_and_true_states(project, server):
     project.configure()
     done = subprocess.run([sys.executable, "-c", USER_FLOW], env=server.environment, capture_output=True, text=True)
     assert done.stdout.split() == ["completed", "bad_rows"], done.stderr
-    wanted = {"job #1 train": "COMPLETED", "job #2 shard": "COMPLETED", "job #2 validate": "FAILED"}
+    wanted = dict.fromkeys(["job.yaml", "job #1 train", "job #2 shard"], "COMPLETED") | {"job #2 validate": "FAILED"}
     assert wanted.items() <= server.states().items()
     wanted = {"data.csv from line 2": "COMPLETED", "boosting from round 0": "COMPLETED"}
     wait_for(lambda: wanted.items() <= server.states("task_runs").items())
@@ -94,6 +104,12 @@ def test_it_shows_stages_units_logs_and_true_states(project, server):
     project.cli("cancel")
     process.wait()
     assert {"long #3": "CANCELLED", "long #3 train": "CANCELLED"}.items() <= server.states().items()
+
+    process = subprocess.Popen([sys.executable, "-c", CANCELLED_FLOW], env=server.environment, stdout=subprocess.PIPE)
+    project.wait_until(lambda status: status.state == "running" and status.stages[-1].state == "running")
+    project.cli("cancel")
+    assert process.communicate()[0].split() == [b"cancelled"]
+    assert server.states()["long.yaml"] == "CANCELLED"
     wait_for(lambda: "RUNNING" not in server.states("task_runs").values())
 
 
@@ -112,5 +128,6 @@ def test_a_scheduled_run_picks_up_new_files_and_reuses_the_rest(project, server)
     def scheduled():
         return [run["state_type"] for run in server.ask("flow_runs") if run["auto_scheduled"]]
 
-    wait_for(lambda: scheduled().count("COMPLETED") >= 2)
+    wait_for(lambda: "Run 2 is up to date." in [line["message"] for line in server.ask("logs", sort="TIMESTAMP_DESC")])
+    assert scheduled().count("COMPLETED") >= 2
     assert set(scheduled()) <= {"COMPLETED", "RUNNING", "PENDING", "SCHEDULED"}

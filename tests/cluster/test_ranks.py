@@ -177,9 +177,13 @@ def test_lambdarank(project, both, is_sorted):
         lines = iter(public(f"lambdarank/rank.{name}").read_text().splitlines())
         for size in map(int, public(f"lambdarank/rank.{name}.query").read_text().split()):
             queries.append([next(lines).replace(" ", f" qid:{len(queries)} ", 1) for _ in range(size)])
-    if is_sorted:  # by each query's mean of one feature
-        queries.sort(key=lambda rows: np.mean([float(f"{row} 100:0".split(" 100:")[1].split()[0]) for row in rows]))
-        assert " qid:0 " not in queries[0][0]
+
+    def strongest_feature(rows):
+        return np.mean([float(f"{row} 100:0".split(" 100:")[1].split()[0]) for row in rows])
+
+    if is_sorted:
+        queries.sort(key=strongest_feature)
+        assert strongest_feature(queries[len(queries) // 3]) < strongest_feature(queries[-len(queries) // 3])
     project.write("rank.svm", "\n".join(chain(*queries)))
     alone, ranked = both(
         ingest={"files": "rank.svm"},
