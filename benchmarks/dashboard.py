@@ -1,11 +1,12 @@
 """How fast the dashboard draws a large workspace, and whether it slows a run: `python benchmarks/dashboard.py`.
 
-It needs Chromium on PATH.
+It needs Linux, and Chromium on PATH.
 """
 
 import os
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import mean, median, stdev
 from tempfile import TemporaryDirectory
@@ -25,7 +26,8 @@ from tests.browser import chromium, start_dashboard
 from tests.project import Project, customers, wait_for
 
 RUNS, UNITS, BAD_ROWS = 1_000, 20_000, 100_000
-TURNS = 5
+TURNS = 2
+WINDOW_SECONDS = 61  # It takes in one refresh of the charts.
 # Each page, and the last thing that it draws.
 PAGES = {
     "": "Page, of",
@@ -71,32 +73,42 @@ def main(project: Project) -> None:
     shardwise.run("job.yaml")
     with Workspace.current() as workspace:
         workspace.database.write(inflate)
-    dashboard, address = start_dashboard(project)
+    _, address = start_dashboard(project)
     with chromium() as browser:
         page = browser.new_page()
         print(f"first load: {draw_seconds(page, address, PAGES['']):.1f} s")
         for path, last_text in PAGES.items():
             print(f"/{path}: {median(draw_seconds(page, f'{address}/{path}', last_text) for _ in range(3)):.1f} s")
-        slowdown(project, page, f"{address}/run?id=1", dashboard)
+        slowdown(project, page, f"{address}/run?id=1")
 
 
-def slowdown(project: Project, page: Page, url: str, dashboard: psutil.Process) -> None:
-    """Boost on every core, with the page closed and open by turns, so that the machine's drift cancels out."""
+def slowdown(project: Project, page: Page, url: str) -> None:
+    """Boost on every core, with the page closed and open by turns, so that the machine's drift cancels out.
+
+    What is left of the drift hides a small loss of speed. The time that boosting waits for a core does not drift.
+    """
     run = project.start("restart", 1, "--set", "train.rounds=1000000")
     wait_for(lambda: shardwise.status(1).training.round > 1_000)
-    speeds, cores = {"about:blank": [], url: []}, []
+    time.sleep(WINDOW_SECONDS)
+    booster = max(run.children(), key=lambda child: child.cpu_times().user)
+    speeds, waits = defaultdict(list), defaultdict(list)
     for shown in ["about:blank", url, url, "about:blank"] * TURNS:
         page.goto(shown)
-        page.wait_for_timeout(3_000)
-        (started, first), worked = next_round(), sum(dashboard.cpu_times()[:2])
-        page.wait_for_timeout(20_000)
+        page.wait_for_timeout(5_000)
+        (started, first), waited = next_round(), seconds_waited(booster)
+        page.wait_for_timeout(1_000 * WINDOW_SECONDS)
         ended, last = next_round()
         speeds[shown].append((last - first) / (ended - started))
-        cores += [(sum(dashboard.cpu_times()[:2]) - worked) / (ended - started)] * (shown == url)
+        waits[shown].append((seconds_waited(booster) - waited) / (ended - started) / psutil.cpu_count())
     project.kill(run)
     for shown, values in speeds.items():
         print(f"with {shown} open: {mean(values):.1f} rounds/s, standard deviation {stdev(values):.1f}")
-    print(f"the dashboard's process: {mean(cores):.1%} of a core")
+        print(f"  boosting waits for {mean(waits[shown]):.1%} of the cores' time, ± {stdev(waits[shown]):.1%}")
+
+
+def seconds_waited(process: psutil.Process) -> float:
+    """Linux's count of the time that the process's threads were ready to run, but had no core."""
+    return sum(int(path.read_text().split()[1]) for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat")) / 1e9
 
 
 def next_round() -> tuple[float, int]:

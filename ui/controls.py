@@ -20,6 +20,7 @@ def header_buttons(status: RunStatus) -> None:
     if status.state == "running":
         if st.button("Cancel run"):
             request_cancel(workspace().database, status.run)
+            st.toast("The run is stopping. Its finished work is kept.")
     elif status.state in ("cancelled", "paused"):
         restart_buttons(status)
     if status.state != "running":

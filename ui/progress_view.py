@@ -7,15 +7,14 @@ from shardwise.errors import spell_seconds
 from shardwise.metadata.reports import read_attempts, read_curve, read_log, read_memory, read_setup
 from shardwise.reporting import RunStatus
 from shardwise.ui import charts
+from shardwise.ui.pace import pace_of
 from shardwise.ui.widgets import heading, table, workspace
 
 _LOG_LINES = 40
-# Charts cost far more to draw than the strip above them, on cores that the run may be using.
-_CHART_SECONDS = 10
 
 
 def show(status: RunStatus) -> None:
-    st.fragment(_live, run_every=_CHART_SECONDS if status.state == "running" else None)(status.run)
+    st.fragment(_live, run_every=pace_of(status).charts)(status.run)
     heading("Attempts")
     table(
         [

@@ -6,7 +6,8 @@ from shardwise.errors import UsageError, spell_number, spell_seconds
 from shardwise.metadata.reports import read_attempts
 from shardwise.reporting import RunStatus, StageStatus
 from shardwise.ui import controls, data_view, failure_view, model_view, progress_view
-from shardwise.ui.widgets import REFRESH_SECONDS, figure, how_to_start, state_badge, workspace
+from shardwise.ui.pace import pace_of
+from shardwise.ui.widgets import figure, how_to_start, state_badge, workspace
 
 _VIEWS = {"Progress": progress_view.show, "Data": data_view.show, "Model": model_view.show}
 
@@ -21,7 +22,7 @@ def show() -> None:
     status = workspace().status(int(wanted) if wanted else None)
     if wanted is None:
         st.query_params["id"] = str(status.run)
-    _summary(status.run, _milestone(status))
+    st.fragment(_summary, run_every=pace_of(status).strip)(status.run, _milestone(status))
     chosen = st.segmented_control(
         "View",
         list(_VIEWS),
@@ -41,10 +42,10 @@ def _milestone(status: RunStatus) -> object:
         status.state,
         [stage.state for stage in status.stages],
         read_attempts(workspace().database, status.run)[-1].id,
+        pace_of(status),
     )
 
 
-@st.fragment(run_every=REFRESH_SECONDS)
 def _summary(run: int, drawn_at: object) -> None:
     status = workspace().status(run)
     if _milestone(status) != drawn_at:

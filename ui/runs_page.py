@@ -7,7 +7,8 @@ import streamlit as st
 from shardwise.errors import spell_number, spell_seconds
 from shardwise.metadata.reports import list_runs
 from shardwise.reporting import State
-from shardwise.ui.widgets import REFRESH_SECONDS, how_to_start, state_badge, workspace
+from shardwise.ui.pace import SPARING
+from shardwise.ui.widgets import how_to_start, state_badge, workspace
 
 _PAGE = 20
 _WIDTHS = (1, 3, 1.5, 1.1, 2, 2, 1.4, 2.4)
@@ -18,7 +19,7 @@ def show() -> None:
     _list()
 
 
-@st.fragment(run_every=2 * REFRESH_SECONDS)
+@st.fragment(run_every=SPARING.strip)
 def _list() -> None:
     runs = list_runs(workspace().database) if workspace().exists else []
     if not runs:

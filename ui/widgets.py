@@ -15,8 +15,6 @@ from shardwise.flows.workspace import Workspace
 from shardwise.records import Finding
 from shardwise.reporting import State
 
-REFRESH_SECONDS = 3
-
 Rows = Sequence[Mapping[str, Any]]
 
 _COLORS: dict[State, Literal["gray", "blue", "green", "red", "orange"]] = {
