@@ -154,6 +154,6 @@ def refusal(shape: Shape, fit: Fit, budget: int) -> ShardwiseError:
     machines = "add Dask workers" if shape.dask_workers else "spread the rows over machines with resources.dask"
     hint = (
         f"Set train.sample to fit, which trains on {sampled.fraction:.1%} of the rows; use fewer columns.features; "
-        f"set train.params.max_bin to 15, which halves the binned data; raise resources.memory; or {machines}."
+        f"set train.params.max_bin to 15, which halves the binned numbers; raise resources.memory; or {machines}."
     )
     return ShardwiseError(message, hint, kind="memory", fix={"train.sample": "fit"})
