@@ -143,4 +143,4 @@ def test_every_task_s_views_draw_and_a_read_only_dashboard_has_no_buttons(projec
         app.run()
         assert (list(app.exception), bool(app.button)) == ([], mode == "local")
     assert any(chart in markdown.value for markdown in app.markdown)
-    widgets.workspace().database.close()
+    widgets.workspace().__exit__()

@@ -61,12 +61,12 @@ def bars(values: Mapping[str, float], title: str, **axis: Any) -> None:
     draw(rows, "bar", height=70 + 24 * len(rows), x=amount("value", title, zero=True, axis=axis), y=names)
 
 
-def learning_curves(curves: Mapping[str, Sequence[float]], metric: str) -> None:
+def learning_curves(curves: Mapping[str, Sequence[float | None]], metric: str) -> None:
     rows = [
         {"round": index + 1, "value": values[index], "run": name}
         for name, values in curves.items()
         for index in sorted({*range(0, len(values), 1 + len(values) // _MOST_POINTS), len(values) - 1})
     ]
     color = series("run") | ({"legend": None} if "" in curves else {})
-    rounds = amount("round", axis={"tickMinStep": 1, "format": ",d"})
+    rounds = amount("round", axis={"tickMinStep": 1, "format": ",d", "tickCount": 8})
     draw(rows, "line", x=rounds, y=amount("value", f"valid {metric}"), color=color)

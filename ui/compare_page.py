@@ -33,7 +33,7 @@ def show() -> None:
         _side_by_side("metric", found.metrics, chosen, spell_number, "None of them has metrics yet.")
     with right:
         heading("Learning curves")
-        curves: dict[str, dict[str, list[float]]] = defaultdict(dict)
+        curves: dict[str, dict[str, list[float | None]]] = defaultdict(dict)
         for run in chosen:
             for metric, values in read_curve(workspace().database, run).items():
                 curves[metric] |= {f"run {run}": values} if values else {}
@@ -50,7 +50,7 @@ def _side_by_side(
 ) -> None:
     rows = [
         {title: name}
-        | {f"run {run}": "" if value is None else spell(value) for run, value in zip(runs, row, strict=True)}
+        | {f"run {run}": "none" if value is None else spell(value) for run, value in zip(runs, row, strict=True)}
         for name, row in values.items()
     ]
     if rows:

@@ -101,7 +101,7 @@ def _columns(validated: Validated) -> None:
     ]
     formats = {
         "missing": st.column_config.NumberColumn(format="percent"),
-        "distinct": st.column_config.NumberColumn(format="localized"),
+        "distinct": st.column_config.NumberColumn("distinct, about", format="localized"),
         "shape": st.column_config.BarChartColumn(color=charts.BLUE, y_min=0),
     }
     table(overview, column_config=formats)

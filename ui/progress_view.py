@@ -1,5 +1,7 @@
 """How a run is going: memory, learning, retries, attempts, log and config."""
 
+from datetime import timedelta
+
 import streamlit as st
 
 from shardwise.config.changes import as_assignments, as_yaml, flatten
@@ -49,7 +51,9 @@ def _live(run: int) -> None:
                 for at, used, budget in readings
                 for name, size in (("used", used), ("budget", budget))
             ]
-            time = {"field": "time", "type": "temporal", "title": None, "axis": {"format": "%H:%M:%S", "tickCount": 5}}
+            is_long = readings[-1][0] - readings[0][0] > timedelta(hours=1)
+            axis = {"format": "%b %d %H:%M" if is_long else "%H:%M:%S", "tickCount": 5, "labelSeparation": 16}
+            time = {"field": "time", "type": "temporal", "title": None, "axis": axis}
             lines = charts.series("line", [charts.BLUE, charts.GRAY])
             charts.draw(
                 rows,
@@ -72,5 +76,5 @@ def _live(run: int) -> None:
             heading("Network retries")
             table([{"time": f"{line.time:%Y-%m-%d %H:%M:%S}", "cause": line.message} for line in reversed(retries)])
     heading("Log")
-    lines_of_log = (f"{line.time:%H:%M:%S}  {line.message}" for line in read_log(database, run, last=_LOG_LINES))
-    st.code("\n".join(lines_of_log), language=None, wrap_lines=True)
+    log = (f"{line.time:%b %d %H:%M:%S}  {line.message}" for line in read_log(database, run, last=_LOG_LINES))
+    st.code("\n".join(log), language=None, wrap_lines=True)

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from shardwise.errors import UsageError, spell_number, spell_seconds
+from shardwise.errors import UsageError, counted, spell_number, spell_seconds
 from shardwise.metadata.reports import read_attempts
 from shardwise.reporting import RunStatus, StageStatus
 from shardwise.ui import controls, data_view, failure_view, model_view, progress_view
@@ -72,10 +72,10 @@ def _stage(stage: StageStatus, status: RunStatus) -> None:
     with st.container(horizontal=True, horizontal_alignment="distribute"):
         st.markdown(f"**{stage.name}**", width="content")
         state_badge(stage.state)
-    st.progress(stage.fraction)
     if stage.state == "pending":
         return
-    lines = [f"{stage.done:,} of {stage.units:,} units, {stage.reused:,} reused"]
+    st.progress(stage.fraction)
+    lines = [f"{stage.done:,} of {counted(stage.units, 'unit')}, {stage.reused:,} reused"]
     if stage.name == "train" and status.training.round:
         saved = f", saved at {status.training.checkpointed_round:,}" if stage.state != "completed" else ""
         lines.append(f"round {status.training.round:,}{saved}")
