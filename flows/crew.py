@@ -13,7 +13,7 @@ from shardwise.components.train.bins import Binned, Examples
 from shardwise.components.train.history import Curve, History, Stopping, Stretch, Watch
 from shardwise.components.train.network import network_parameters, release_port, reserve_port, unreachable
 from shardwise.components.train.parameters import Parameters, reseed_period, resume_round
-from shardwise.components.train.sharing import Edges, join_curves
+from shardwise.components.train.sharing import Edges, Holding, join_curves
 from shardwise.components.train.trees import trees_of
 from shardwise.config.parameters import inexact_mode
 from shardwise.errors import ShardwiseError
@@ -22,6 +22,8 @@ from shardwise.flows.pool import Arguments, Machine, WorkerDied
 from shardwise.records import fingerprint, versioned
 
 _STEP_SECONDS = 0.5
+# Taking in new machines means binning all rows again, which is worth it once there are this many times as many.
+_WORTH_REGROUPING = 1.25
 
 
 class Lineup(NamedTuple):
@@ -30,6 +32,8 @@ class Lineup(NamedTuple):
     hands: Mapping[Machine, Examples]
     bins: Binned | Edges
     column_wise: bool
+    could_use_more: bool = False
+    """There are shards enough for more machines."""
 
 
 @dataclass
@@ -46,7 +50,8 @@ class Crew:
 
     def __post_init__(self) -> None:
         self._period = None if inexact_mode(self.params) else reseed_period(self.params)
-        self._weights: dict[Machine, float] = {}
+        self._holdings: dict[Machine, Holding] = {}
+        self._could_use_more = False
         self._reached: str | None = None
         self._round_seconds = _STEP_SECONDS
 
@@ -60,10 +65,10 @@ class Crew:
         history = History.of(earlier)
         first = resume_round(history.rounds, self.params)
         reached, self._reached = self._reached, None
-        if reached != fingerprint(earlier[-1:], first):
+        if reached != fingerprint(earlier[-1:], first) or self._is_outgrown():
             self._assemble(store, earlier, first)
         curve, exhausted, may_go_on = self._steps(history, first)
-        leader = next(iter(self._weights))
+        leader = next(iter(self._holdings))
         [trees] = self._call(rank.save, {leader: {"store": store, "first": first, "last": curve.last}})
         stretch = Stretch(**dict(curve), trees=trees, exhausted=exhausted)
         if may_go_on:
@@ -71,21 +76,24 @@ class Crew:
         return stretch
 
     def disband(self) -> None:
-        machines, self._weights, self._reached = self._weights, {}, None
+        machines, self._holdings, self._reached = self._holdings, {}, None
         if machines:
             with suppress(WorkerDied):
                 self._call(rank.leave, {machine: {} for machine in machines})
 
+    def _is_outgrown(self) -> bool:
+        return self._could_use_more and len(self.job.machines()) >= _WORTH_REGROUPING * len(self._holdings)
+
     def _assemble(self, store: Store, earlier: Sequence[Stretch], first: int) -> None:
-        hands, bins, column_wise = self.line_up()
+        hands, bins, column_wise, self._could_use_more = self.line_up()
         layout = {"force_col_wise": column_wise, "force_row_wise": not column_wise}
         params = {
             m: self.binning | self.params | {"num_threads": m.threads} | self.machine_params | layout for m in hands
         }
         networks = self._networks(list(hands))
         shared = {"store": store, "bins": bins, "trees": trees_of(earlier), "first": first}
-        weights = self._call(rank.load, {m: shared | {"examples": hands[m], "params": params[m]} for m in hands})
-        self._weights = dict(zip(hands, weights, strict=True))
+        held = self._call(rank.load, {m: shared | {"examples": hands[m], "params": params[m]} for m in hands})
+        self._holdings = dict(zip(hands, held, strict=True))
         self._call(release_port, {m: {} for m in hands})  # All of them first, or a rank would connect to a stand-in.
         self._call(rank.begin, {m: {"params": params[m] | networks[m], "first": first} for m in hands})
 
@@ -130,9 +138,9 @@ class Crew:
 
     def _step(self, first: int, rounds: int) -> tuple[rank.Step, Curve]:
         arguments, started = {"params": self.params, "first": first, "rounds": rounds}, time.monotonic()
-        steps = self._call(rank.advance, dict.fromkeys(self._weights, arguments))
+        steps = self._call(rank.advance, dict.fromkeys(self._holdings, arguments))
         self._round_seconds = (time.monotonic() - started) / rounds
-        return steps[0], join_curves(steps, list(self._weights.values()))
+        return steps[0], join_curves(steps, list(self._holdings.values()), stops_early=bool(self.stopping.patience))
 
     def _call(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
         try:

@@ -5,6 +5,7 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
+from shardwise.artifacts import DamagedArtifact
 from shardwise.errors import ShardwiseError, spell_bytes
 from shardwise.flows.machine import free_disk
 from shardwise.flows.pool import WorkerDied
@@ -50,6 +51,8 @@ def on_dask_worker(error: Exception, address: str) -> Exception:
     """Say where it happened, if that matters."""
     if isinstance(error, WorkerDied):
         return replace(error, address=address)
+    if isinstance(error, DamagedArtifact):
+        error.message = f"{error.message.rstrip('.')}, says the Dask worker {address}."
     if _is_full_disk(error):
         hint = "Free some space, or give `dask worker` another --local-directory. Nothing is lost."
         message = f"The Dask worker {address} has filled its own disk, or the one that holds the artifacts."

@@ -74,6 +74,11 @@ class LiveJob(Job):
                 require_disk(self.workspace.artifacts_disk, (self.budget.disk_bytes or 0) / 1.4)  # It errs high.
         self.pool.warm(estimate.shards if estimate else 1)
 
+    def take_stock(self) -> None:
+        """Learn how many machines the next stage can count on."""
+        with self._stopping():
+            self.pool.machines()
+
     def run_stage(self, stage: Stage, submit: Submit) -> None:
         fresh_since = self._setup.fresh_since[stage]
         self.stage, self._rounds = stage, None

@@ -26,6 +26,8 @@ from shardwise.flows.server import PrivateServer
 from shardwise.records import Stage
 
 _REPAIRS = 3
+_REBUILT = "It was rebuilt each time. Check the disk, and what else writes to the workspace."
+_INTACT = "It is whole as seen from here. Check that worker's disk, and its mount of the artifacts."
 
 
 class _Opaque:
@@ -51,15 +53,17 @@ def _run_stages(job: LiveJob, stages: Sequence[Stage]) -> None:
     while True:
         try:
             for stage in stages:
+                job.take_stock()
                 _as_flow(f"shardwise-{stage}", job, lambda: job.run_stage(stage, _submit))  # noqa: B023
             return
         except DamagedArtifact as damage:
             repairs[damage.artifact.name] += 1
+            is_intact = job.store.is_intact(damage.artifact)
             if repairs[damage.artifact.name] > _REPAIRS:
-                hint = "It was rebuilt each time. Check the disk, and what else writes to the workspace."
-                raise ShardwiseError(damage.message, hint, kind=damage.kind) from None
-            job.log("repair", damage.message)
-            job.store.discard(damage.artifact)
+                raise ShardwiseError(damage.message, _INTACT if is_intact else _REBUILT, kind=damage.kind) from None
+            job.log("repair", damage.message + " It is whole as seen from here, and is kept." * is_intact)
+            if not is_intact:
+                job.store.discard(damage.artifact)
 
 
 def _as_flow(name: str, job: LiveJob, work: Callable[[], None]) -> None:

@@ -64,11 +64,15 @@ class Pool(ABC):
         """Start processes for this many units, which are about to come."""
 
     @abstractmethod
-    def call(self, function: Callable[..., Any], arguments: Arguments) -> Any:
-        """Run the function wherever there is room. Raise what it raised, or WorkerDied."""
+    def call(self, function: Callable[..., Any], arguments: Arguments, *, apart: bool = False) -> Any:
+        """Run the function wherever there is room. Raise what it raised, or WorkerDied.
+
+        With `apart`, it neither dies with another call nor takes one with it. In local processes, no call does.
+        """
 
     @abstractmethod
-    def machines(self) -> Sequence[Machine]: ...
+    def machines(self) -> Sequence[Machine]:
+        """Return those that are there, once they have stopped coming and going. `capacity` then counts them."""
 
     @abstractmethod
     def call_each(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
@@ -86,7 +90,7 @@ class Pool(ABC):
 
     @abstractmethod
     def free(self) -> None:
-        """Have idle processes give their memory back."""
+        """Have the processes give their memory back. No call may be under way."""
 
     @abstractmethod
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from copy import deepcopy
+from math import isfinite
 
 from shardwise.components.train.history import Curve, History
 from shardwise.flows.tracker import Tracker
@@ -40,5 +41,9 @@ class Rounds:
         new = rounds - self._training.round
         self._tracker.advance(new * self._share_a_round, new * self._rows, reused=reused)
         self._training = self._training.model_copy(update={"round": rounds})
-        curve = {name: values[:rounds] for name, values in self._history.metrics.items()}
+        # JSON has no NaN, and PostgreSQL holds to that.
+        curve = {
+            name: [value if isfinite(value) else None for value in values[:rounds]]
+            for name, values in self._history.metrics.items()
+        }
         self._lease.update_run(training=self._training.model_dump(), curve=curve)

@@ -116,11 +116,11 @@ class StageRunner:
     def _call_until_it_lives(self, unit: Unit[Result]) -> Result:
         arguments, tries = {"store": self._store, **unit.arguments, **unit.context}, 0
         while True:
-            tries += 1
+            tries, limit = tries + 1, self._pool.limit  # Many units may die of one cause, which halves it only once.
             try:
                 if unit.leads_workers:
                     return unit.function(**arguments)
-                result: Result = self._pool.call(unit.function, arguments)
+                result: Result = self._pool.call(unit.function, arguments, apart=tries == _TRIES)
                 return result
             except PoolClosed:
                 self._check()
@@ -131,7 +131,7 @@ class StageRunner:
                     raise error from None
                 # Ours for the budget, or the system's for its own memory, which may also take a whole Dask worker.
                 if death.signal_name == "SIGKILL" or (death.returncode is None and tries > 1):
-                    self._pool.shrink(self._pool.limit // 2)
+                    self._pool.shrink(limit // 2)
                 self._lease.log("worker", f"{error.message} Trying again{self._pace()}")
 
     def _pace(self) -> str:

@@ -61,7 +61,7 @@ class Workers(Pool):
             while not self._closed and len(self._idle) + len(self._busy) < min(count, self.limit):
                 self._idle.insert(0, self._spawn())
 
-    def call(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+    def call(self, function: Callable[..., Any], arguments: Arguments, *, apart: bool = False) -> Any:
         worker, healthy = self._acquire(), False
         try:
             worker.connection.send((function, arguments))

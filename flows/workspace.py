@@ -95,16 +95,20 @@ class Workspace:
 
     @cached_property
     def _store(self) -> Store:
-        url, scratch = self.artifacts_url or str(self.root / "artifacts"), self.root / "scratch"
+        url, scratch = self.artifacts_url, self.root / "scratch"
+        if not url:
+            return Store(self.root / "artifacts", scratch)
+        # Each database has a folder of its own there, or one's `gc` would remove what another's runs need.
+        folder = f"database-{self.database.id if self.exists else 'to-be'}"
         parts = urlsplit(url) if is_url(url) else None
         if parts is None:
-            return Store(Path(url).expanduser().absolute(), scratch)
+            return Store(Path(url).expanduser().absolute() / folder, scratch)
         if parts.scheme == "file" and not parts.netloc:
-            return Store(Path(unquote(parts.path)), scratch)
+            return Store(Path(unquote(parts.path), folder), scratch)
         if parts.scheme != "s3" or not parts.hostname or parts.username:
             # The address may hold a password, so it is not repeated.
             raise UsageError("SHARDWISE_ARTIFACTS_URL must be a folder, or look like s3://bucket/prefix.")
-        (store := BucketStore.at(url, scratch)).require_reachable()
+        (store := BucketStore.at(f"{url.rstrip('/')}/{folder}", scratch)).require_reachable()
         return store
 
     @cached_property

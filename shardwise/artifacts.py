@@ -94,6 +94,15 @@ class Store:
         except FileNotFoundError:
             return False
 
+    def is_intact(self, artifact: Artifact) -> bool:
+        """Read it afresh, to tell a damaged artifact from one that another machine merely could not read."""
+        _verified.pop(self.path(artifact), None)
+        try:
+            self.fetch(artifact)
+        except DamagedArtifact:
+            return False
+        return True
+
     def discard(self, artifact: Artifact) -> None:
         self.path(artifact).unlink(missing_ok=True)
 

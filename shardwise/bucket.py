@@ -9,10 +9,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
 from shardwise.artifacts import LAYOUT, Artifact, DamagedArtifact, Store
+from shardwise.copies import Copies, copies_in
 from shardwise.errors import ShardwiseError
 
-# A copy of rows is removed once this much has been used since.
-COPIES_BYTES = 8 * 2**30
 # With boto3's backoff, these wait about two minutes for a server that is away.
 _TRIES = 16
 
@@ -40,15 +39,15 @@ class BucketStore(Store):
             client.list_objects_v2(Bucket=self._bucket, Prefix=self._key(""), MaxKeys=1)
 
     def fetch(self, artifact: Artifact) -> Path:
-        if not self.path(artifact).exists():
+        with self._copies.using(artifact):
+            with suppress(DamagedArtifact):  # That is said of the copy, which may not have been made yet.
+                return super().fetch(artifact)
             self._download(artifact)
-        try:
-            path = super().fetch(artifact)
-        except DamagedArtifact:
-            super().discard(artifact)
-            raise
-        os.utime(path)
-        return path
+            return super().fetch(artifact)
+
+    def is_intact(self, artifact: Artifact) -> bool:
+        super().discard(artifact)
+        return super().is_intact(artifact)
 
     def has(self, artifact: Artifact) -> bool:
         """One listing answers for a whole folder. Only what it lacks is asked for by name, as it may be newer."""
@@ -69,35 +68,17 @@ class BucketStore(Store):
     def _publish(self, draft: Path, artifact: Artifact) -> None:
         with self._client() as client, draft.open("rb") as file:
             client.upload_fileobj(file, self._bucket, self._key_of(artifact))
-        self._keep_copy(draft, artifact)
+        with self._copies.using(artifact):
+            self._copies.keep(draft, artifact)
 
     def _download(self, artifact: Artifact) -> None:
         draft = self.scratch_file()
         try:
             with self._client(reading=artifact) as client, draft.open("wb") as file:
                 client.download_fileobj(self._bucket, self._key_of(artifact), file)
-            self._keep_copy(draft, artifact)
+            self._copies.keep(draft, artifact)
         finally:
             draft.unlink(missing_ok=True)
-
-    def _keep_copy(self, draft: Path, artifact: Artifact) -> None:
-        self.path(artifact).parent.mkdir(parents=True, exist_ok=True)
-        draft.replace(self.path(artifact))
-        if artifact.suffix != ".parquet":
-            self._remove_old_copies()
-
-    def _remove_old_copies(self) -> None:
-        """Parquet files stay. They are the small ones, and DuckDB opens them long after they were fetched."""
-        copies = []
-        for path in (self.root / LAYOUT).glob("*/*"):
-            with suppress(FileNotFoundError):  # Other processes do the same.
-                if path.suffix != ".parquet":
-                    copies.append(((status := path.stat()).st_mtime, status.st_size, path))
-        newer_bytes = 0
-        for _, size, path in sorted(copies, reverse=True):
-            if newer_bytes >= COPIES_BYTES:
-                path.unlink(missing_ok=True)
-            newer_bytes += size
 
     def _list(self, prefix: str) -> Iterator[tuple[Artifact, float]]:
         with self._client() as client:
@@ -111,6 +92,10 @@ class BucketStore(Store):
     @cached_property
     def _listed(self) -> dict[str, set[Artifact]]:
         return {}
+
+    @property
+    def _copies(self) -> Copies:
+        return copies_in(self.root)
 
     @property
     def _bucket(self) -> str:

@@ -1,5 +1,8 @@
 """Leases, checkpoints and migrations, on SQLite and on PostgreSQL."""
 
+import json
+import shutil
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,14 +16,15 @@ from sqlalchemy import text, update
 import shardwise
 from shardwise import ShardwiseError
 from shardwise.metadata import database as database_module
+from shardwise.metadata import liveness
 from shardwise.metadata.claims import Request, claim_config
 from shardwise.metadata.database import REVISION, Database
 from shardwise.metadata.lease import LeaseLost
 from shardwise.metadata.liveness import LEASE_SECONDS
-from shardwise.metadata.reports import list_runs, read_attempts, read_memory, read_status
+from shardwise.metadata.reports import list_runs, read_attempts, read_curve, read_memory, read_status
 from shardwise.metadata.tables import Attempt, Base, Run
 from shardwise.records import Finding
-from tests.project import wait_for
+from tests.project import COMMAND, wait_for
 from tests.servers import free_port
 
 REQUEST = Request("job.yaml", {"name": "job"})
@@ -62,10 +66,11 @@ def test_of_many_claims_at_once_one_wins(database):
         assert sorted(map(str, threads.map(claim, range(8)))) == ["1", *["held"] * 7]
 
 
-def test_a_silent_run_on_another_host_is_taken_over_and_can_write_no_more(database):
+def test_a_silent_run_on_another_host_is_taken_over_and_can_write_no_more(database, monkeypatch):
+    monkeypatch.setattr(liveness, "serving_since", lambda _: 0)  # The test's server has only just started.
     old = claim_config(database, REQUEST, {}, {})
     old.record_memory(95 * 2**30, 100 * 2**30)
-    database.write(lambda session: session.execute(update(Attempt).values(host="elsewhere")))
+    database.write(lambda session: session.execute(update(Attempt).values(process_table="elsewhere")))
     assert read_status(database, 1, Path()).state == "running"
     database.write(lambda session: session.execute(update(Run).values(heartbeat_at=time.time() - LEASE_SECONDS - 1)))
     assert "probably killed it for memory" in read_status(database, 1, Path()).error.hint
@@ -77,10 +82,42 @@ def test_a_silent_run_on_another_host_is_taken_over_and_can_write_no_more(databa
     assert [attempt.state for attempt in read_attempts(database, 1)] == ["crashed", "running"]
 
 
+def test_silence_while_the_server_was_away_is_no_crash(postgres):
+    database = Database(postgres.new_database())
+    claim_config(database, REQUEST, {}, {})
+    database.write(lambda session: session.execute(update(Attempt).values(process_table="elsewhere")))
+    database.write(lambda session: session.execute(update(Run).values(heartbeat_at=time.time() - 3 * LEASE_SECONDS)))
+    postgres.control("stop")
+    postgres.control("start")
+    assert read_status(database, 1, Path()).state == "running"
+    database.close()
+
+
+def test_a_container_with_the_same_host_name_does_not_take_a_live_run_for_dead(project, url, database, monkeypatch):
+    container = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    if not shutil.which("unshare") or subprocess.run([*container, "true"], capture_output=True).returncode:
+        pytest.skip("a process namespace cannot be made here")
+    monkeypatch.setenv("SHARDWISE_DATABASE_URL", url)
+    claim_config(database, REQUEST, {}, {})
+    seen = subprocess.run([*container, COMMAND, "status", "--json"], capture_output=True, check=True)
+    assert json.loads(seen.stdout)["state"] == "running"
+
+
+def test_a_metric_that_cannot_be_measured_leaves_gaps_in_the_curve(project, url, database, monkeypatch):
+    monkeypatch.setenv("SHARDWISE_DATABASE_URL", url)
+    train = {"rounds": 2, "params": {"metric": ["multi_logloss", "auc_mu"]}}
+    split = {"method": "given", "valid": "age < 25 AND tier != 'top'", "test": "age > 75"}
+    project.configure(columns={"label": "tier", "features": ["age"]}, split=split, train=train)
+    shardwise.run("job.yaml")
+    assert read_curve(database, 1)["auc_mu"] == [None, None]
+    with pytest.raises(shardwise.RunFailed, match="cannot watch auc_mu: the valid rows lack a class"):
+        shardwise.run("job.yaml", overrides={"train.params.metric": "auc_mu"})
+
+
 def test_hosts_whose_clocks_differ_agree_on_who_lives(postgres, monkeypatch):
     database = Database(postgres.new_database())
     lease = claim_config(database, REQUEST, {}, {})
-    database.write(lambda session: session.execute(update(Attempt).values(host="elsewhere")))
+    database.write(lambda session: session.execute(update(Attempt).values(process_table="elsewhere")))
     now = time.time
     for skew in (-3600, 3600):
         monkeypatch.setattr(time, "time", lambda: now() + skew)  # noqa: B023

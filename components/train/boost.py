@@ -20,7 +20,7 @@ from shardwise.components.train.bins import Binned, Examples, construct, matrice
 from shardwise.components.train.history import Curve
 from shardwise.components.train.network import NETWORK_PARAMS
 from shardwise.components.train.parameters import Parameters, bags, reseed_period
-from shardwise.components.train.sharing import Edges, common_start
+from shardwise.components.train.sharing import Edges, Holding, common_start
 from shardwise.components.train.trees import Trees, join_trees, with_bias
 from shardwise.config.parameters import inexact_mode
 from shardwise.errors import ShardwiseError
@@ -59,8 +59,8 @@ _held: list[_Rank] = []
 
 def load(
     store: Store, examples: Examples, bins: Binned | Edges, params: Parameters, trees: Sequence[Trees], first: int
-) -> float:
-    """Take up the rows as they stand after `first` rounds. Return how much they weigh in a validation metric."""
+) -> Holding:
+    """Take up the rows as they stand after `first` rounds."""
     import lightgbm as lgb
 
     leave()
@@ -84,7 +84,10 @@ def load(
                 dataset.set_field("init_score", np.full(dataset.num_data(), bias))
     _held.append(_Rank(train, valid, first, bias))
     give_back_memory()
-    return _weight(valid) if valid else 0
+    if not valid:
+        return Holding(weight=0, has_every_class=False)
+    classes, labels = len(examples.selection.target.classes), np.asarray(valid.get_field("label"))
+    return Holding(_weight(valid), has_every_class=not classes or len(np.unique(labels)) == classes)
 
 
 def begin(params: Parameters, first: int) -> None:

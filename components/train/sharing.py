@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import ceil
+from math import ceil, nan
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,13 @@ from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.history import Curve
 from shardwise.components.train.parameters import Parameters
 from shardwise.components.train.selection import select
+from shardwise.errors import ShardwiseError
 from shardwise.records import Record, Task, versioned
 
 if TYPE_CHECKING:
     import lightgbm as lgb
+
+_BY_PAIRS = ("auc", "auc_mu", "average_precision")
 
 
 class Tally(Record):
@@ -29,6 +32,13 @@ class Tally(Record):
     train_rows: int
     valid_rows: int
     label_totals: list[float]
+
+
+class Holding(NamedTuple):
+    """What a rank's valid rows count for in a metric."""
+
+    weight: float
+    has_every_class: bool
 
 
 class Sample(Record):
@@ -110,24 +120,38 @@ def deal(tallies: Sequence[Tally], most_ranks: int) -> list[list[int]]:
     return [sorted(hand) for hand in hands]
 
 
-def join_curves(curves: Sequence[Curve], weights: Sequence[float]) -> Curve:
+def join_curves(curves: Sequence[Curve], holdings: Sequence[Holding], *, stops_early: bool) -> Curve:
     """Return the metrics of all ranks' valid rows together.
 
-    That is exact, except for those that are not a sum over rows or queries, such as AUC, which are averaged.
+    That is exact, except for those that compare rows of different classes, such as AUC. They are averaged over the
+    ranks that have every class: on another, LightGBM gives a constant or NaN, and early stopping would keep one round.
     """
-    weighed = [(curve, weight) for curve, weight in zip(curves, weights, strict=True) if weight and curve.metrics]
-    if len(weighed) < 2:
-        return weighed[0][0] if weighed else curves[0]
-    shares, metrics = [weight for _, weight in weighed], {}
-    for name in weighed[0][0].metrics:
-        values = np.array([curve.metrics[name] for curve, _ in weighed])
-        if name == "gamma_deviance":
-            joined = values.sum(0)
-        else:
-            power = 2 if name == "rmse" else 1
-            joined = np.average(values**power, 0, shares) ** (1 / power)
-        metrics[name] = joined.tolist()
-    return weighed[0][0].model_copy(update={"metrics": metrics})
+    ranks = [(curve, held) for curve, held in zip(curves, holdings, strict=True) if held.weight and curve.metrics]
+    if not ranks:
+        return curves[0]
+    metrics: dict[str, list[float]] = {}
+    for name in ranks[0][0].metrics:
+        counting = [
+            (c.metrics[name], held.weight) for c, held in ranks if held.has_every_class or name not in _BY_PAIRS
+        ]
+        if not counting and stops_early and not metrics:
+            raise _cannot_watch(name, len(curves))
+        metrics[name] = _joined(name, counting) if counting else [nan] * len(ranks[0][0].metrics[name])
+    return ranks[0][0].model_copy(update={"metrics": metrics})
+
+
+def _joined(metric: str, ranks: Sequence[tuple[list[float], float]]) -> list[float]:
+    values, weights = map(np.array, zip(*ranks, strict=True))
+    power = 2 if metric == "rmse" else 1
+    is_a_sum = metric == "gamma_deviance" or len(ranks) == 1
+    joined: Vector = values.sum(0) if is_a_sum else np.average(values**power, 0, weights) ** (1 / power)
+    return list(joined.tolist())
+
+
+def _cannot_watch(metric: str, ranks: int) -> ShardwiseError:
+    lack = "no Dask worker's valid rows have every class" if ranks > 1 else "the valid rows lack a class"
+    hint = "Put a metric such as the log loss first in train.params.metric, or set train.early_stopping to 0."
+    return ShardwiseError(f"Early stopping cannot watch {metric}: {lack}.", hint, kind="lightgbm")
 
 
 def _read_array(path: Path, name: str) -> Vector:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from distributed import Worker, get_worker
+from distributed import Worker, get_worker, secede
 
 from shardwise.flows.pool import Capacity, PoolClosed, WorkerDied
 from shardwise.flows.worker import call_packed
@@ -77,6 +77,8 @@ _lock = threading.Lock()
 
 def call(terms: Terms, packed: bytes) -> tuple[bool, Any]:
     """Return whether the call succeeded, and its packed result or its error. To Dask, every call succeeds."""
+    # A rank waits for its peers. If it held one of Dask's threads meanwhile, two runs could block each other for ever.
+    secede()
     try:
         with _lock:
             tenant = _tenant(terms, get_worker())

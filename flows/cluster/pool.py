@@ -7,7 +7,7 @@ import pickle
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -28,7 +28,7 @@ from shardwise.flows.cluster.admission import (
 )
 from shardwise.flows.cluster.connection import local_cluster
 from shardwise.flows.cluster.roster import ANSWER_SECONDS, Roster
-from shardwise.flows.cluster.sizing import capacity_from
+from shardwise.flows.cluster.sizing import capacity_from, require_as_large
 from shardwise.flows.diagnosis import on_dask_worker
 from shardwise.flows.machine import local_capacity
 from shardwise.flows.pool import Arguments, Capacity, Machine, Pool, PoolClosed, WorkerDied
@@ -37,8 +37,8 @@ from shardwise.records import fingerprint
 # How long a run waits for workers, and how long workers wait for word from a run.
 PATIENCE_SECONDS = 120
 SILENCE_SECONDS = 30
-# Dask's nanny replaces a dead worker within this. Boosting would not take it in once it has begun again.
-_REPLACEMENT_SECONDS = 5
+# While some workers are missing, more are expected until none has come or gone for this long.
+_SETTLING_SECONDS = 10
 _TICK_SECONDS = 0.5
 
 
@@ -61,10 +61,12 @@ class DaskPool(Pool):
 
     def open(self) -> None:
         """Wait for the workers. At the start, one that fails its checks stops the run; later, it is passed over."""
-        files, address = shared_files(self._config), self._resources.dask or ""
+        files, address, is_open = shared_files(self._config), self._resources.dask or "", False
 
         def admit(client: Client, worker: str) -> Offer:
             offer = offer_of(client, worker)
+            if is_open:
+                require_as_large(self._resources, self._capacity, worker, offer)
             require_access(client, worker, self._store, files)
             return offer
 
@@ -76,33 +78,34 @@ class DaskPool(Pool):
             self._cleanup.callback(self._roster.close)
         require_installed_on_scheduler(self._roster.client)
         self._gather_workers()
-        self.limit = self._capacity.processes
+        self.limit, is_open = self._capacity.processes, True
         self._terms = replace(self._terms, capacity=self._capacity)
         with self._closing:
             self._raise_if_closed()
-            (watcher := threading.Thread(target=self._watch, daemon=True)).start()
             self._cleanup.callback(self._tell_all, host.dismiss, self._terms.attempt)
-            self._cleanup.callback(watcher.join, ANSWER_SECONDS)
+            # The roster writes to the log. Workers must go on hearing from us while that waits for the database.
+            for step in (self._roster.refresh, self._report):
+                (thread := threading.Thread(target=self._repeat, args=[step], daemon=True)).start()
+                self._cleanup.callback(thread.join, ANSWER_SECONDS)
 
-    def call(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+    def call(self, function: Callable[..., Any], arguments: Arguments, *, apart: bool = False) -> Any:
+        places = self._capacity.processes if apart else 1
         with self._changed:
-            while not (free := [address for address in self._members() if self._running[address] < self.limit]):
+            while not (free := [a for a in self._members() if self._running[a] < (1 if apart else self.limit)]):
                 self._changed.wait(_TICK_SECONDS)
             address = min(free, key=lambda address: self._running[address])
-            self._running[address] += 1
+            self._running[address] += places
         try:
             return self._run(function, {address: arguments})[0]
         finally:
             with self._changed:
-                self._running[address] -= 1
+                self._running[address] -= places
                 self._changed.notify()
 
     def machines(self) -> Sequence[Machine]:
-        self._closed.wait(max(0, self._roster.lost_at + _REPLACEMENT_SECONDS - time.monotonic()))
-        while self._roster.is_checking and not self._closed.wait(0.1):
-            pass
         with self._changed:
-            members = self._members()
+            while self._expects_more_than(members := self._members()):
+                self._changed.wait(_TICK_SECONDS)
         self._capacity = self._capacity._replace(dask_workers=len(members))
         return [Machine(offer.threads, address) for address, offer in members.items()]
 
@@ -150,11 +153,15 @@ class DaskPool(Pool):
         """Return the workers, waiting for one if there is none. The caller holds `_changed`."""
         while not (members := self._roster.members):
             self._raise_if_closed()
-            if time.monotonic() > self._roster.lost_at + PATIENCE_SECONDS:
+            if time.monotonic() > self._roster.changed_at + PATIENCE_SECONDS:
                 raise self._no_workers()
             self._changed.wait(_TICK_SECONDS)
         self._raise_if_closed()
         return members
+
+    def _expects_more_than(self, members: Sized) -> bool:
+        is_settling = self._roster.is_checking or time.monotonic() < self._roster.changed_at + _SETTLING_SECONDS
+        return len(members) < self._capacity.dask_workers and is_settling
 
     def _run(self, function: Callable[..., Any], arguments: Mapping[str, Arguments]) -> list[Any]:
         terms = replace(self._terms, capacity=self._terms.capacity._replace(processes=self.limit))
@@ -198,11 +205,13 @@ class DaskPool(Pool):
             self._roster.refresh()
             raise WorkerDied(None, f"{type(error).__name__}: {error}", address=address) from None
 
-    def _watch(self) -> None:
+    def _repeat(self, step: Callable[[], None]) -> None:
         while not self._closed.is_set():
-            self._roster.refresh()
-            self._used_bytes = max(self._tell_all(host.report, self._terms), default=0)
+            step()
             self._closed.wait(_TICK_SECONDS)
+
+    def _report(self) -> None:
+        self._used_bytes = max(self._tell_all(host.report, self._terms), default=0)
 
     def _tell_all(self, function: Callable[..., Any], argument: object) -> list[Any]:
         """Call the function on every worker, beside its tasks, and return the answers that come in time."""

@@ -20,7 +20,7 @@ class Roster:
     ) -> None:
         self.address, self.client = address, connect(address)
         self.refusals: dict[str, ShardwiseError] = {}
-        self.is_connected, self.lost_at = True, float("-inf")
+        self.is_connected, self.changed_at = True, float("-inf")
         self._most, self._admit, self._log = most, admit, log
         self._admitted: dict[str, Offer] = {}
         self._checking: set[str] = set()
@@ -41,7 +41,7 @@ class Roster:
                 return
             for address in self._admitted.keys() - present:
                 del self._admitted[address]
-                self.lost_at = time.monotonic()
+                self.changed_at = time.monotonic()
                 self._log(f"The Dask worker {address} is gone")
             self.refusals = {address: error for address, error in self.refusals.items() if address in present}
             for address in sorted(present - self._admitted.keys() - self.refusals.keys() - self._checking):
@@ -72,7 +72,7 @@ class Roster:
         try:
             offer = self._admit(self.client, address)
             with self._lock:
-                self._admitted[address] = offer
+                self._admitted[address], self.changed_at = offer, time.monotonic()
         except ShardwiseError as refusal:
             with self._lock:
                 self.refusals[address] = refusal

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from shardwise.config.models import ResourcesConfig
-from shardwise.errors import ShardwiseError
+from shardwise.errors import ShardwiseError, spell_bytes
 from shardwise.flows.cluster.admission import Offer, offer_of
 from shardwise.flows.cluster.connection import connect
-from shardwise.flows.machine import local_capacity
+from shardwise.flows.machine import DEFAULT_SHARE, local_capacity
 from shardwise.flows.pool import Capacity
 
 _WITHOUT_IT = "To plan without the cluster, set resources.workers and resources.memory."
@@ -19,6 +19,15 @@ def capacity_from(resources: ResourcesConfig, offers: Sequence[Offer]) -> Capaci
         return local_capacity(resources)
     memory_bytes = int(resources.memory or min(offer.memory_bytes for offer in offers))
     return Capacity(memory_bytes, min(offer.threads for offer in offers), len(offers))
+
+
+def require_as_large(resources: ResourcesConfig, capacity: Capacity, address: str, offer: Offer) -> None:
+    """A worker that joins later is given as much to hold as those by which the budget was set."""
+    is_measured = resources.dask != "local" and not resources.memory
+    if is_measured and offer.memory_bytes < DEFAULT_SHARE * capacity.memory_bytes:
+        has, budget = spell_bytes(offer.memory_bytes), spell_bytes(capacity.memory_bytes)
+        message = f"The Dask worker {address} can give {has} of memory, and this attempt counts on {budget} of each."
+        raise ShardwiseError(message, "Restart the run, to size it for the workers that are there.", kind="dask")
 
 
 def survey(resources: ResourcesConfig) -> Capacity:

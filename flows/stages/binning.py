@@ -51,7 +51,8 @@ def share_edges(job: Job, examples: Examples, params: Parameters, shape: Shape, 
         if len(hands) > 1 and (difference := difference_on_ranks(canonical(job.config.train.params))):
             job.note(f"Unlike on one machine, {difference}")
         dealt = (examples.of_shards(hand) for hand in hands)
-        return Lineup(dict(zip(machines, dealt, strict=False)), edges, column_wise)
+        could_use_more = len(hands) < sum(tally.train_rows > 0 for tally in tallies)
+        return Lineup(dict(zip(machines, dealt, strict=False)), edges, column_wise, could_use_more)
 
     return Prepared(rows, prior_of(np.sum([tally.label_totals for tally in tallies], axis=0)), line_up)
 

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from shardwise.errors import ShardwiseError
 from shardwise.metadata.database import Database, clock
 from shardwise.metadata.lease import Lease
-from shardwise.metadata.liveness import has_crashed, start_time
+from shardwise.metadata.liveness import has_crashed, process_table, start_time
 from shardwise.metadata.reports import crash_report, find_run
 from shardwise.metadata.tables import Attempt, Error, Event, FindingRow, Json, Metric, Run, StageRow
 from shardwise.records import STAGES, Stage, fingerprint
@@ -133,6 +133,7 @@ def _begin(
         run_id=run.id,
         state="running",
         host=socket.gethostname(),
+        process_table=process_table(),
         pid=process.pid,
         process_started=start_time(process),
         started_at=now,

@@ -3,15 +3,16 @@
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, OperationalError
 from sqlalchemy.orm import Session
 
 from shardwise.errors import ShardwiseError, UsageError
-from shardwise.metadata.tables import Base
+from shardwise.metadata.tables import Base, Identity
 
 # The newest migration. Knowing it here saves importing Alembic for every command.
 REVISION = "0001"
@@ -47,6 +48,10 @@ class Database:
     def write(self, work: Callable[[Session], _Result], *, alone: bool = False) -> _Result:
         """With `alone`, no other such transaction runs meanwhile. SQLite's writers are always alone."""
         return self._transact(work, writes=True, alone=alone)
+
+    @cached_property
+    def id(self) -> str:
+        return self.read(lambda session: session.scalars(select(Identity.id)).one())
 
     def close(self) -> None:
         self._engine.dispose()
@@ -86,6 +91,13 @@ def clock(session: Session) -> float:
     return float(session.info["now"])
 
 
+def serving_since(session: Session) -> float:
+    """Return when the database's server last started."""
+    if session.get_bind().dialect.name != "postgresql":
+        return 0
+    return float(session.scalars(text("SELECT extract(epoch FROM pg_postmaster_start_time())")).one())
+
+
 def upsert(session: Session, table: type[Base], rows: Sequence[dict[str, Any]], where: Any = None) -> None:
     """Insert the rows. One whose key is taken replaces the old row, if that meets the condition."""
     if session.get_bind().dialect.name == "postgresql":
@@ -104,7 +116,8 @@ def _engine_for(address: str) -> Engine:
         if url.drivername in ("postgres", "postgresql"):
             url = url.set(drivername="postgresql+psycopg")
         if url.get_backend_name() == "postgresql":
-            return create_engine(url, pool_pre_ping=True, connect_args=_NOTICE_SILENCE)
+            # In an outage, a wide run has hundreds of threads that wait for a connection. That must not time out.
+            return create_engine(url, pool_pre_ping=True, pool_timeout=None, connect_args=_NOTICE_SILENCE)
         if url.get_backend_name() != "sqlite":
             raise NoSuchModuleError
     except (ArgumentError, ValueError):

@@ -167,7 +167,7 @@ def read_bad_row_batches(database: Database, run_id: int) -> list[Json]:
     return [batch for stage in STAGES for batch in by_stage[stage]]
 
 
-def read_curve(database: Database, run_id: int) -> dict[str, list[float]]:
+def read_curve(database: Database, run_id: int) -> dict[str, list[float | None]]:
     return database.read(lambda session: find_run(session, run_id).curve)
 
 

@@ -19,6 +19,14 @@ class Base(DeclarativeBase):
     type_annotation_map: ClassVar[dict[Any, Any]] = {Json: JSON, list[Any]: JSON, str: Text, float: Double}
 
 
+class Identity(Base):
+    """One row, which tells this database from any other."""
+
+    __tablename__ = "identity"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+
+
 class Run(Base):
     """One resolved config."""
 
@@ -59,6 +67,8 @@ class Attempt(_OfRun):
     id: Mapped[int] = mapped_column(primary_key=True)
     state: Mapped[str]
     host: Mapped[str]
+    process_table: Mapped[str]
+    """Equal for processes that can see each other."""
     pid: Mapped[int]
     process_started: Mapped[float]
     started_at: Mapped[float]

@@ -37,8 +37,8 @@ class Cluster:
     def start_scheduler(self):
         self.scheduler = self._start([DASK, "scheduler", "--port", str(self.port), *_LOOPBACK], {})
 
-    def add_worker(self, *, nanny=False, memory="4GB", prefix=(), **environment):
-        options = ["--nthreads", "1", "--memory-limit", memory, "--local-directory", str(self.folder)]
+    def add_worker(self, *, nanny=False, memory="4GB", threads=1, prefix=(), **environment):
+        options = ["--nthreads", str(threads), "--memory-limit", memory, "--local-directory", str(self.folder)]
         command = [*prefix, DASK, "worker", self.address, "--nanny" if nanny else "--no-nanny", *options, *_LOOPBACK]
         self.workers.append(self._start(command, environment))
         return self.workers[-1]

@@ -7,6 +7,8 @@ import shutil
 import signal
 import subprocess
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -14,6 +16,7 @@ import pyarrow.csv as csv
 import pytest
 
 import shardwise
+from shardwise.artifacts import Store
 from shardwise.flows.cluster import pool
 from shardwise.flows.outputs import Divided, Sharded
 from shardwise.flows.workspace import Workspace
@@ -87,7 +90,7 @@ def test_every_kind_of_source_reaches_the_workers_and_leaves_nothing_in_the_stor
     shardwise.run("job.yaml", overrides={"resources": cluster.resources()}, to="split")
     server.go_away()
     assert (shards_and_splits(1), project.json("bad-rows")) == expected
-    assert [path.name for path in sorted(shared.glob("v1/*/*"))] == names
+    assert [path.name for path in sorted(shared.glob("*/v1/*/*"))] == names
     wait_for(lambda: not list(cluster.folder.rglob("shardwise-*")), seconds=20)
 
 
@@ -162,6 +165,9 @@ def test_a_run_waits_for_a_scheduler_that_comes_back(project, cluster):
     wait_for(lambda: "is away" in project.output_of(process))
     cluster.start_scheduler()
     cluster.add_worker()
+    wait_for(lambda: "is back" in project.output_of(process))
+    cluster.add_worker()
+    wait_for(lambda: project.output_of(process).count("Binning on 2") == 2)
     boosting(project, process, beyond=shardwise.status().training.checkpointed_round)
     assert not any(map(is_alive, ranks))
     process.send_signal(signal.SIGINT)
@@ -180,17 +186,74 @@ def f(table):
 """
 
 
-def test_a_unit_that_kills_dask_workers_is_tried_three_times_and_named(project):
-    project.write("hook.py", HOOK.format(fuse=str(project.folder / "tries"), death="os.kill(os.getppid(), 9)"))
+KILLER = """
+import os, pathlib, time
+
+def f(table):
+    if table["age"][0].as_py() == 999:
+        with pathlib.Path({fuse!r}).open("a") as tries:
+            tries.write("x")
+        os.kill(os.getppid(), 9)
+        time.sleep(60)
+    time.sleep(1)
+    return table
+"""
+
+
+def test_a_unit_that_kills_dask_workers_is_tried_three_times_and_named_and_not_those_that_die_with_it(project):
+    for number in range(1, 4):
+        table = customers(500, number)
+        project.write(f"data/{number}.csv", table.set_column(2, "age", [[999] * 500]) if number == 3 else table)
+    project.write("hook.py", KILLER.format(fuse=str(project.folder / "tries")))
     with Cluster(project.folder / "dask", workers=0) as cluster:
-        for _ in range(2):
-            cluster.add_worker(nanny=True)
-        project.configure(transform={"python": "hook.py:f"}, resources=cluster.resources())
+        cluster.add_worker(nanny=True, threads=8)
+        sections = {"ingest": {"files": "data"}, "shard": {"size": "40KB"}, "transform": {"python": "hook.py:f"}}
+        project.configure(resources=cluster.resources(), **sections)
         error = project.json("run", "job.yaml", status=1)["error"]
         cluster.wait_until_idle()
-    assert (error["stage"], error["unit"], error["kind"]) == ("shard", "shard 1", "killed")
+    assert (error["stage"], error["unit"], error["kind"]) == ("shard", "shard 3", "killed")
     assert "was lost, on try 3" in error["message"]
     assert Path("tries").read_text() == "xxx"
+    assert "(shard 1) was lost" in log_of(project)
+
+
+def test_a_worker_that_joins_is_taken_into_boosting_unless_it_is_too_small(project):
+    with Cluster(project.folder / "dask", workers=1) as cluster:
+        project.configure(shard={"size": "60KB"}, train=LONG, resources={"dask": cluster.address})
+        process = project.start("run", "job.yaml")
+        boosting(project, process)
+        cluster.add_worker(memory="1GB")
+        wait_for(lambda: "counts on 3.4 GiB of each" in project.output_of(process))
+        cluster.add_worker()
+        wait_for(lambda: "Binning on 2 Dask workers" in project.output_of(process))
+        boosting(project, process, beyond=shardwise.status().training.checkpointed_round)
+        assert project.json("cancel")["state"] == "cancelled"
+    assert log_of(project).count("Binning on") == 2
+
+
+def test_a_call_that_waits_holds_up_no_other_run_on_its_worker(project):
+    os.mkfifo(meeting := project.folder / "meeting")
+    with Cluster(project.folder / "dask", workers=1) as cluster, Workspace.current() as workspace:
+        config = shardwise.load_config(project.configure(resources=cluster.resources()))
+        first, second = (pool.DaskPool(config, workspace.store(), run, print) for run in (1, 2))
+        with ThreadPoolExecutor(2) as threads, closing(first), closing(second):
+            first.open()
+            second.open()
+            heard = threads.submit(first.call, Path.read_text, {"self": meeting})
+            threads.submit(second.call, Path.write_text, {"self": meeting, "data": "hello"})
+            assert heard.result(timeout=60) == "hello"
+
+
+def test_an_artifact_that_only_a_worker_cannot_see_is_kept(project, cluster, monkeypatch):
+    project.configure(resources=cluster.resources())
+    shardwise.run("job.yaml", to="shard")
+    unmounted = Store(project.folder / "unmounted", project.folder / "scratch")
+    call = pool.DaskPool.call
+    monkeypatch.setattr(pool.DaskPool, "call", lambda self, f, given, **_: call(self, f, given | {"store": unmounted}))
+    with pytest.raises(shardwise.RunFailed, match=r"is missing, says the Dask worker tcp.*\nIt is whole as seen"):
+        shardwise.run("job.yaml")
+    assert "Rebuilding" not in log_of(project)
+    assert project.json("verify")["damaged"] == []
 
 
 def test_a_crash_or_the_budget_ends_a_unit_and_spares_the_dask_workers(project, cluster):

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import shardwise
-from shardwise import ShardwiseError
-from shardwise import bucket as bucket_module
+from shardwise import ShardwiseError, artifacts, copies
 from shardwise.artifacts import DamagedArtifact, Store
 from shardwise.bucket import BucketStore
 from shardwise.flows.workspace import Workspace
@@ -88,13 +87,14 @@ def test_damage_in_the_bucket_is_found_and_mended_and_gc_spares_what_is_not_ours
     project.cli("export", "-o", "rows.csv")
     assert len(Path("rows.csv").read_text().splitlines()) == 3_001
 
-    bucket.put_object(Bucket="data", Key="our/artifacts/v1/notes.txt", Body=b"mine")
+    notes = gone.partition("/v1/")[0] + "/v1/notes.txt"
+    bucket.put_object(Bucket="data", Key=notes, Body=b"mine")
     assert project.json("gc", "--keep", 0)["files"] > 2
-    assert keys(bucket) == ["data.csv", "our/artifacts/v1/notes.txt"]
+    assert keys(bucket) == ["data.csv", notes]
 
 
 def test_copies_of_rows_stay_within_their_limit_and_come_back_when_read(project, bucket, monkeypatch):
-    monkeypatch.setattr(bucket_module, "COPIES_BYTES", 250)
+    monkeypatch.setattr(copies, "MOST_BYTES", 250)
     store = BucketStore.at("s3://data", project.folder)
     small = store.write_text(".parquet", "p" * 100)
     written = [store.write_text(".arrow", str(number) * 100) for number in range(8)]
@@ -105,6 +105,28 @@ def test_copies_of_rows_stay_within_their_limit_and_come_back_when_read(project,
     assert [store.has(artifact) for artifact in written[:2]] == [False, True]
     with pytest.raises(DamagedArtifact, match="is missing"):
         store.fetch(written[0])
+
+
+def test_a_bad_copy_is_fetched_again_and_a_good_one_is_checked_once(project, bucket, monkeypatch):
+    store, checked = BucketStore.at("s3://data", project.folder), []
+    artifact = store.write_text(".txt", "whole")
+    store.path(artifact).write_text("rotten")
+    assert store.read_text(artifact) == "whole"
+    monkeypatch.setattr(artifacts, "checksum_file", checked.append)
+    assert (store.read_text(artifact), checked) == ("whole", [])
+    bucket.delete_object(Bucket="data", Key=keys(bucket)[0])
+    assert not store.is_intact(artifact)
+
+
+def test_two_databases_may_be_given_one_place_for_artifacts(project, monkeypatch):
+    monkeypatch.setenv("SHARDWISE_ARTIFACTS_URL", "team")
+    project.configure()
+    for workspace in ("mine", "yours"):
+        monkeypatch.setenv("SHARDWISE_WORKSPACE", workspace)
+        shardwise.run("job.yaml", to="shard")
+    assert project.json("gc", "--keep", 0)["files"]
+    monkeypatch.setenv("SHARDWISE_WORKSPACE", "mine")
+    assert project.json("verify")["damaged"] == []
 
 
 def test_a_shared_folder_may_be_on_another_filesystem(project):
@@ -121,7 +143,7 @@ def test_a_shared_folder_may_be_on_another_filesystem(project):
 @pytest.mark.parametrize(
     ("url", "words"),
     [
-        ("s3://absent/x", "s3://absent/x cannot be used.*NoSuchBucket"),
+        ("s3://absent/x", "s3://absent/x/.* cannot be used.*NoSuchBucket"),
         ("s3://me:s3cret@data/x", "must be a folder, or look like"),
         ("gs://data/x", "must be a folder, or look like"),
         ("s3://data/away", "cannot be used: Could not connect"),
@@ -142,4 +164,4 @@ def test_a_folder_may_be_given_as_a_path_or_a_file_url(project, monkeypatch):
     for url in ("a b", (project.folder / "a b").as_uri()):
         monkeypatch.setenv("SHARDWISE_ARTIFACTS_URL", url)
         with Workspace.current() as workspace:
-            assert workspace.store().root == project.folder / "a b"
+            assert workspace.store().root.parent == project.folder / "a b"
