@@ -187,13 +187,15 @@ def f(table):
 
 
 KILLER = """
-import os, pathlib, time
+import pathlib, psutil, time
 
 def f(table):
     if table["age"][0].as_py() == 999:
         with pathlib.Path({fuse!r}).open("a") as tries:
             tries.write("x")
-        os.kill(os.getppid(), 9)
+        parent = psutil.Process().parent()
+        if psutil.Process({test}) in parent.parents():  # An orphan's parent is none of this test's.
+            parent.kill()
         time.sleep(60)
     time.sleep(1)
     return table
@@ -204,7 +206,7 @@ def test_a_unit_that_kills_dask_workers_is_tried_three_times_and_named_and_not_t
     for number in range(1, 4):
         table = customers(500, number)
         project.write(f"data/{number}.csv", table.set_column(2, "age", [[999] * 500]) if number == 3 else table)
-    project.write("hook.py", KILLER.format(fuse=str(project.folder / "tries")))
+    project.write("hook.py", KILLER.format(fuse=str(project.folder / "tries"), test=os.getpid()))
     with Cluster(project.folder / "dask", workers=0) as cluster:
         cluster.add_worker(nanny=True, threads=8)
         sections = {"ingest": {"files": "data"}, "shard": {"size": "40KB"}, "transform": {"python": "hook.py:f"}}
