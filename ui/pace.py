@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from shardwise.metadata.reports import read_attempts
+from shardwise.metadata.reports import AttemptReport
 from shardwise.reporting import RunStatus
-from shardwise.ui.widgets import workspace
 
 _SETTLING_SECONDS = 60
 
@@ -19,7 +18,7 @@ class Pace(NamedTuple):
 AT_REST, LIVELY, SPARING = Pace(3, None), Pace(3, 10), Pace(15, 60)
 
 
-def pace_of(status: RunStatus) -> Pace:
+def pace_of(status: RunStatus, attempt: AttemptReport) -> Pace:
     if status.state != "running":
         return AT_REST
-    return LIVELY if read_attempts(workspace().database, status.run)[-1].seconds < _SETTLING_SECONDS else SPARING
+    return LIVELY if attempt.seconds < _SETTLING_SECONDS else SPARING

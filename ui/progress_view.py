@@ -16,7 +16,8 @@ _LOG_LINES = 40
 
 
 def show(status: RunStatus) -> None:
-    st.fragment(_live, run_every=pace_of(status).charts)(status.run)
+    attempts = read_attempts(workspace().database, status.run)
+    st.fragment(_live, run_every=pace_of(status, attempts[-1]).charts)(status.run)
     heading("Attempts")
     table(
         [
@@ -29,7 +30,7 @@ def show(status: RunStatus) -> None:
                 "changes": " ".join(as_assignments(attempt.changes)),
                 "error": attempt.error.message.partition("\n")[0].rstrip(":") if attempt.error else "",
             }
-            for number, attempt in enumerate(read_attempts(workspace().database, status.run), start=1)
+            for number, attempt in enumerate(attempts, start=1)
         ]
     )
     with st.expander("Config"):

@@ -1,15 +1,25 @@
 """One run: whether it is alive, how far it is, what went wrong, and what to press."""
 
+from typing import NamedTuple
+
 import streamlit as st
 
 from shardwise.errors import UsageError, counted, spell_number, spell_seconds
 from shardwise.metadata.reports import read_attempts
 from shardwise.reporting import RunStatus, StageStatus
 from shardwise.ui import controls, data_view, failure_view, model_view, progress_view
-from shardwise.ui.pace import pace_of
+from shardwise.ui.pace import Pace, pace_of
 from shardwise.ui.widgets import figure, how_to_start, state_badge, workspace
 
 _VIEWS = {"Progress": progress_view.show, "Data": data_view.show, "Model": model_view.show}
+
+
+class _Milestone(NamedTuple):
+    """What must change before the rest of the page is worth drawing again."""
+
+    states: list[str]
+    attempt: int
+    pace: Pace
 
 
 def show() -> None:
@@ -22,7 +32,8 @@ def show() -> None:
     status = workspace().status(int(wanted) if wanted else None)
     if wanted is None:
         st.query_params["id"] = str(status.run)
-    st.fragment(_summary, run_every=pace_of(status).strip)(status.run, _milestone(status))
+    milestone = _milestone(status)
+    st.fragment(_summary, run_every=milestone.pace.strip)(status.run, milestone)
     chosen = st.segmented_control(
         "View",
         list(_VIEWS),
@@ -36,17 +47,12 @@ def show() -> None:
     return None
 
 
-def _milestone(status: RunStatus) -> object:
-    """What must change before the rest of the page is worth drawing again."""
-    return (
-        status.state,
-        [stage.state for stage in status.stages],
-        read_attempts(workspace().database, status.run)[-1].id,
-        pace_of(status),
-    )
+def _milestone(status: RunStatus) -> _Milestone:
+    attempt = read_attempts(workspace().database, status.run)[-1]
+    return _Milestone([status.state, *(stage.state for stage in status.stages)], attempt.id, pace_of(status, attempt))
 
 
-def _summary(run: int, drawn_at: object) -> None:
+def _summary(run: int, drawn_at: _Milestone) -> None:
     status = workspace().status(run)
     if _milestone(status) != drawn_at:
         st.rerun()
