@@ -85,7 +85,7 @@ def main(project: Project) -> None:
 def slowdown(project: Project, page: Page, url: str) -> None:
     """Boost on every core, with the page closed and open by turns, so that the machine's drift cancels out.
 
-    What is left of the drift hides a small loss of speed. The time that boosting waits for a core does not drift.
+    What is left of the drift hides a small loss of speed. The time spent waiting for a core is a second measure.
     """
     run = project.start("restart", 1, "--set", "train.rounds=1000000")
     wait_for(lambda: shardwise.status(1).training.round > 1_000)
