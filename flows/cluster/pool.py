@@ -3,11 +3,13 @@
 Each task is pinned to a worker. Left to itself, Dask would hand a unit that killed one worker to the next, unseen.
 """
 
+import asyncio
 import pickle
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from concurrent import futures
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -165,31 +167,29 @@ class DaskPool(Pool):
 
     def _run(self, function: Callable[..., Any], arguments: Mapping[str, Arguments]) -> list[Any]:
         terms = replace(self._terms, capacity=self._terms.capacity._replace(processes=self.limit))
-        waiting: dict[str, Future[Any]] = {}
-        results, news = {}, threading.Event()
-        try:
+        waiting: dict[str, futures.Future[Any]] = {}
+        client, results = self._roster.client, {}
+        with ExitStack() as tasks:
             for address, theirs in arguments.items():
                 packed, key = pickle.dumps((function, theirs)), f"{function.__name__}-{uuid4().hex}"
                 with self._blaming(address):
-                    waiting[address] = self._roster.client.submit(host.call, terms, packed, key=key, workers=[address])
-                    waiting[address].add_done_callback(lambda _: news.set())
+                    task = client.submit(host.call, terms, packed, key=key, workers=[address])
+                    tasks.callback(task.release)
+                    loop = client.loop.asyncio_loop  # type: ignore[union-attr]
+                    waiting[address] = asyncio.run_coroutine_threadsafe(_fetch(task), loop)
             while waiting:
-                news.wait(_TICK_SECONDS)
-                news.clear()
+                futures.wait(waiting.values(), _TICK_SECONDS, futures.FIRST_COMPLETED)
                 self._raise_if_closed()
                 for address in list(waiting):
                     if waiting[address].done():
                         results[address] = self._result(address, waiting.pop(address))
                     elif address not in self._roster.members:
                         raise WorkerDied(None, "", address=address)
-        finally:
-            for future in waiting.values():
-                future.release()
         return [results[address] for address in arguments]
 
-    def _result(self, address: str, future: Future[Any]) -> Any:
+    def _result(self, address: str, fetched: futures.Future[Any]) -> Any:
         with self._blaming(address):
-            succeeded, outcome = future.result(timeout=SILENCE_SECONDS)
+            succeeded, outcome = fetched.result()
         if succeeded:
             return pickle.loads(outcome)
         self._raise_if_closed()
@@ -236,3 +236,9 @@ class DaskPool(Pool):
             return ShardwiseError(f"{scheduler} has been away for {waited}.", "Start it again.", kind="dask")
         hint = f"Start some with `dask worker {self._roster.address}`. If they died, their own logs may say why."
         return ShardwiseError(f"{scheduler} has had no worker for {waited}.", hint, kind="dask")
+
+
+async def _fetch(task: Future[Any]) -> Any:
+    """It runs in the client's loop, while the caller watches the worker, which may die before its result is here."""
+    await task.exception()  # It returns once the task has ended, however long that takes.
+    return await task.result(timeout=SILENCE_SECONDS)

@@ -14,11 +14,13 @@ from pathlib import Path
 import psutil
 import pyarrow.csv as csv
 import pytest
+from distributed import Future
 
 import shardwise
 from shardwise.artifacts import Store
 from shardwise.flows.cluster import pool
 from shardwise.flows.outputs import Divided, Sharded
+from shardwise.flows.pool import WorkerDied
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_output
 from tests.cluster.servers import Cluster
@@ -244,6 +246,23 @@ def test_a_call_that_waits_holds_up_no_other_run_on_its_worker(project):
             heard = threads.submit(first.call, Path.read_text, {"self": meeting})
             threads.submit(second.call, Path.write_text, {"self": meeting, "data": "hello"})
             assert heard.result(timeout=60) == "hello"
+
+
+def test_a_worker_that_dies_with_its_result_unfetched_is_not_waited_for(project, monkeypatch):
+    with Cluster(project.folder / "dask", workers=1) as cluster, Workspace.current() as workspace:
+        config, fetch = shardwise.load_config(project.configure(resources=cluster.resources())), Future.result
+
+        def fetch_too_late(future, timeout):
+            cluster.workers[0].kill()
+            cluster.workers[0].wait()
+            return fetch(future, timeout)
+
+        with closing(pool.DaskPool(config, workspace.store(), 1, print)) as workers:
+            workers.open()
+            monkeypatch.setattr(Future, "result", fetch_too_late)
+            with pytest.raises(WorkerDied) as caught:
+                workers.call(os.getpid, {})
+    assert caught.value.output == ""  # No timeout: the roster saw it go.
 
 
 def test_an_artifact_that_only_a_worker_cannot_see_is_kept(project, cluster, monkeypatch):
