@@ -1,7 +1,6 @@
 import os
 import shutil
 import tempfile
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,9 +8,8 @@ import boto3
 import httpx
 import pytest
 
-from shardwise.flows.server import NO_TELEMETRY, private_server
 from tests.project import Project
-from tests.servers import Postgres
+from tests.servers import Postgres, shared_prefect_server
 
 
 def pytest_addoption(parser):
@@ -26,15 +24,8 @@ def pytest_sessionstart(session):
         return
     stack = ExitStack()
     session.config.add_cleanup(stack.close)
-    server = stack.enter_context(private_server())
-    while not server.is_ready:
-        time.sleep(0.1)
-    for name in [name for name in os.environ if name.startswith(("SHARDWISE_", "PREFECT_", "AWS_"))]:
-        del os.environ[name]
-    os.environ.update(NO_TELEMETRY, AWS_EC2_METADATA_DISABLED="true", PREFECT_HOME=str(server.home / "client"))
+    stack.enter_context(shared_prefect_server())
     os.environ["OMP_WAIT_POLICY"] = "passive"  # Tests run side by side, and spinning threads would starve each other.
-    os.environ.update(PREFECT_API_URL=server.url, PREFECT_API_AUTH_STRING=server.login)
-    os.environ.update(PREFECT_LOGGING_TO_API_ENABLED="false", PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED="false")
 
 
 def pytest_sessionfinish():

@@ -1,4 +1,4 @@
-"""Servers on loopback: PostgreSQL, and one for HTTP that misbehaves on cue and counts what it sends."""
+"""Servers on loopback: Prefect's, PostgreSQL, and one for HTTP that misbehaves on cue and counts what it sends."""
 
 import hashlib
 import os
@@ -7,10 +7,27 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
 import psycopg
+
+from shardwise.flows.server import NO_TELEMETRY, private_server
+
+
+@contextmanager
+def shared_prefect_server():
+    """Start a Prefect server, and point the environment at it and away from the user's own services."""
+    with private_server() as server:
+        while not server.is_ready:
+            time.sleep(0.1)
+        for name in [name for name in os.environ if name.startswith(("SHARDWISE_", "PREFECT_", "AWS_"))]:
+            del os.environ[name]
+        os.environ.update(NO_TELEMETRY, AWS_EC2_METADATA_DISABLED="true", PREFECT_HOME=str(server.home / "client"))
+        os.environ.update(PREFECT_API_URL=server.url, PREFECT_API_AUTH_STRING=server.login)
+        os.environ.update(PREFECT_LOGGING_TO_API_ENABLED="false", PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED="false")
+        yield
 
 
 def free_port():
