@@ -1,0 +1,144 @@
+"""What users stored with a release opens whole, and what they wrote against it still runs."""
+
+import sqlite3
+import sys
+from contextlib import closing
+
+import pyarrow.csv as csv
+import pytest
+from streamlit.testing.v1 import AppTest
+
+import shardwise
+from shardwise.config.document import Document, read_document
+from shardwise.config.loading import examine
+from shardwise.config.models import Origin
+from shardwise.flows.launch import request_for
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.claims import latest_run
+from shardwise.ui import widgets
+from tests.project import COMMAND, fresh
+from tests.releases.fixture import MADE_IN, PROGRAM, RUNS, Release, ask
+
+# `plan` makes these anew, from this machine and from today's estimator.
+ESTIMATES = ("free_disk_bytes", "disk_bytes", "peak_memory_bytes")
+# The unit functions that have been removed, or whose version has been raised, since the first release.
+RETIRED = set()
+
+
+def pytest_generate_tests(metafunc):
+    releases = Release.all()
+    assert releases
+    if "question" in metafunc.fixturenames:
+        cases = [(release, question) for release in releases for question in release.answers["commands"]]
+        ids = [f"{release.folder.name}: {question}" for release, question in cases]
+        metafunc.parametrize(("release", "question"), cases, ids=ids)
+    else:
+        metafunc.parametrize("release", releases, ids=lambda release: release.folder.name)
+
+
+@pytest.fixture(autouse=True)
+def unpacked(project, release):
+    release.unpack(project.folder)
+
+
+def assert_keeps(old, new, place="answer"):
+    """The new document may have more fields, but each old one has its old value."""
+    if isinstance(old, dict):
+        assert old.keys() <= new.keys(), place
+        for key, value in old.items():
+            if key in ESTIMATES:
+                assert type(new[key]) is type(value), f"{place}.{key}"
+            else:
+                assert_keeps(value, new[key], f"{place}.{key}")
+    elif isinstance(old, list):
+        assert len(new) == len(old), place
+        for index, (before, now) in enumerate(zip(old, new, strict=True)):
+            assert_keeps(before, now, f"{place}[{index}]")
+    elif isinstance(old, float):
+        assert new == pytest.approx(old, rel=0, abs=1e-12), place
+    else:
+        assert new == old, place
+
+
+def checkpoints_of(run):
+    """Return the function of each checkpoint that the run uses, by fingerprint."""
+    used = "SELECT fingerprint, function FROM checkpoints JOIN units USING (fingerprint) WHERE run_id = ?"
+    with closing(sqlite3.connect(".shardwise/metadata.db")) as database:
+        return dict(database.execute(used, [run]))
+
+
+def test_a_command_gives_the_old_fields_their_old_values(project, release, question):
+    assert_keeps(release.answers["commands"][question], ask([COMMAND, *question.split()], project.folder))
+
+
+def test_a_program_that_uses_every_public_name_still_runs(project, release):
+    assert release.answers["program"]["status"] == 0
+    assert_keeps(release.answers["program"], ask([sys.executable, "-P", PROGRAM], project.folder))
+
+
+def test_every_setting_keeps_its_default_and_its_choices(release):
+    def choices(setting):
+        kinds = [setting, setting.get("items", {}), *setting.get("anyOf", ())]
+        return {choice for kind in kinds for choice in kind.get("enum", ())}
+
+    old, new = release.answers["schema"], shardwise.Config.model_json_schema()
+    sections = [(old, new), *((section, new["$defs"][name]) for name, section in old["$defs"].items())]
+    for before, now in sections:
+        assert now.get("required") == before.get("required")
+        for name, setting in before["properties"].items():
+            assert now["properties"][name].get("default") == setting.get("default"), name
+            assert choices(now["properties"][name]) >= choices(setting), name
+
+
+def test_a_model_folder_needs_no_workspace_to_score_the_same(project, release):
+    (project.folder / ".shardwise/models/run-1").rename("model")
+    (project.folder / ".shardwise").rename("gone")
+    rows = csv.read_csv("new.csv").slice(0, 3)
+    predicted = shardwise.load_model("model").predict(rows, keep=["customer"], explain=True)
+    assert_keeps(release.answers["program"]["json"]["predictions"], predicted.to_pydict())
+
+
+def test_an_unchanged_config_is_still_the_same_run(project, release):
+    with Workspace.current() as workspace:
+        for name, run in RUNS.items():
+            settings = read_document(project.folder / f"{name}.yaml").data
+            config, _ = examine(Document(settings, Origin(MADE_IN / f"{name}.yaml")))
+            assert latest_run(workspace.database, request_for(config)) == run
+
+
+@pytest.mark.parametrize("name", ["completed", "ranking"])
+def test_a_finished_run_does_no_unit_again(release, name):
+    before = shardwise.status(RUNS[name])
+    after = shardwise.restart(RUNS[name])  # Its files have been copied, so it is not simply up to date.
+    assert [stage.reused for stage in after.stages] == [stage.units for stage in after.stages]
+    assert sum(stage.reused for stage in after.stages) > 10
+    assert (after.metrics, after.rows) == (before.metrics, before.rows)
+
+
+def test_the_interrupted_run_resumes_with_each_unit_whose_version_is_unchanged(release):
+    run = RUNS["killed"]
+    before = checkpoints_of(run)
+    status = shardwise.restart(run)
+    assert {before[fingerprint] for fingerprint in before.keys() - checkpoints_of(run).keys()} <= RETIRED
+    assert [name for name, count in fresh(status).items() if count] == ["train"]
+    assert status.training.resumed_from_round == 10 * list(before.values()).count("boost") > 0
+    assert_keeps(release.answers["resumed"], shardwise.load_model(run).predict(csv.read_csv("new.csv")).to_pydict())
+
+
+def _run_page():
+    from shardwise.ui import run_page
+
+    run_page.show()
+
+
+@pytest.mark.parametrize(("view", "heading"), [("Progress", "Attempts"), ("Data", "Splits"), ("Model", "Learning")])
+def test_the_dashboard_shows_an_old_run(release, monkeypatch, view, heading):
+    monkeypatch.setattr(sys, "argv", ["app.py", "local"])
+    widgets.workspace.clear()
+    app = AppTest.from_function(_run_page, default_timeout=60)
+    app.query_params["id"] = str(RUNS["completed"])
+    app.session_state["view"] = view
+    app.run()
+    widgets.workspace().__exit__()
+    assert list(app.exception) == []
+    assert any(heading in markdown.value for markdown in app.markdown)
