@@ -7,6 +7,9 @@ from shardwise.components.tables import PROVENANCE, RESERVED, Schema
 from shardwise.config.models import Config, Key
 from shardwise.errors import Problem, suggest
 
+# The `columns` settings that name columns.
+_ROLES = {"label", "group", "query", "time", "weight", "features", "ignore", "categorical"}
+
 
 def check_expressions(config: Config) -> Iterator[Problem]:
     """Yield the SQL that is wrong whatever the data."""
@@ -47,7 +50,7 @@ def check_names(
         columns = list(after_hook)
     for key, expression in _conditions(config):
         yield from _absent_from_sql(key, expression, columns)
-    for role, names in config.columns.model_dump(exclude={"positive"}, exclude_none=True).items():
+    for role, names in config.columns.model_dump(include=_ROLES, exclude_none=True).items():
         known = [*columns, "_file"] if role in ("group", "query") else columns
         yield from _absent(("columns", role), [names] if isinstance(names, str) else names, known)
 

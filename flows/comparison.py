@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shardwise.config.changes import differences, flatten
+from shardwise.config.changes import changed_settings, differences, flatten
 from shardwise.flows.outputs import Divided
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_output, read_setup
@@ -37,7 +37,7 @@ def compare(workspace: Workspace, runs: Sequence[int]) -> Comparison:
         )
     return Comparison(
         runs=list(runs),
-        config=differences(*(setup.config for setup in setups)),
+        config=changed_settings(*(setup.config for setup in setups)),
         data=rows | inputs,
         metrics={
             name: [each.get(name) for each in metrics] for name in dict.fromkeys(n for each in metrics for n in each)

@@ -17,9 +17,9 @@ from shardwise.components.train.sharing import Edges, Holding, join_curves
 from shardwise.components.train.trees import trees_of
 from shardwise.config.parameters import inexact_mode
 from shardwise.errors import ShardwiseError
+from shardwise.fingerprints import fingerprint, versioned
 from shardwise.flows.job import Job
 from shardwise.flows.pool import Arguments, Machine, WorkerDied
-from shardwise.records import fingerprint, versioned
 
 _STEP_SECONDS = 0.5
 # Taking in new machines means binning all rows again, which is worth it once there are this many times as many.

@@ -8,7 +8,7 @@ from shardwise.components.ingest.sources import Source, locate
 from shardwise.config.models import VALUE_SETTINGS, Config, IngestConfig, JoinConfig
 from shardwise.config.secrets import is_url
 from shardwise.errors import ShardwiseError
-from shardwise.records import fingerprint
+from shardwise.fingerprints import fingerprint
 
 Inputs = dict[str, dict[str, str | None]]
 """By the stage that reads them, names and stamps. A stamp is None where a change could not be seen."""

@@ -16,10 +16,11 @@ from shardwise.components.estimate import Fit, Shape
 from shardwise.components.ingest.sources import Source
 from shardwise.components.train.history import Curve, History
 from shardwise.config.models import Config, IngestConfig
+from shardwise.fingerprints import fingerprint_of_call
 from shardwise.flows.inputs import locate_now
 from shardwise.flows.machine import cores
 from shardwise.flows.pool import Arguments, Machine
-from shardwise.records import Finding, Record, Stage, fingerprint
+from shardwise.records import Finding, Record, Stage
 from shardwise.reporting import RowCounts
 
 Result = TypeVar("Result", bound=Record)
@@ -47,7 +48,7 @@ class Unit(Generic[Result]):
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.function.__name__, self.function.__dict__["version"], self.arguments)
+        return fingerprint_of_call(self.function, self.arguments)
 
     def decode(self, text: str) -> Result:
         result: Result = _result_type(self.function).model_validate_json(text)

@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from shardwise.config.changes import as_yaml, differences, storable
+from shardwise.config.changes import as_yaml, changed_settings, storable
 from shardwise.config.document import Document, read_document
 from shardwise.config.loading import examine
 from shardwise.config.models import Config, Origin
@@ -75,7 +75,7 @@ def restart(
         require_free(workspace.database, setup.run)
         config, problems = _stored_config(setup, overrides, observer)
         request = request_for(config)
-        changes = {key: new for key, (_, new) in differences(setup.config, request.config).items()}
+        changes = {key: new for key, (_, new) in changed_settings(setup.config, request.config).items()}
         if not (problems or changes or stage) and is_up_to_date(workspace, setup.run, current_inputs(config), STAGES):
             observer.up_to_date(setup.run)
             return workspace.status(setup.run)
@@ -155,7 +155,7 @@ def _stored_config(
         observer.notice(f"There is no folder {setup.config_path.parent} here, so paths are taken from {path.parent}.")
     try:
         document = read_document(path)
-        changed = differences(setup.config, storable(examine(document)[0]))
+        changed = changed_settings(setup.config, storable(examine(document)[0]))
     except ConfigError:
         document, changed = Document({}, Origin(path)), {}
     if changed := {key: values for key, values in changed.items() if key not in (overrides or {})}:

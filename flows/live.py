@@ -17,6 +17,7 @@ from shardwise.components.predict.folder import write_folder
 from shardwise.components.train.history import Curve, History
 from shardwise.config.models import Config, IngestConfig
 from shardwise.errors import ShardwiseError, counted, spell_bytes, spell_seconds
+from shardwise.fingerprints import fingerprint
 from shardwise.flows.budget import Budget, require_disk
 from shardwise.flows.inputs import describe_inputs
 from shardwise.flows.job import Job, Result, Unit
@@ -32,7 +33,7 @@ from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import find_scan
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.reports import read_setup
-from shardwise.records import Finding, Stage, fingerprint
+from shardwise.records import Finding, Stage
 
 _Value = TypeVar("_Value")
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from shardwise.components.estimate import Fit, Shape
 from shardwise.components.ingest.sources import Source
-from shardwise.config.changes import differences, stage_of
+from shardwise.config.changes import changed_settings, stage_of
 from shardwise.config.document import read_document
 from shardwise.config.loading import examine
 from shardwise.config.models import Config, IngestConfig, ResourcesConfig
@@ -125,7 +125,7 @@ def _first_with_work(job: _DryJob) -> tuple[int, list[str]]:
 
 
 def _stage_plans(config: Config, last: Setup | None, first: int) -> Iterator[StagePlan]:
-    changed = differences(last.config, request_for(config).config) if last else {}
+    changed = changed_settings(last.config, request_for(config).config) if last else {}
     inputs = current_inputs(config) or {}
     for position, stage in enumerate(STAGES):
         if position < first:

@@ -25,7 +25,8 @@ from shardwise.components.ingest.values import Look, Notation, type_column
 from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, write_rows
 from shardwise.config.models import VALUE_SETTINGS, IngestConfig
 from shardwise.errors import ShardwiseError
-from shardwise.records import ColumnType, Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import ColumnType, Record
 
 _NOT_OF_TYPE: dict[ColumnType | None, str] = {
     "integer": "not an integer",

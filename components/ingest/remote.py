@@ -20,7 +20,7 @@ from shardwise.components.ingest.sources import Source, data_among
 from shardwise.config.models import IngestConfig
 from shardwise.config.secrets import expand_variables, public_url
 from shardwise.errors import ShardwiseError, counted
-from shardwise.records import fingerprint
+from shardwise.fingerprints import fingerprint
 
 CHUNK_BYTES = 4_000_000
 _LONGEST_RETRY_AFTER_SECONDS = 3600

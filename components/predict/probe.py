@@ -10,7 +10,8 @@ from shardwise.components.shard.build import Piece
 from shardwise.components.shard.transform import Transforms, apply_transforms
 from shardwise.components.tables import Schema, conform, plain, read_table
 from shardwise.errors import ShardwiseError
-from shardwise.records import Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import Record
 
 _ROWS = 5_000
 

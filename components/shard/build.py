@@ -10,7 +10,8 @@ from shardwise.artifacts import Artifact, Store
 from shardwise.components import sql
 from shardwise.components.shard.transform import Lookup, Transforms, apply_transforms, unique_keys
 from shardwise.components.tables import Schema, compact, conform, read_table, schema_of, write_rows, write_table
-from shardwise.records import ColumnType, Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import ColumnType, Record
 
 
 class Shard(Record):

@@ -21,7 +21,8 @@ from shardwise.components.tables import (
     write_table,
 )
 from shardwise.errors import ShardwiseError, counted
-from shardwise.records import Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import Record
 
 MAX_QUERY_ROWS = 10_000  # LightGBM's limit
 

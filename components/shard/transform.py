@@ -16,7 +16,8 @@ from shardwise.artifacts import Artifact
 from shardwise.components import sql
 from shardwise.components.tables import PROVENANCE, TEXT, key_text, normalize, plain, whole
 from shardwise.errors import ShardwiseError, suggest
-from shardwise.records import Record, fingerprint
+from shardwise.fingerprints import fingerprint
+from shardwise.records import Record
 
 LoadTable = Callable[[Artifact], pa.Table]
 

@@ -21,7 +21,8 @@ from shardwise.components.tables import (
     write_table,
 )
 from shardwise.errors import ShardwiseError
-from shardwise.records import SPLITS, Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import SPLITS, Record
 
 # The codes in an assignment's `split` column. The first three are places in SPLITS.
 TRAIN, VALID, TEST, GAP, BAD = range(5)

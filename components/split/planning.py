@@ -11,7 +11,8 @@ from shardwise.components.split.assign import Keying, Masked, by_hash, group_key
 from shardwise.components.tables import Vector, vector, write_table
 from shardwise.components.validate.target import Target
 from shardwise.config.models import Fractions
-from shardwise.records import Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import Record
 
 # The largest groups are placed one by one. The rest fall by hash, which is even enough for so many.
 _PLACED_GROUPS = 2_000

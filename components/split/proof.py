@@ -11,7 +11,8 @@ from shardwise.components.split.assign import TEST, TRAIN, VALID
 from shardwise.components.tables import TEXT, Vector, as_floats, codes_of, read_table, vector, whole
 from shardwise.components.validate.checks import CONTENT, POSITION, random_rows
 from shardwise.errors import listing
-from shardwise.records import SPLITS, Finding, Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import SPLITS, Finding, Record
 
 _DRIFT = 0.5
 _DUPLICATES = 0.02

@@ -19,7 +19,8 @@ from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.parameters import Parameters
 from shardwise.components.train.selection import Selection, select
 from shardwise.errors import ShardwiseError
-from shardwise.records import Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import Record
 
 if TYPE_CHECKING:
     import lightgbm as lgb

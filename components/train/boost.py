@@ -24,7 +24,7 @@ from shardwise.components.train.sharing import Edges, Holding, common_start
 from shardwise.components.train.trees import Trees, join_trees, with_bias
 from shardwise.config.parameters import inexact_mode
 from shardwise.errors import ShardwiseError
-from shardwise.records import fingerprint
+from shardwise.fingerprints import fingerprint
 
 if TYPE_CHECKING:
     import lightgbm as lgb

@@ -12,7 +12,8 @@ from shardwise.components.split.assign import TRAIN, Portion
 from shardwise.components.tables import Vector, as_text, codes_of, per_row, read_table, vector, write_table
 from shardwise.components.train.selection import FOLDS, Selected, Selection, select
 from shardwise.components.validate.profiles import largest
-from shardwise.records import ColumnType, Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import ColumnType, Record
 
 TOP_VALUES = 254
 TARGET_VALUES = 65_535

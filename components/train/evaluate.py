@@ -15,7 +15,8 @@ from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.metrics import Measured, measure_split, ndcg_terms, row_terms
 from shardwise.components.train.selection import Selection, select
 from shardwise.components.validate.target import Target
-from shardwise.records import SPLITS, Record, Split, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import SPLITS, Record, Split
 
 if TYPE_CHECKING:
     import lightgbm as lgb

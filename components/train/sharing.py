@@ -18,7 +18,8 @@ from shardwise.components.train.history import Curve
 from shardwise.components.train.parameters import Parameters
 from shardwise.components.train.selection import select
 from shardwise.errors import ShardwiseError
-from shardwise.records import Record, Task, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import Record, Task
 
 if TYPE_CHECKING:
     import lightgbm as lgb

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.train.history import Stretch
-from shardwise.records import Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import Record
 
 _END = "end of trees"
 

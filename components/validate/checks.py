@@ -25,7 +25,8 @@ from shardwise.components.tables import (
 )
 from shardwise.components.validate.profiles import summaries_table, summarize
 from shardwise.errors import ShardwiseError
-from shardwise.records import Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import Record
 
 MAX_CLASSES = 1_000
 # A sample's own columns. The spaces keep them apart from a user's, whose names are trimmed.

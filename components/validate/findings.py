@@ -14,7 +14,8 @@ from shardwise.components.tables import TEXT, Schema, Vector, as_floats, codes_o
 from shardwise.components.validate.checks import random_rows
 from shardwise.components.validate.profiles import Profile, Profiles, merge_summaries
 from shardwise.components.validate.target import Target
-from shardwise.records import Finding, FindingCode, Record, versioned
+from shardwise.fingerprints import versioned
+from shardwise.records import Finding, FindingCode, Record
 
 _LEAK = 0.97
 _ENTITY = 0.5

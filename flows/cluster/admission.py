@@ -19,8 +19,8 @@ from shardwise.components.ingest.sources import compression_of, locate
 from shardwise.config.models import Config, ResourcesConfig
 from shardwise.config.secrets import is_url
 from shardwise.errors import ShardwiseError, listing
+from shardwise.fingerprints import fingerprint
 from shardwise.flows.machine import DEFAULT_SHARE, memory_budget
-from shardwise.records import fingerprint
 
 _SECONDS = 120
 _INSTALL = "Install the same Shardwise, Python and libraries on the scheduler, on every worker and here."

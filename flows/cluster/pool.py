@@ -20,6 +20,7 @@ from distributed import Client, Future
 from shardwise.artifacts import Store
 from shardwise.config.models import Config
 from shardwise.errors import ShardwiseError, counted, spell_seconds
+from shardwise.fingerprints import fingerprint
 from shardwise.flows.cluster import host
 from shardwise.flows.cluster.admission import (
     Offer,
@@ -34,7 +35,6 @@ from shardwise.flows.cluster.sizing import capacity_from, require_as_large
 from shardwise.flows.diagnosis import on_dask_worker
 from shardwise.flows.machine import local_capacity
 from shardwise.flows.pool import Arguments, Capacity, Machine, Pool, PoolClosed, WorkerDied
-from shardwise.records import fingerprint
 
 # How long a run waits for workers, and how long workers wait for word from a run.
 PATIENCE_SECONDS = 120

@@ -11,10 +11,11 @@ from shardwise.components.train.trees import Forest, assemble_model, trees_of
 from shardwise.config.models import Config
 from shardwise.config.parameters import canonical, inexact_mode
 from shardwise.errors import counted
+from shardwise.fingerprints import fingerprint
 from shardwise.flows.crew import Crew
 from shardwise.flows.job import Job, Unit
 from shardwise.flows.stages.binning import Prepared
-from shardwise.records import Finding, fingerprint
+from shardwise.records import Finding
 
 # They change how fast boosting goes and how much memory it takes, but not what it means.
 _MACHINE_PARAMS = ("num_threads", "force_col_wise", "force_row_wise", "histogram_pool_size", "verbosity")

@@ -13,8 +13,9 @@ from shardwise.components.ingest.part import Part, Place, Reading, read_part, so
 from shardwise.components.ingest.scan import SCAN_VERSION, Cut, Extent, Scanned, scan
 from shardwise.components.ingest.sources import Source
 from shardwise.config.models import LAYOUT_SETTINGS, IngestConfig
+from shardwise.fingerprints import counted_form, fingerprint
 from shardwise.flows.job import Job, Unit
-from shardwise.records import Record, fingerprint
+from shardwise.records import Record
 
 
 class _Scan(Record):
@@ -68,7 +69,8 @@ class PartReader:
         self._take_back(list(self._lent))
 
     def _units(self, source: Source, choose: Choose) -> Iterator[tuple[Read, Unit[Part]]]:
-        settings = self._settings.model_dump(include=LAYOUT_SETTINGS | {"null_values"})
+        scanned_by = LAYOUT_SETTINGS | {"null_values"}
+        settings = {name: value for name, value in counted_form(self._settings).items() if name in scanned_by}
         key = fingerprint(SCAN_VERSION, source.name, source.stamp, settings, self._size)
         if source not in self.scans and source.stamp and (remembered := self._job.recall_scan(key)):
             self.scans[source] = _Scan.model_validate_json(remembered).files

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from shardwise.config.document import Document
 from shardwise.config.models import Config, Origin
 from shardwise.config.secrets import without_secrets
+from shardwise.fingerprints import counted_form
 from shardwise.records import Stage
 
 # The longest matching prefix wins. Settings that change no result map to nothing.
@@ -32,7 +33,8 @@ _STAGE_OF: dict[str, Stage | None] = {
 
 
 def storable(config: Config) -> dict[str, Any]:
-    stored: dict[str, Any] = without_secrets(config.model_dump(mode="json"))
+    """Return the config as a run stores it and is known by: without secrets, and without settings that do not count."""
+    stored: dict[str, Any] = without_secrets(counted_form(config))
     stored["train"]["params"] = dict(sorted(stored["train"]["params"].items()))
     return stored
 
@@ -49,6 +51,13 @@ def differences(*configs: Mapping[str, Any]) -> dict[str, list[Any]]:
     flat = [flatten(config) for config in configs]
     values = {key: [each.get(key) for each in flat] for config in flat for key in config}
     return {key: row for key, row in values.items() if any(value != row[0] for value in row)}
+
+
+def changed_settings(*stored: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Return the `differences` between stored configs, in which a setting that is absent has its default."""
+    minimal = Config.model_validate({"ingest": {"files": "data"}, "columns": {"label": "label"}})
+    defaults = flatten(minimal.model_dump(mode="json"))
+    return differences(*(defaults | flatten(config) for config in stored))
 
 
 def stage_of(key: str) -> Stage | None:

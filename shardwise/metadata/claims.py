@@ -11,12 +11,13 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from shardwise.errors import ShardwiseError
+from shardwise.fingerprints import fingerprint
 from shardwise.metadata.database import Database, clock
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.liveness import has_crashed, process_table, start_time
 from shardwise.metadata.reports import crash_report, find_run
 from shardwise.metadata.tables import Attempt, Error, Event, FindingRow, Json, Metric, Run, StageRow
-from shardwise.records import STAGES, Stage, fingerprint
+from shardwise.records import STAGES, Stage
 
 
 @dataclass(frozen=True)
