@@ -17,7 +17,7 @@ from sqlalchemy import insert, select, update
 from sqlalchemy.orm import Session
 
 import shardwise
-from shardwise.flows.outputs import Sharded
+from shardwise.flows.stages.outputs import Sharded
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.tables import Attempt, Event, MemoryReading, Metric, Run, StageRow, UnitRow
 

@@ -15,7 +15,7 @@ from harness import GIB
 
 from shardwise import Config
 from shardwise.components.estimate import MARGIN, Shape, disk, peak_memory
-from shardwise.flows.preview import preview
+from shardwise.flows.preview.checks import preview
 
 ROWS, MACHINES, CORES = 1_700_000_000, 16, 16
 

@@ -7,7 +7,7 @@ from prefect import flow, get_run_logger
 from prefect.runtime import flow_run
 from prefect.states import Cancelled
 
-from shardwise.flows import launch
+from shardwise.flows.commands import run as launch
 from shardwise.reporting import RunFailed, RunStatus
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardwise.config.document import Document
 from shardwise.config.models import Config
-from shardwise.flows import launch
+from shardwise.flows.commands import run as launch
 from shardwise.flows.workspace import Workspace
 from shardwise.records import Stage
 from shardwise.reporting import RunFailed, RunStatus
@@ -42,7 +42,7 @@ def status(run: int | None = None) -> RunStatus:
 
 def load_model(run_or_folder: int | str | PathLike[str]) -> "Model":
     """Load a run's model, or a model folder, which needs no workspace."""
-    from shardwise.flows.results import load_model
+    from shardwise.flows.commands.predict import load_model
 
     return load_model(run_or_folder)
 

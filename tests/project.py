@@ -20,16 +20,16 @@ from shardwise.artifacts import Store
 from shardwise.components.bad_rows import read_bad_rows
 from shardwise.components.estimate import fit_budget
 from shardwise.components.export import split_rows
-from shardwise.components.ingest.remote import Remote
-from shardwise.components.ingest.sources import locate
 from shardwise.components.predict.folder import write_folder
+from shardwise.components.sources.files import locate
+from shardwise.components.sources.remote import Remote
 from shardwise.components.tables import conform, plain, read_table
 from shardwise.config.document import Document
 from shardwise.config.loading import examine
 from shardwise.config.models import Origin
-from shardwise.flows.job import Job
-from shardwise.flows.outputs import Divided, Ingested, Sharded, Trained
-from shardwise.flows.stages import PLANS
+from shardwise.flows.stages.job import Job
+from shardwise.flows.stages.outputs import Divided, Ingested, Sharded, Trained
+from shardwise.flows.stages.registry import PLANS
 from shardwise.records import STAGES
 
 ROOT = Path(__file__).parent.parent

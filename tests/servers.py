@@ -13,7 +13,7 @@ from uuid import uuid4
 
 import psycopg
 
-from shardwise.flows.server import NO_TELEMETRY, private_server
+from shardwise.flows.attempt.prefect_server import NO_TELEMETRY, private_server
 
 
 @contextmanager

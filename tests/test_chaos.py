@@ -30,7 +30,7 @@ def processes():
     # Forking from a process that has imported everything spends the test's time on the work, not on starting.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
-        ["shardwise.flows.orchestration", "shardwise.flows.preview", "alembic.command", __name__]
+        ["shardwise.flows.attempt.prefect_flows", "shardwise.flows.preview.checks", "alembic.command", __name__]
     )
     return context
 

@@ -11,7 +11,7 @@ from shardwise import Config, ConfigError, load_config
 from shardwise.config.changes import storable
 from shardwise.config.document import parse_overrides
 from shardwise.config.secrets import with_secrets, without_secrets
-from shardwise.flows.planning import plan
+from shardwise.flows.commands.plan import plan
 from tests.project import ROOT, customers
 
 MINIMAL = "ingest: {files: data.csv}\ncolumns: {label: left}\n"

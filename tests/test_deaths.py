@@ -7,8 +7,8 @@ import pytest
 
 import shardwise
 from shardwise.components.estimate import Column, Shape, fit_budget, peak_memory
-from shardwise.flows.budget import Budget
-from shardwise.flows.machine import free_in_group, local_capacity
+from shardwise.flows.attempt.budget import Budget
+from shardwise.flows.pools.machine import free_in_group, local_capacity
 from tests.project import COMMAND, customers, fresh
 
 HOOK = """

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from shardwise import ShardwiseError
-from shardwise.components.ingest.records import MAX_RECORD_BYTES
+from shardwise.components.readers.base.blocks import MAX_RECORD_BYTES
 from tests.test_ingest_formats import COMPRESSORS
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from shardwise import ShardwiseError, load_model
-from shardwise.flows.outputs import Divided, Trained
+from shardwise.flows.stages.outputs import Divided, Trained
 
 
 def column(project, values, **settings):

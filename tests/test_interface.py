@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import shardwise
-from shardwise.flows.planning import plan
-from shardwise.flows.scaffold import write_config
+from shardwise.flows.commands.init import write_config
+from shardwise.flows.commands.plan import plan
 from shardwise.ui.download import spreadsheet_csv
 from tests.project import COMMAND, ROOT, customers, fresh, public, without_server
 

@@ -9,7 +9,7 @@ import pytest
 
 import shardwise
 from shardwise import ShardwiseError
-from shardwise.flows import results
+from shardwise.flows.commands import predict as results
 from tests.project import FEATURES, TASKS, customers, scores
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import shardwise
-from shardwise.flows.outputs import Trained
+from shardwise.flows.stages.outputs import Trained
 from tests.project import ROOT, public
 
 ADULT = ["age", "workclass", "fnlwgt", "education", "years", "marital", "occupation", "relationship", "race", "sex"]

@@ -6,7 +6,7 @@ import pytest
 
 import shardwise
 from shardwise import ShardwiseError
-from shardwise.components.ingest.remote import CHUNK_BYTES, Remote
+from shardwise.components.sources.remote import CHUNK_BYTES, Remote
 from shardwise.config.models import IngestConfig
 from tests.project import customers, fresh, wait_for
 from tests.servers import MoodyServer

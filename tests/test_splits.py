@@ -13,7 +13,7 @@ from shardwise import ShardwiseError
 from shardwise.components.hashing import row_keys, stable_keys
 from shardwise.components.split.proof import count_groups
 from shardwise.components.tables import normalize, write_table
-from shardwise.flows.outputs import Divided
+from shardwise.flows.stages.outputs import Divided
 from tests.project import TASKS, customers
 
 QUERIES = {"label": "y", "query": "q", "features": ["x"]}

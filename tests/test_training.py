@@ -13,8 +13,8 @@ import shardwise
 from shardwise.components.split.assign import TRAIN
 from shardwise.components.tables import read_table
 from shardwise.components.train.selection import select
-from shardwise.flows.outputs import Trained
-from shardwise.flows.results import predict
+from shardwise.flows.commands.predict import predict
+from shardwise.flows.stages.outputs import Trained
 from tests.project import TASKS, InlineJob, customers, scores
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from shardwise import ShardwiseError
-from shardwise.flows.outputs import Validated
+from shardwise.flows.stages.outputs import Validated
 
 JOIN = {"join": [{"files": "cities.csv", "keys": "city"}]}
 

@@ -4,7 +4,7 @@ import pytest
 
 from shardwise import ShardwiseError
 from shardwise.components.validate.profiles import QUANTILES, Profiles
-from shardwise.flows.outputs import Validated
+from shardwise.flows.stages.outputs import Validated
 from tests.project import TASKS, customers
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from shardwise.errors import spell_number
-from shardwise.flows.comparison import compare
+from shardwise.flows.commands.compare import compare
 from shardwise.metadata.reports import list_runs, read_curve
 from shardwise.ui import charts
 from shardwise.ui.widgets import heading, how_to_start, table, workspace

@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from shardwise.config.changes import as_assignments
-from shardwise.flows.detached import launch_after, restart_detached
+from shardwise.flows.commands.detached_restart import launch_after, restart_detached
 from shardwise.metadata.claims import request_cancel
 from shardwise.metadata.reports import read_attempts
 from shardwise.records import STAGES, Stage

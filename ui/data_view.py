@@ -6,7 +6,7 @@ import streamlit as st
 
 from shardwise.components.validate.profiles import QUANTILES, Profile, Profiles
 from shardwise.errors import ShardwiseError, counted, listing, spell_bytes
-from shardwise.flows.outputs import Divided, Sharded, Validated
+from shardwise.flows.stages.outputs import Divided, Sharded, Validated
 from shardwise.metadata.reports import read_output
 from shardwise.reporting import RunStatus
 from shardwise.ui import charts, failure_view

@@ -6,7 +6,7 @@ from itertools import islice
 import streamlit as st
 
 from shardwise.errors import counted, spell_number
-from shardwise.flows.outputs import Trained
+from shardwise.flows.stages.outputs import Trained
 from shardwise.metadata.reports import read_curve, read_output
 from shardwise.reporting import RunStatus
 from shardwise.ui import charts

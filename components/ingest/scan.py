@@ -9,12 +9,12 @@ import numpy as np
 from xxhash import xxh3_128
 
 from shardwise.artifacts import checksum_file
-from shardwise.components.ingest import libsvm
-from shardwise.components.ingest.dialect import Dialect, Start, detect
-from shardwise.components.ingest.parquet import cut_parquet
-from shardwise.components.ingest.records import MAX_RECORD_BYTES, Block, Syntax
-from shardwise.components.ingest.sources import Source, format_of, query_file
-from shardwise.components.ingest.streams import Stream, open_streams
+from shardwise.components.readers import libsvm
+from shardwise.components.readers.base.blocks import MAX_RECORD_BYTES, Block, Syntax
+from shardwise.components.readers.delimited.sniffing import Dialect, Start, detect
+from shardwise.components.readers.parquet import cut_parquet
+from shardwise.components.sources.files import Source, format_of, query_file
+from shardwise.components.sources.streams import Stream, open_streams
 from shardwise.components.tables import Vector
 from shardwise.config.models import Format, IngestConfig
 from shardwise.errors import ShardwiseError

@@ -3,10 +3,10 @@
 import zipfile
 from pathlib import Path
 
-from shardwise.components.ingest import libsvm
-from shardwise.components.ingest.parquet import cut_parquet
-from shardwise.components.ingest.sources import Source, compression_of, format_of
-from shardwise.components.ingest.streams import open_streams
+from shardwise.components.readers import libsvm
+from shardwise.components.readers.parquet import cut_parquet
+from shardwise.components.sources.files import Source, compression_of, format_of
+from shardwise.components.sources.streams import open_streams
 from shardwise.config.models import MAX_SHARD_BYTES, IngestConfig
 
 _READ_BYTES = 6_000_000

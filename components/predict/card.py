@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from shardwise.components.evaluate.scoring import Evaluation
 from shardwise.components.predict.folder import ModelSpec
-from shardwise.components.train.evaluate import Evaluation
 from shardwise.config.models import Config
 from shardwise.errors import listing
 from shardwise.records import Finding

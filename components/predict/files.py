@@ -9,10 +9,10 @@ import pyarrow as pa
 from shardwise.artifacts import Store
 from shardwise.components.bad_rows import SHOWN, describe_bad_rows
 from shardwise.components.ingest.part import Parsed, Reading, Seen, parse_part
-from shardwise.components.ingest.remote import Remote
 from shardwise.components.ingest.scan import Cut, Layout, scan
-from shardwise.components.ingest.sources import Source, format_of
 from shardwise.components.predict.model import Scorer
+from shardwise.components.sources.files import Source, format_of
+from shardwise.components.sources.remote import Remote
 from shardwise.components.tables import conform
 from shardwise.config.document import Document
 from shardwise.config.loading import examine

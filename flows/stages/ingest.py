@@ -7,13 +7,13 @@ from shardwise.components.bad_rows import BadRows, enforce_budget
 from shardwise.components.ingest.part import Part, Reading
 from shardwise.components.ingest.scan import Scanned
 from shardwise.components.ingest.schema import conflicts, settle_notations, settle_types, tally
-from shardwise.components.ingest.sources import natural_order
 from shardwise.components.shard.build import Piece
+from shardwise.components.sources.files import natural_order
 from shardwise.components.validate.findings import abridged
 from shardwise.config.models import MAX_COLUMNS, IngestConfig
 from shardwise.errors import ShardwiseError, counted, listing
-from shardwise.flows.job import Job
-from shardwise.flows.outputs import Ingested
+from shardwise.flows.stages.job import Job
+from shardwise.flows.stages.outputs import Ingested
 from shardwise.flows.stages.parts import PartReader, Read
 from shardwise.records import ColumnType, Finding
 

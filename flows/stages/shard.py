@@ -18,10 +18,10 @@ from shardwise.components.shard.queries import (
 from shardwise.components.shard.transform import Hook, Lookup, Transforms
 from shardwise.config.models import JoinConfig
 from shardwise.errors import ShardwiseError, counted, listing
-from shardwise.flows.inputs import lookup_settings
-from shardwise.flows.job import Job, Unit
-from shardwise.flows.outputs import Ingested, Sharded
 from shardwise.flows.stages.ingest import read_sources
+from shardwise.flows.stages.inputs import lookup_settings
+from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.outputs import Ingested, Sharded
 from shardwise.records import ColumnType, Finding
 
 # Each pass over scattered rows deals them into at most this many buckets, so that no unit opens too many pieces.

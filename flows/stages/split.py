@@ -9,8 +9,8 @@ from shardwise.components.split.planning import balance_groups, find_cut_offs
 from shardwise.components.split.proof import Proof, compare_splits, count_groups
 from shardwise.config.models import Config
 from shardwise.errors import ShardwiseError, counted, listing
-from shardwise.flows.job import Job, Unit
-from shardwise.flows.outputs import Divided, Sharded, SplitSummary, Validated
+from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.outputs import Divided, Sharded, SplitSummary, Validated
 from shardwise.records import SPLITS, Finding, Split
 
 Summaries = dict[Split, SplitSummary]

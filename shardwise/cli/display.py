@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from shardwise.cli.common import columns, printable
 from shardwise.config.changes import as_assignments
 from shardwise.errors import spell_number, spell_seconds
-from shardwise.flows.launch import Observer
+from shardwise.flows.commands.run import Observer
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_log
 from shardwise.records import STAGES

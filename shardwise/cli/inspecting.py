@@ -58,7 +58,7 @@ def logs(run: RunArgument = None, as_json: JsonOption = False) -> None:
 def bad_rows(run: RunArgument = None, as_json: JsonOption = False) -> None:
     """List the bad rows, each with its file, line and cause."""
     from shardwise.components.bad_rows import describe_bad_rows
-    from shardwise.flows import results
+    from shardwise.flows.commands import predict as results
     from shardwise.flows.workspace import Workspace
 
     with Workspace.current() as workspace:
@@ -81,7 +81,7 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Show how runs differ in config, data and metrics."""
-    from shardwise.flows import comparison
+    from shardwise.flows.commands import compare as comparison
     from shardwise.flows.workspace import Workspace
 
     if len(runs) < 2:

@@ -23,7 +23,7 @@ from shardwise.errors import ShardwiseError, counted, spell_bytes
 from shardwise.records import Stage
 
 if TYPE_CHECKING:
-    from shardwise.flows.launch import Observer
+    from shardwise.flows.commands.run import Observer
     from shardwise.reporting import RunStatus
 
 _CANCEL_SECONDS = 30
@@ -40,7 +40,7 @@ def init(
 ) -> None:
     """Write a commented config from a look at the data."""
     from shardwise.config.document import parse_overrides
-    from shardwise.flows.scaffold import write_config
+    from shardwise.flows.commands.init import write_config
 
     text = write_config(data, label, group or [], output, parse_overrides(assignments or []), force=force)
     say(text, f"Wrote {output}. Next: shardwise run {output}")
@@ -50,8 +50,8 @@ def init(
 def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOption = False) -> None:
     """Say what would run and why, and the memory and disk it needs."""
     from shardwise.config.document import parse_overrides
-    from shardwise.flows import planning
-    from shardwise.flows.children import shun_optional_imports
+    from shardwise.flows.commands import plan as planning
+    from shardwise.flows.pools.child_processes import shun_optional_imports
 
     shun_optional_imports()
     found = planning.plan(config, parse_overrides(assignments or []))
@@ -85,7 +85,7 @@ def run(
 ) -> None:
     """Run a config, or resume it."""
     from shardwise.config.document import parse_overrides
-    from shardwise.flows import launch
+    from shardwise.flows.commands import run as launch
 
     _follow(lambda display: launch.run(config, parse_overrides(assignments or []), to, display), as_json)
 
@@ -100,7 +100,7 @@ def restart(
 ) -> None:
     """Carry a run on from where it stopped, with its stored config."""
     from shardwise.config.document import parse_overrides
-    from shardwise.flows import launch
+    from shardwise.flows.commands import run as launch
 
     _follow(
         lambda display: launch.restart(run, stage, parse_overrides(assignments or []), display, after_attempt), as_json
@@ -130,7 +130,7 @@ def cancel(run: RunArgument = None, as_json: JsonOption = False) -> None:
 def _follow(start: "Callable[[Observer], RunStatus]", as_json: bool) -> None:
     from shardwise.api import status as read_status
     from shardwise.cli.display import Display, next_steps, report
-    from shardwise.flows.children import shun_optional_imports
+    from shardwise.flows.pools.child_processes import shun_optional_imports
 
     shun_optional_imports()
     with Display() as display:

@@ -20,7 +20,7 @@ def predict(
 ) -> None:
     """Score files with a model: a row out for every row in, in order."""
     from shardwise.config.document import parse_overrides
-    from shardwise.flows import results
+    from shardwise.flows.commands import predict as results
 
     rows, warnings = results.predict(
         model, data, output, keep or [], parse_overrides(assignments or []), explain=explain
@@ -35,7 +35,7 @@ def export(
     split: Annotated[Split | None, typer.Option(help="Only this split's rows.")] = None,
 ) -> None:
     """Write a run's transformed rows, with their splits."""
-    from shardwise.flows import results
+    from shardwise.flows.commands import predict as results
     from shardwise.flows.workspace import Workspace
 
     with Workspace.current() as workspace:
@@ -45,7 +45,7 @@ def export(
 @app.command()
 def verify(run: RunArgument = None, as_json: JsonOption = False) -> None:
     """Check every artifact of a run against its checksum."""
-    from shardwise.flows import upkeep
+    from shardwise.flows.commands import gc as upkeep
     from shardwise.flows.workspace import Workspace
 
     with Workspace.current() as workspace:
@@ -68,7 +68,7 @@ def gc(
     as_json: JsonOption = False,
 ) -> None:
     """Free the disk of drafts and of old runs' artifacts. Model folders and metrics stay."""
-    from shardwise.flows import upkeep
+    from shardwise.flows.commands import gc as upkeep
     from shardwise.flows.workspace import Workspace
 
     with Workspace.current() as workspace:

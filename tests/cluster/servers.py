@@ -51,7 +51,9 @@ class Cluster:
         found = []
         for worker in self.workers:
             with suppress(psutil.NoSuchProcess):
-                found += [p for p in worker.children(recursive=True) if "shardwise.flows.worker" in p.cmdline()]
+                found += [
+                    p for p in worker.children(recursive=True) if "shardwise.flows.pools.worker_main" in p.cmdline()
+                ]
         return found
 
     def wait_until_idle(self, *others):

@@ -13,11 +13,11 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 import shardwise
 from shardwise.artifacts import Store
+from shardwise.components.train.across_ranks import Tally, deal
 from shardwise.components.train.history import History
-from shardwise.components.train.sharing import Tally, deal
 from shardwise.config.models import Config
-from shardwise.flows.cluster.pool import DaskPool
-from shardwise.flows.outputs import Trained
+from shardwise.flows.pools.dask.pool import DaskPool
+from shardwise.flows.stages.outputs import Trained
 from tests.cluster.servers import Cluster, RankedJob
 from tests.project import TASKS, customers, public, scores
 

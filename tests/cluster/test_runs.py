@@ -18,9 +18,9 @@ from distributed import Future
 
 import shardwise
 from shardwise.artifacts import Store
-from shardwise.flows.cluster import pool
-from shardwise.flows.outputs import Divided, Sharded
-from shardwise.flows.pool import WorkerDied
+from shardwise.flows.pools.dask import pool
+from shardwise.flows.pools.interface import WorkerDied
+from shardwise.flows.stages.outputs import Divided, Sharded
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_output
 from tests.cluster.servers import Cluster
@@ -354,5 +354,5 @@ def test_a_local_cluster_listens_on_loopback_and_dies_with_the_command(project):
     assert not [
         child
         for child in psutil.Process().children(recursive=True)
-        if "shardwise.flows.cluster.connection" in child.cmdline()
+        if "shardwise.flows.pools.dask.connection" in child.cmdline()
     ]

@@ -12,7 +12,7 @@ import shardwise
 from shardwise.config.document import Document, read_document
 from shardwise.config.loading import examine
 from shardwise.config.models import Origin
-from shardwise.flows.launch import request_for
+from shardwise.flows.commands.run import request_for
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.claims import latest_run
 from shardwise.ui import widgets

@@ -1,0 +1,1 @@
+"""Score held-out rows, and measure the scores."""

@@ -1,0 +1,84 @@
+"""JSON Lines. Values come out as text, and are then typed like any other file's."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwise.components import sql
+from shardwise.components.readers.base.blocks import Block
+from shardwise.components.readers.base.cells import Cells, Faults
+from shardwise.components.tables import Vector, vector
+from shardwise.config.models import MAX_COLUMNS
+from shardwise.errors import ShardwiseError
+
+MAX_DEPTH = 64
+
+KeyPath = tuple[str, ...]
+
+
+def read_json_lines(block: Block, records: Vector, faults: Faults) -> Cells:
+    records = faults.sound(records)
+    texts = block.records.take(records).cast(pa.large_string())
+    faults.add(records[_too_deep(texts)], f"nested more than {MAX_DEPTH} levels deep")
+    texts = texts.filter(faults.cause_of[records] < 0)
+    records = faults.sound(records)
+    # Rows share a few shapes, so only the distinct ones are walked.
+    shapes = sql.apply("CASE WHEN json_valid(value) THEN json_structure(value)::VARCHAR END", texts).dictionary_encode()
+    is_object = vector(pc.starts_with(shapes.dictionary, "{").take(shapes.indices), False)
+    faults.add(records[vector(shapes.is_null())], "broken JSON")
+    is_empty = vector(pc.match_substring_regex(texts, r"^\s*\{\s*\}\s*$"))
+    faults.add(records[~(is_object | is_empty)], "JSON, but no object")
+    texts = texts.filter(is_object | is_empty)
+
+    kinds: dict[KeyPath, set[str]] = {}
+    for shape in shapes.dictionary.to_pylist():
+        for path, kind in _walk(json.loads(shape), ()):
+            kinds.setdefault(path, set()).add(kind)
+        if len(kinds) > MAX_COLUMNS:
+            raise ShardwiseError(f"has over {MAX_COLUMNS:,} different keys, which is the limit.", kind="limit")
+    paths = [path for path, seen in kinds.items() if path and seen & {"value", "null"}]
+    columns: dict[str, pa.Array] = {}
+    for path, values in zip(paths, _extract(texts, paths, kinds), strict=True):
+        name = ".".join(path).strip()
+        columns[name] = pc.coalesce(columns[name], values) if name in columns else values
+    lists = {".".join(path): "lists" for path, seen in kinds.items() if path and "list" in seen}
+    return Cells(faults.sound(records), columns, lists)
+
+
+def _walk(shape: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    if isinstance(shape, dict):
+        yield path, "object"
+        for key, child in shape.items():
+            yield from _walk(child, (*path, key))
+    else:
+        yield path, "list" if isinstance(shape, list) else {"JSON": "object", "NULL": "null"}.get(shape, "value")
+
+
+def _extract(texts: pa.Array, paths: list[KeyPath], kinds: dict[KeyPath, set[str]]) -> Iterator[pa.Array]:
+    if not paths:
+        return
+    pointers = ["".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path) for path in paths]
+    cells = sql.apply("json_extract_string(value, ?::VARCHAR[])", texts, pointers).flatten()
+    for index, (path, pointer) in enumerate(zip(paths, pointers, strict=True)):
+        values = cells.take(np.arange(index, len(cells), len(paths)))
+        if kinds[path] & {"object", "list"}:
+            is_nested = sql.apply("json_type(value, ?) IN ('OBJECT', 'ARRAY')", texts, pointer)
+            values = pc.if_else(is_nested, None, values)
+        yield values
+
+
+def _too_deep(texts: pa.Array) -> Vector:
+    brackets = vector(pc.count_substring(texts, "{")) + vector(pc.count_substring(texts, "["))
+    deep: Vector = brackets > MAX_DEPTH
+    for index in np.flatnonzero(deep):
+        marks = np.frombuffer(
+            re.sub(rb'"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]+', b"", texts[index].as_py().encode()), np.uint8
+        )
+        depth = np.cumsum(np.isin(marks, list(b"[{")).astype(np.int32) - np.isin(marks, list(b"]}")))
+        deep[index] = depth.max(initial=0) > MAX_DEPTH
+    return deep

@@ -1,0 +1,65 @@
+"""LibSVM: `label qid:7 1:0.5 3:1 # comment`."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwise.components.ingest.values import NUMBER
+from shardwise.components.readers.base.blocks import Block
+from shardwise.components.readers.base.cells import Cells, Faults
+from shardwise.components.tables import Vector, vector
+from shardwise.config.models import MAX_COLUMNS
+from shardwise.errors import ShardwiseError
+
+MAX_INDEX = MAX_COLUMNS
+MAX_CELLS = 2**28
+
+
+def read_libsvm(block: Block, records: Vector, faults: Faults) -> Cells:
+    records = faults.sound(records)
+    lines = block.records.take(records).cast(pa.large_string())
+    if b"#" in block.data:
+        lines = pc.list_element(pc.split_pattern(lines, "#", max_splits=1), 0)
+    words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+    labels = pc.list_element(words, 0).cast(pa.string())
+    faults.add(records[vector(pc.match_substring(labels, ":"))], "the label is absent", "label")
+    rest = pc.list_slice(words, 1)
+    pairs, rows = rest.flatten(), vector(pc.list_parent_indices(rest))
+
+    is_query = vector(pc.starts_with(pairs, "qid:"))
+    is_pair = vector(pc.match_substring_regex(pairs, rf"^\d{{1,18}}:(?:{NUMBER}|(?i:nan))$"))
+    faults.add(records[rows[~(is_query | is_pair)]], "an entry is not index:number")
+    columns = {"label": labels}
+    if is_query.any():
+        places = np.full(len(records), -1)
+        places[rows[is_query]] = np.flatnonzero(is_query)
+        columns["qid"] = pc.utf8_slice_codeunits(pairs.take(pa.array(places, mask=places < 0)), 4).cast(pa.string())
+
+    halves, rows = pc.split_pattern(pairs.filter(is_pair), ":"), rows[is_pair]
+    indices = vector(pc.list_element(halves, 0).cast(pa.int64()))
+    used, slots = np.unique(indices, return_inverse=True)
+    if used.max(initial=0) > MAX_INDEX:
+        raise ShardwiseError(f"uses the index {used[-1]:,}, and the limit is {MAX_INDEX:,}.", kind="limit")
+    if len(used) * len(records) > MAX_CELLS:
+        raise ShardwiseError("is too sparse to hold a part of it as columns.", "Lower shard.size.", kind="limit")
+    cells = np.sort(rows * len(used) + slots)
+    faults.add(records[cells[1:][cells[1:] == cells[:-1]] // max(1, len(used))], "an index occurs twice")
+    dense = np.zeros((len(used), len(records)))
+    dense[slots, rows] = vector(pc.list_element(halves, 1).cast(pa.float64()))
+    columns |= {f"f{index}": pa.array(values) for index, values in zip(used, dense, strict=True)}
+    return Cells(records, columns)
+
+
+def expansion(head: bytes) -> int:
+    """Estimate how many times larger the rows are as columns than as text."""
+    indices = {word.partition(b":")[0] for word in head.split() if b":" in word}
+    return max(1, 8 * len(indices) * (head.count(b"\n") + 1) // max(1, 2 * len(head)))
+
+
+def query_ends(name: str, sizes: bytes) -> Vector:
+    """Return the ordinal after each query's last row, from a `.query` file's content."""
+    try:
+        ends = np.cumsum(np.array(sizes.decode("utf-8-sig").split(), np.uint32), dtype=np.int64)
+    except (ValueError, OverflowError):
+        raise ShardwiseError(f"{name}.query must hold one whole number a line: each query's rows.") from None
+    return ends

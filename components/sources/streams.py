@@ -1,0 +1,97 @@
+"""Open a file, or each member of an archive, as a stream of plain bytes."""
+
+import bz2
+import codecs
+import errno
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from shardwise.components.sources.files import compression_of, data_among, natural_order
+from shardwise.errors import ShardwiseError
+
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys([".gz", ".gzip"], gzip.open),
+    **dict.fromkeys([".zst", ".zstd"], lambda file: pa.CompressedInputStream(file, "zstd")),
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+
+
+@dataclass(frozen=True)
+class Stream:
+    name: str
+    file: Any
+    raw: BinaryIO
+    """The file on disk. Its position tells how far reading has come."""
+    query_sizes: bytes | None = None
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether a worker can seek straight to a part."""
+        return self.file is self.raw
+
+    def read(self, size: int) -> bytes:
+        with _reading(self.name):
+            data: bytes = self.file.read(size)
+        return data
+
+    def in_utf8(self, encoding: str) -> "Stream":
+        if encoding == "utf-8":
+            return self
+        # Bytes that the encoding does not know pass through, and are then found and located as invalid UTF-8.
+        recoded = codecs.EncodedFile(self.file, "utf-8", encoding, errors="surrogateescape")
+        return Stream(self.name, recoded, self.raw, self.query_sizes)
+
+
+def open_streams(name: str, path: Path, query_sizes: bytes | None = None) -> Iterator[Stream]:
+    with _reading(name):
+        raw = path.open("rb")
+    with raw:
+        if compression_of(name) != ".zip":
+            yield Stream(name, _decompressed(name, raw), raw, query_sizes)
+            return
+        with _reading(name):
+            archive = zipfile.ZipFile(raw)
+        members = sorted(data_among(archive.namelist()), key=natural_order)
+        if not members:
+            raise ShardwiseError(f"{name} holds no data files.", kind="no_files")
+        if len(set(members)) < len(members):
+            twice = next(member for member in members if members.count(member) > 1)
+            raise ShardwiseError(f"{name} holds two files named {twice}.", "Pack it again.", kind="format")
+        for member in members:
+            with _reading(f"{name}/{member}"):
+                file = archive.open(member)
+                sizes = archive.read(f"{member}.query") if f"{member}.query" in archive.namelist() else None
+            with file:
+                yield Stream(f"{name}/{member}", _decompressed(member, file), raw, sizes)
+
+
+def _decompressed(name: str, file: Any) -> Any:
+    compression = compression_of(name)
+    return _DECOMPRESSORS[compression](file) if compression in _DECOMPRESSORS else file
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise ShardwiseError(f"{name} is not in the encoding given: {error}", "Check ingest.encoding.") from None
+    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise ShardwiseError(f"{name} cannot be read: {error.strerror}.", kind="unreadable") from None
+        if isinstance(error, EOFError) or "truncated" in str(error).lower():
+            message = f"{name} is truncated: its compressed data stops before the end."
+        else:
+            message = f"{name} is truncated, damaged, or not what its name says: {error}."
+        hint = "Fetch or compress it again. The parts that were whole will not be parsed again."
+        raise ShardwiseError(message, hint, kind="unreadable") from None

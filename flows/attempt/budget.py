@@ -1,0 +1,79 @@
+"""Fit a run into its memory and disk, by estimate. Meanwhile, its pool holds it to the memory by watching."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from shardwise.components.estimate import Fit, Shape, disk, fit_budget, refusal
+from shardwise.config.models import Config
+from shardwise.errors import ShardwiseError, counted, spell_bytes
+from shardwise.flows.attempt.diagnosis import full_disk
+from shardwise.flows.pools.interface import Capacity
+from shardwise.flows.pools.machine import free_disk
+
+
+class Budget:
+    def __init__(self, config: Config, capacity: Callable[[], Capacity]) -> None:
+        """A cluster's capacity is known only once it has been reached, and changes with its workers."""
+        self.peak_bytes = 0
+        self.disk_bytes: int | None = None
+        self._capacity, self._may_sample = capacity, config.train.sample == "fit"
+
+    @property
+    def bytes(self) -> int:
+        return self._capacity().memory_bytes
+
+    def best_fit(self, shape: Shape) -> Fit:
+        """Return the best way to stay within the budget, or else the least that the job needs."""
+        return fit_budget(self._spread(shape), self.bytes, self._capacity().processes, may_sample=self._may_sample)
+
+    def fit(self, shape: Shape, earlier: Fit | None = None, *, binding: bool = False) -> Fit:
+        """Return the best way to stay within the budget, or raise.
+
+        An `earlier` choice is kept if it still fits. If it is `binding`, its sample is kept in any case.
+        """
+        fit = self._as_before(shape, earlier) if earlier else None
+        if fit and fit.peak_bytes > self.bytes and binding and self._may_sample:
+            message = f"This run's sample needs {self.describe(fit)}."
+            more = "Add Dask workers" if self._capacity().dask_workers else "Free some memory"
+            hint = f"{more}. Or set resources.memory, to take a smaller sample and train from the start."
+            raise ShardwiseError(message, hint, kind="memory")
+        if fit is None or fit.peak_bytes > self.bytes:
+            fit = self.best_fit(shape)
+        if fit.peak_bytes > self.bytes:
+            raise self.refusal(shape, fit)
+        self.disk_bytes = self.disk(shape, fit)
+        return fit
+
+    def disk(self, shape: Shape, fit: Fit) -> int:
+        return disk(self._spread(shape).sampled(fit.fraction))
+
+    def refusal(self, shape: Shape, fit: Fit) -> ShardwiseError:
+        return refusal(self._spread(shape), fit, self.bytes)
+
+    def describe(self, fit: Fit) -> str:
+        capacity = self._capacity()
+        fewer = f"{counted(fit.workers, 'unit')} at a time" if capacity.dask_workers else counted(fit.workers, "worker")
+        ways = [
+            *[fewer] * (fit.workers < capacity.processes),
+            *["column-wise histograms"] * fit.column_wise,
+            *[f"{fit.fraction:.1%} of the training rows"] * (fit.fraction < 1),
+        ]
+        where = " on each Dask worker" if capacity.dask_workers else ""
+        using = f", with {' and '.join(ways)}" if ways else ""
+        return f"about {spell_bytes(fit.peak_bytes)} of memory{where}, of a budget of {spell_bytes(self.bytes)}{using}"
+
+    def _as_before(self, shape: Shape, earlier: Fit) -> Fit:
+        sampled = self._spread(shape).sampled(earlier.fraction)
+        fit = fit_budget(sampled, self.bytes, self._capacity().processes, may_sample=False)
+        return fit._replace(fraction=earlier.fraction, column_wise=fit.column_wise or earlier.column_wise)
+
+    def _spread(self, shape: Shape) -> Shape:
+        return replace(shape, dask_workers=self._capacity().dask_workers)
+
+
+def require_disk(folder: Path | None, needed_bytes: float) -> None:
+    """`folder` holds the artifacts, unless a bucket does."""
+    if folder and needed_bytes > (free := free_disk(folder)):
+        need = f"The run needs about {spell_bytes(needed_bytes)} more on the disk that holds {folder}"
+        raise full_disk(f"{need}, which has {spell_bytes(free)} free.")

@@ -1,0 +1,100 @@
+"""Put any way in which a run can end into words: cause, place and fix."""
+
+import errno
+import traceback
+from dataclasses import replace
+from pathlib import Path
+
+from shardwise.artifacts import DamagedArtifact
+from shardwise.errors import ShardwiseError, spell_bytes
+from shardwise.flows.pools.interface import WorkerDied
+from shardwise.flows.pools.machine import free_disk
+from shardwise.records import Stage
+from shardwise.reporting import Failure
+
+_LESS_MEMORY = "Set train.sample to fit, lower shard.size, or use fewer features."
+
+
+def worker_death(
+    death: WorkerDied, stage: Stage, unit: str, tries: int, peak_bytes: int, budget_bytes: int
+) -> ShardwiseError:
+    memory = f"Memory peaked at {spell_bytes(peak_bytes)}, of a budget of {spell_bytes(budget_bytes)}."
+    if death.returncode is None:
+        fate, kind = f"was lost ({death.output.rstrip('.')})" if death.output else "was lost", "killed"
+        hint = (
+            "The Dask worker was killed, or its machine or its network failed: see its own log. If this unit is what "
+            f"kills workers, suspect the hook, or memory and lower resources.memory. {_LESS_MEMORY}"
+        )
+    elif death.over_budget:
+        fate, kind = "went over the memory budget and was stopped", "memory"
+        hint = f"{_LESS_MEMORY} Or raise resources.memory, if the machine has more."
+    elif death.signal_name == "SIGKILL":
+        fate, kind = "was killed by SIGKILL", "killed"
+        hint = (
+            "That is how the system ends a process when memory runs out; `dmesg` would say so. If other programs "
+            f"took the memory, lower resources.memory. {_LESS_MEMORY}"
+        )
+    elif death.signal_name in ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE"):
+        fate, kind = f"crashed with {death.signal_name}", "native_crash"
+        hint = (
+            "The fault is in native code: see its last output. Suspect a library that the hook uses, or train.params."
+        )
+    else:
+        fate = f"was ended by {death.signal_name}" if death.signal_name else f"exited with status {death.returncode}"
+        kind, hint = "killed", "Another program ended it, or the hook did. See its last output."
+    worker = f"The worker at {death.address}" if death.address else "The worker"
+    message = f"{worker} on {stage} ({unit}) {fate}{f', on try {tries}' if tries > 1 else ''}. {memory}"
+    return ShardwiseError(message, hint, kind=kind, details=death.output or None)
+
+
+def on_dask_worker(error: Exception, address: str) -> Exception:
+    """Say where it happened, if that matters."""
+    if isinstance(error, WorkerDied):
+        return replace(error, address=address)
+    if isinstance(error, DamagedArtifact):
+        error.message = f"{error.message.rstrip('.')}, says the Dask worker {address}."
+    if _is_full_disk(error):
+        hint = "Free some space, or give `dask worker` another --local-directory. Nothing is lost."
+        message = f"The Dask worker {address} has filled its own disk, or the one that holds the artifacts."
+        return ShardwiseError(message, hint, kind="disk_full")
+    if isinstance(error, OSError) and error.errno and error.filename:
+        error.filename = f"{error.filename}, on the Dask worker {address}"
+    return error
+
+
+def describe_failure(error: BaseException, stage: Stage, workspace: Path, needed_bytes: int | None) -> Failure:
+    unit = getattr(error, "unit", None)
+    if _is_full_disk(error):
+        need = f" The whole run needs about {spell_bytes(needed_bytes)} there." if needed_bytes else ""
+        error = full_disk(f"The disk that holds {workspace} is full ({spell_bytes(free_disk(workspace))} free).{need}")
+    elif isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryException":
+        error = ShardwiseError(f"The system refused {stage} more memory.", _LESS_MEMORY, kind="memory")
+    elif isinstance(error, OSError) and error.errno and error.filename:
+        error = ShardwiseError(
+            f"{error.filename}: {error.strerror}.", "Check the disk and its permissions.", kind="disk"
+        )
+    elif not isinstance(error, ShardwiseError):
+        hint = "This is a fault in Shardwise. Please report it, with the traceback."
+        details = "".join(traceback.format_exception(error)).rstrip()
+        error = ShardwiseError(f"{type(error).__name__}: {error}", hint, kind="internal", details=details)
+    return Failure(
+        stage=stage,
+        unit=unit,
+        kind=error.kind,
+        message=error.message,
+        hint=error.hint,
+        fix=error.fix,
+        details=error.details,
+    )
+
+
+def full_disk(message: str) -> ShardwiseError:
+    hint = "Free some space (`shardwise gc` removes old runs' files), or move SHARDWISE_WORKSPACE. Nothing is lost."
+    return ShardwiseError(message, hint, kind="disk_full")
+
+
+def _is_full_disk(error: BaseException) -> bool:
+    if isinstance(error, ShardwiseError):
+        return error.kind == "disk_full" and error.hint is None
+    # DuckDB, and at times Arrow, give the system's words without its number.
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left on device" in str(error)

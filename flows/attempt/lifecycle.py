@@ -1,0 +1,145 @@
+"""See one attempt through: watch over it while it runs, and record how it ended."""
+
+import os
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from shardwise.components.estimate import Shape
+from shardwise.config.models import Config
+from shardwise.errors import ShardwiseError
+from shardwise.flows.attempt.diagnosis import describe_failure
+from shardwise.flows.attempt.live_job import LiveJob, Stopped
+from shardwise.flows.attempt.prefect_server import NO_TELEMETRY, PrivateServer
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.lease import Lease, LeaseLost
+from shardwise.records import STAGES, Stage
+from shardwise.reporting import Failure, State
+
+_MEASURE_SECONDS = 0.1
+_TICK_SECONDS = 0.5
+# Kept on disk while the attempt runs, so that on a full disk there is room to record the failure.
+_RESERVE_BYTES = 1_000_000
+
+Watcher = Callable[[int], None]
+"""Called about twice a second with the run's number, from another thread."""
+
+
+def conduct(
+    config: Config,
+    workspace: Workspace,
+    lease: Lease,
+    server: PrivateServer | None,
+    stages: Sequence[Stage],
+    estimate: Shape | None,
+    *,
+    is_new_work: bool,
+    watcher: Watcher | None,
+) -> None:
+    """Run the stages and release the lease. After Ctrl-C, raise KeyboardInterrupt once that is done."""
+    job = LiveJob(config, workspace, lease, [server.process.pid] if server else [])
+    shutil.rmtree(job.store.scratch, ignore_errors=True)
+    state: State = "completed" if stages[-1] == STAGES[-1] else "paused"
+    failure: Failure | None = None
+    with _catching_signals() as signals:
+        try:
+            with _monitoring(job, signals, watcher):
+                job.store.scratch_file().write_bytes(bytes(_RESERVE_BYTES))
+                job.prepare(estimate, is_new_work=is_new_work)
+                for name, value in NO_TELEMETRY.items():
+                    os.environ.setdefault(name, value)
+                from shardwise.flows.attempt.prefect_flows import run_pipeline
+
+                run_pipeline(job, stages, server)
+        except LeaseLost:
+            raise
+        except BaseException as error:
+            if signals or isinstance(error, Stopped | KeyboardInterrupt):
+                state = "cancelled"
+            else:
+                state, failure = "failed", describe_failure(error, job.stage, workspace.root, job.budget.disk_bytes)
+        shutil.rmtree(job.store.scratch, ignore_errors=True)
+        _record_end(job, state, failure)
+    if signals and state == "cancelled":
+        raise KeyboardInterrupt
+
+
+def _record_end(job: LiveJob, state: State, failure: Failure | None) -> None:
+    try:
+        job.flush()
+        if failure:
+            job.lease.update_stage(job.stage, state="failed")
+            paragraphs = [f"{job.stage} failed: {failure.message}", failure.hint, failure.details]
+            job.lease.log("error", "\n".join(filter(None, paragraphs)))
+        job.lease.log("end", f"Run {job.lease.run_id} {state}")
+        job.lease.release(state, failure)
+    except ShardwiseError as error:
+        if failure is None or isinstance(error, LeaseLost):
+            raise
+        raise ShardwiseError(failure.message, failure.hint, kind=failure.kind) from None
+
+
+@contextmanager
+def _monitoring(job: LiveJob, signals: list[int], watcher: Watcher | None) -> Iterator[None]:
+    """Keep the lease, write progress, obey cancels and hold the memory budget, each without waiting for the others."""
+    done, started = threading.Event(), time.monotonic()
+    peak, recorded_at = 0, float("-inf")
+
+    def measure() -> None:
+        nonlocal peak
+        peak = max(peak, job.measure())
+        if signals:
+            job.stop()
+
+    def tick() -> None:
+        nonlocal peak, recorded_at
+        if job.lease.beat():
+            job.stop()
+        job.flush()
+        # A week-long run keeps a reading every half minute; a short one, every second.
+        if peak and (now := time.monotonic()) - recorded_at >= min(30, max(1, (now - started) / 200)):
+            job.lease.record_memory(peak, job.budget.bytes)
+            peak, recorded_at = 0, now
+        if watcher:
+            watcher(job.lease.run_id)
+
+    def repeat(step: Callable[[], None], seconds: float) -> None:
+        try:
+            while True:
+                step()
+                if done.wait(seconds):
+                    return
+        except Exception as error:
+            job.stop(error)
+
+    threads = [
+        threading.Thread(target=repeat, args=pair) for pair in ((measure, _MEASURE_SECONDS), (tick, _TICK_SECONDS))
+    ]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        job.stop()
+        done.set()
+        for thread in threads:
+            thread.join()
+
+
+@contextmanager
+def _catching_signals() -> Iterator[list[int]]:
+    """Collect Ctrl-C and its kin, so that the attempt can end in order. Under `nohup`, a hang-up stays ignored."""
+    received: list[int] = []
+    before = {}
+    with suppress(ValueError):  # Only the main thread may catch signals.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                before[number] = signal.signal(number, lambda caught, _: received.append(caught))
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,166 @@
+"""The Prefect side of an attempt: a flow for the pipeline, a subflow a stage, a task a unit."""
+
+import logging
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from prefect import flow, get_client, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
+from prefect.events.clients import NullEventsClient
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import PrefectConsoleHandler
+from prefect.settings import temporary_settings
+from prefect.states import Cancelled
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from shardwise.artifacts import DamagedArtifact
+from shardwise.config.secrets import public_url
+from shardwise.errors import ShardwiseError
+from shardwise.flows.attempt.live_job import LiveJob, Stopped
+from shardwise.flows.attempt.prefect_server import PrivateServer
+from shardwise.records import Stage
+
+_REPAIRS = 3
+_REBUILT = "It was rebuilt each time. Check the disk, and what else writes to the workspace."
+_INTACT = "It is whole as seen from here. Check that worker's disk, and its mount of the artifacts."
+
+
+class _Opaque:
+    """Prefect walks and hashes the collections and models that tasks take and return. It leaves this alone."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def run_pipeline(job: LiveJob, stages: Sequence[Stage], server: PrivateServer | None) -> None:
+    if (context := FlowRunContext.get()) and context.flow and context.flow.name == "shardwise":
+        _run_stages(job, stages)
+    elif context:
+        _as_flow("shardwise", job, lambda: _run_stages(job, stages))
+    else:
+        with _connected(job, server), _quiet_console():
+            _as_flow("shardwise", job, lambda: _run_stages(job, stages))
+
+
+def _run_stages(job: LiveJob, stages: Sequence[Stage]) -> None:
+    """When an artifact turns out damaged, drop it and start over: every unit but its own is then reused."""
+    repairs: Counter[str] = Counter()
+    while True:
+        try:
+            for stage in stages:
+                job.take_stock()
+                _as_flow(f"shardwise-{stage}", job, lambda: job.run_stage(stage, _submit))  # noqa: B023
+            return
+        except DamagedArtifact as damage:
+            repairs[damage.artifact.name] += 1
+            is_intact = job.store.is_intact(damage.artifact)
+            if repairs[damage.artifact.name] > _REPAIRS:
+                raise ShardwiseError(damage.message, _INTACT if is_intact else _REBUILT, kind=damage.kind) from None
+            job.log("repair", damage.message + " It is whole as seen from here, and is kept." * is_intact)
+            if not is_intact:
+                job.store.discard(damage.artifact)
+
+
+def _as_flow(name: str, job: LiveJob, work: Callable[[], None]) -> None:
+    def body() -> Any:
+        outer, job.forward = job.forward, get_run_logger().info
+        try:
+            return work()
+        except Stopped:
+            return Cancelled(message="The run was cancelled.")
+        except DamagedArtifact:
+            raise
+        except BaseException:
+            job.pool.close()  # Prefect waits for running tasks, and these end only when their workers do.
+            raise
+        finally:
+            job.forward = outer
+
+    run_name = (
+        f"{job.config.name} #{job.lease.run_id} {name.partition('-')[2]}".strip().replace("{", "{{").replace("}", "}}")
+    )
+    runner: Any = ThreadPoolTaskRunner(max_workers=job.pool.width + 1)
+    as_flow = flow(name=name, flow_run_name=run_name, task_runner=runner, persist_result=False, retries=0)
+    state = as_flow(body)(return_state=True)
+    if state.is_cancelled():
+        raise Stopped
+    # Left to itself, this returns a coroutine wherever an event loop runs, as in a notebook, and the error is lost.
+    state.result(_sync=True)
+
+
+@task(name="unit", task_run_name="{name}", cache_policy=NO_CACHE, persist_result=False, retries=0)
+def _unit_task(name: str, work: _Opaque) -> Any:
+    try:
+        return _Opaque(work.value())
+    except Stopped:
+        return Cancelled(message="The run was cancelled.")
+
+
+def _submit(name: str, work: Callable[[], Any]) -> Callable[[], Any]:
+    future = _unit_task.submit(name, _Opaque(work))
+
+    def result() -> Any:
+        future.wait()
+        if future.state.is_cancelled():
+            raise Stopped
+        return future.result().value
+
+    return result
+
+
+@contextmanager
+def _connected(job: LiveJob, server: PrivateServer | None) -> Iterator[None]:
+    if server is None:
+        _require_reachable()
+        yield
+        return
+    while not server.is_ready:
+        job.check()
+        time.sleep(0.02)
+    for name in ("no_proxy", "NO_PROXY"):
+        os.environ[name] = ",".join(dict.fromkeys([*filter(None, os.environ.get(name, "").split(",")), "127.0.0.1"]))
+    # Nobody can look at this server, so it is sent neither logs nor events.
+    settings: dict[Any, Any] = {
+        "api.url": server.url,
+        "api.auth_string": server.login,
+        "client.server_version_check_enabled": False,
+        "logging.to_api.enabled": False,
+    }
+    EventsWorker.set_client_override(NullEventsClient)
+    try:
+        with temporary_settings(settings):
+            yield
+    finally:
+        EventsWorker.set_client_override(None)
+
+
+def _require_reachable() -> None:
+    with temporary_settings({"client.max_retries": 1}), get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            message = (
+                f"The Prefect server at {public_url(str(client.api_url))} does not answer ({type(error).__name__})."
+            )
+            raise ShardwiseError(message, "Start it, or unset PREFECT_API_URL to run without one.", kind="prefect")
+
+
+@contextmanager
+def _quiet_console() -> Iterator[None]:
+    """Failures are reported once, in our own words. Prefect's server still gets its logs."""
+    loggers = [logging.getLogger(name) for name in ("", "prefect")]
+    handlers = [h for logger in loggers for h in logger.handlers if isinstance(h, PrefectConsoleHandler)]
+
+    def is_not_prefects(record: logging.LogRecord) -> bool:
+        return not record.name.startswith("prefect")
+
+    for handler in handlers:
+        handler.addFilter(is_not_prefects)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(is_not_prefects)

@@ -1,0 +1,80 @@
+"""Check a run's artifacts, and free the disk of what no run needs."""
+
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from shardwise.artifacts import Artifact, DamagedArtifact
+from shardwise.flows.stages.outputs import Trained
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.checkpoints import artifacts_of, forget_work
+from shardwise.metadata.reports import list_runs, read_attempts, read_output
+from shardwise.records import Record
+
+
+class Damage(Record):
+    stage: str
+    unit: str
+    message: str
+
+
+class Verified(Record):
+    run: int
+    artifacts: int
+    bytes: int
+    damaged: list[Damage]
+
+
+class Freed(Record):
+    kept_runs: list[int]
+    files: int
+    bytes: int
+    dry_run: bool
+
+
+def verify(workspace: Workspace, run: int | None) -> Verified:
+    """Read every artifact. A damaged one is removed, so that the next `restart` or `run` rebuilds it."""
+    run, store, damaged = workspace.status(run).run, workspace.store(), []
+    uses = artifacts_of(workspace.database, run)
+    for artifact, use in uses.items():
+        try:
+            store.fetch(artifact)
+        except DamagedArtifact as damage:
+            store.discard(artifact)
+            damaged.append(Damage(stage=use.stage, unit=use.unit, message=damage.message))
+    return Verified(run=run, artifacts=len(uses), bytes=sum(artifact.size for artifact in uses), damaged=damaged)
+
+
+def collect_garbage(workspace: Workspace, keep: int, *, dry_run: bool) -> Freed:
+    """Keep the work of the newest `keep` runs of each name, and of live ones. Model folders and metrics all stay."""
+    database, store, began = workspace.database, workspace.store(), time.time()
+    runs = list_runs(database)
+    live = {run.run for run in runs if run.state == "running"}
+    kept = live | {r.run for name in {run.name for run in runs} for r in [r for r in runs if r.name == name][:keep]}
+    needed = {artifact.name for run in kept for artifact in artifacts_of(database, run)}
+    if workspace.artifacts_url:  # The workspace that has a model's folder may be gone.
+        models = filter(None, (read_output(database, run.run, "train", Trained) for run in runs))
+        needed |= {artifact.name for trained in models for artifact in trained.files.values()}
+    # A live run publishes an artifact before it records it, so anything as young as its attempt may be its own.
+    young = min([began, *(read_attempts(database, run)[-1].started.timestamp() for run in live)]) - 1e-2
+    unneeded: list[Artifact] = [a for a, written in store.inventory() if a.name not in needed and written < young]
+    drafts = list(_abandoned(workspace.root / "scratch", live)) + list(_abandoned(workspace.root / "downloads", kept))
+    sizes = [artifact.size for artifact in unneeded]
+    sizes += [path.lstat().st_size for _, folder in drafts for path in folder.rglob("*") if not path.is_dir()]
+    if not dry_run:
+        forget_work(database, [run.run for run in runs if run.run not in kept])
+        for artifact in unneeded:
+            store.discard(artifact)
+        for run, folder in drafts:
+            if workspace.status(run).state != "running":  # It may have been restarted meanwhile.
+                shutil.rmtree(folder, ignore_errors=True)
+    return Freed(kept_runs=sorted(kept), files=len(sizes), bytes=sum(sizes), dry_run=dry_run)
+
+
+def _abandoned(parent: Path, spared: set[int]) -> Iterator[tuple[int, Path]]:
+    for folder in () if parent.is_symlink() else parent.glob("run-*"):
+        match = re.fullmatch(r"run-([1-9]\d*)", folder.name)
+        if match and int(match[1]) not in spared and folder.is_dir() and not folder.is_symlink():
+            yield int(match[1]), folder

@@ -1,0 +1,141 @@
+"""`init`: write a config that runs as it stands, from a look at the start of the data."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from os.path import relpath
+from pathlib import Path
+from typing import Any
+
+from shardwise.artifacts import publishing
+from shardwise.components.validate.profiles import Profile, Profiles
+from shardwise.components.validate.target import Target
+from shardwise.config.document import Document
+from shardwise.config.loading import examine
+from shardwise.config.models import Config, Key, Origin
+from shardwise.config.secrets import is_url, without_secrets
+from shardwise.errors import UsageError
+from shardwise.flows.preview.checks import preview
+from shardwise.flows.preview.sample import SampleJob, sampling
+from shardwise.flows.stages.outputs import Ingested, Validated
+from shardwise.records import FindingCode
+
+SCHEMA_FILE = "shardwise.schema.json"
+_SAMPLE_BYTES = 8_000_000
+_FEW_GROUPS = 500
+_TOLERABLE_SHARE = 0.1
+
+
+def write_config(
+    data: Sequence[str], label: str, group: Sequence[str], path: Path, overrides: dict[str, Any], *, force: bool
+) -> str:
+    """Write the config, and the JSON Schema beside it. Return the config's text."""
+    if path.exists() and not force:
+        raise UsageError(f"{path} exists.", "Name another file with -o, or pass --force to replace it.")
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        raise UsageError(f"{path} must end in .yaml, so that no data file is replaced by mistake.")
+    if not path.parent.is_dir():
+        raise UsageError(f"The folder {path.parent} does not exist.")
+    if other := next((key for key in overrides if not key.startswith("ingest.")), None):
+        raise UsageError(f"--set {other}: `init` takes only `ingest` settings, which say how to read the data.")
+    files = [name if is_url(name) or Path(name).is_absolute() else relpath(name, path.parent) for name in data]
+    places: dict[Key, str] = {("ingest",): "DATA", ("columns", "label"): "--label", ("columns", "group"): "--group"}
+    settings = {"ingest": {"files": files}, "columns": {"label": label, "group": list(group)}}
+    document = Document(settings, Origin(path.absolute(), places)).overridden(overrides)
+    config, problems = examine(document)
+    preview(config, problems, thorough=True)
+    with sampling(config, _SAMPLE_BYTES, may_fetch=True) as job:
+        job.go_through("ingest")
+        if "qid" in job.output(Ingested).columns:
+            job.config = config.model_copy(update={"columns": config.columns.model_copy(update={"query": "qid"})})
+        job.go_through("shard", "validate")
+        text = "\n".join(_lines(job, document.data["ingest"])) + "\n"
+    with publishing(path.with_name(SCHEMA_FILE)) as draft:
+        draft.write_text(json.dumps(Config.model_json_schema(), indent=2), encoding="utf-8")
+    with publishing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+    return text
+
+
+def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
+    validated, columns = job.output(Validated), job.config.columns
+    profiles = {p.name: p for p in Profiles.model_validate_json(job.store.read_text(validated.profiles)).columns}
+
+    def flagged(code: FindingCode, unless: Sequence[str] = ()) -> list[str]:
+        return [f.column for f in job.findings["validate"] if f.code == code and f.column and f.column not in unless]
+
+    group = list(columns.group) or flagged("ungrouped")
+    ids = flagged("id_feature", group)
+    ids = ids if len(ids) < len(validated.features) else []
+    is_all = job.scale() == 1
+
+    yield f"# yaml-language-server: $schema={SCHEMA_FILE}"
+    yield f"# Written from a look at {'all' if is_all else 'the first'} {job.rows.read:,} rows."
+    yield from _ingest_lines(job, ingest)
+    yield "columns:"
+    yield f"  label: {_spell(columns.label)}"
+    if columns.query:
+        yield f"  query: {columns.query}"
+    if group:
+        guess = "" if columns.group else ": its rows share their label. Remove it if the same ones will be scored"
+        yield f"  group: {_spell(group[0] if len(group) == 1 else group)}  # Kept whole in one split{guess}."
+    elif not columns.query:
+        yield "  # group: user_id  # If several rows are about one user, patient or machine, name that column."
+    if time := _likely_time([profiles[name] for name in validated.features]):
+        yield f"  # time: {_spell(time)}  # To test on the future, set this and `split.method: time`."
+    yield from _ignore_lines(ids, flagged("leak", [*ids, *group]))
+
+    keys = [name for name in group or columns.group_key if name in profiles]
+    groups = max((profiles[name].distinct for name in keys), default=job.rows.read)
+    yield "split:"
+    yield "  method: " + ("balanced  # Too few to leave to chance." if groups < _FEW_GROUPS else "hash")
+    yield "  fractions: {train: 0.8, valid: 0.1, test: 0.1}"
+    yield "train:"
+    yield _task_line(validated.target, is_all)
+    yield "  params: {learning_rate: 0.1, num_leaves: 31}  # Any of LightGBM's parameters."
+
+
+def _ingest_lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
+    settings = without_secrets(ingest)
+    files = settings.pop("files")
+    yield "ingest:"
+    yield f"  files: {_spell(files[0] if len(files) == 1 else files)}  # {job.output(Ingested).layout}"
+    yield from (f"  {key}: {_spell(value)}" for key, value in settings.items())
+    if job.rows.bad and "bad_rows" not in settings:
+        share = float(f"{2 * job.rows.bad / job.rows.read:.1g}")
+        budget = f"max_fraction: {share:f}" if share <= _TOLERABLE_SHARE else f"max: {job.rows.bad}"
+        yield f"  bad_rows: {{{budget}}}  # Bad rows seen: {job.rows.bad:,}. `shardwise bad-rows` will list them."
+
+
+def _task_line(target: Target, saw_all_rows: bool) -> str:
+    if target.classes and not saw_all_rows:
+        return f"  # task: {target.task}  # A guess. The run decides once it has seen every label."
+    if target.task == "multiclass" and target.type == "integer":
+        return "  task: multiclass  # Or regression, if the values are amounts."
+    return f"  task: {target.task}"
+
+
+def _ignore_lines(ids: Sequence[str], leaks: Sequence[str]) -> Iterator[str]:
+    if ids or leaks:
+        yield "  ignore:" if ids else "  # ignore:"
+    yield from (f"    - {_spell(name)}  # Looks like an id." for name in ids)
+    for name in leaks:
+        yield f"  #   - {_spell(name)}  # A suspected leak: it all but determines the label."
+
+
+def _likely_time(profiles: Sequence[Profile]) -> str | None:
+    timestamps = [profile.name for profile in profiles if profile.type == "timestamp"]
+    numbers = [profile.name for profile in profiles if profile.type in ("integer", "float")]
+    return next(
+        iter(timestamps + [name for name in numbers if re.search(r"(?i)(^|_)(time|timestamp|date|ts)$", name)]), None
+    )
+
+
+def _spell(value: object) -> str:
+    """JSON is YAML, and needs no judgement about what to quote."""
+    is_word = (
+        isinstance(value, str)
+        and re.fullmatch(r"[A-Za-z_][\w./-]*", value)
+        and value.lower() not in ("true", "false", "null")
+    )
+    return str(value) if is_word else json.dumps(value, ensure_ascii=False)

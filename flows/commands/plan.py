@@ -1,0 +1,165 @@
+"""`plan`: what a run would do and why, found by going through the stages without running a unit."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from shardwise.components.estimate import Fit, Shape
+from shardwise.components.sources.files import Source
+from shardwise.config.changes import changed_settings, stage_of
+from shardwise.config.document import read_document
+from shardwise.config.loading import examine
+from shardwise.config.models import Config, IngestConfig, ResourcesConfig
+from shardwise.errors import ShardwiseError, listing
+from shardwise.flows.attempt.budget import Budget
+from shardwise.flows.attempt.unit_runner import finished
+from shardwise.flows.commands.run import request_for
+from shardwise.flows.pools.interface import Capacity
+from shardwise.flows.pools.machine import free_disk, local_capacity
+from shardwise.flows.preview.checks import preview
+from shardwise.flows.stages.inputs import Inputs, current_inputs
+from shardwise.flows.stages.job import Job, Result, Unit
+from shardwise.flows.stages.registry import PLANS
+from shardwise.flows.stages.train.boosting import resume_warnings
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.checkpoints import find_scan
+from shardwise.metadata.claims import latest_run
+from shardwise.metadata.reports import Setup, latest_run_of, read_setup
+from shardwise.records import STAGES, Record, Stage
+
+
+class StagePlan(Record):
+    name: Stage
+    action: Literal["reuse", "run"]
+    reason: str
+
+
+class Plan(Record):
+    stages: list[StagePlan]
+    rows: int | None = None
+    peak_memory_bytes: int | None = None
+    memory_budget_bytes: int
+    disk_bytes: int | None = None
+    free_disk_bytes: int | None
+    workers: int | None = None
+    dask_workers: int | None = None
+    """With Dask, `workers` and the memory are for each of these."""
+    sample_fraction: float | None = None
+    warnings: list[str]
+
+
+class _Pending(Exception):
+    """There is work to do here, and what follows depends on it."""
+
+
+class _DryJob(Job):
+    def __init__(self, config: Config, workspace: Workspace, own_run: Setup | None, budget: Budget) -> None:
+        super().__init__(config, workspace.store())
+        self._workspace, self._own_run, self._budget = workspace, own_run, budget
+        self.shape: Shape | None = None
+
+    def run(self, units: Iterable[Unit[Result]]) -> Iterator[Result]:
+        for unit in units:
+            if (result := self._result(unit)) is None:
+                raise _Pending
+            yield unit.decode(result)
+
+    def is_done(self, unit: Unit[Any]) -> bool:
+        return self._result(unit) is not None
+
+    def fetch(self, source: Source, settings: IngestConfig) -> Path:
+        raise _Pending
+
+    def recall_scan(self, key: str) -> str | None:
+        return find_scan(self._workspace.database, key) if self._workspace.exists else None
+
+    def fit(self, shape: Shape) -> Fit:
+        self.shape = shape
+        return self._budget.best_fit(shape)
+
+    def _result(self, unit: Unit[Any]) -> str | None:
+        fresh_since = self._own_run.fresh_since[self.stage] if self._own_run else 0
+        found, is_done = finished(self._workspace.database, self.store, unit, fresh_since)
+        return found.result if found and is_done else None
+
+
+def plan(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
+    config, problems = examine(read_document(config_path).overridden(overrides))
+    if problems:
+        preview(config, problems, thorough=True)
+    capacity = _capacity(config.resources)
+    budget = Budget(config, lambda: capacity)
+    with Workspace.current() as workspace:
+        own = latest_run(workspace.database, request_for(config)) if workspace.exists else None
+        last = own or (latest_run_of(workspace.database, config.origin.path) if workspace.exists else None)
+        setup = read_setup(workspace.database, last) if last else None
+        job = _DryJob(config, workspace, setup if own else None, budget)
+        first, warnings = _first_with_work(job)
+        free = free_disk(workspace.artifacts_disk) if workspace.artifacts_disk else None
+    shape = job.shape
+    if shape is None:
+        seen = preview(config, [], thorough=True)
+        shape = seen.shape
+        if seen.obstacle and not warnings:
+            warnings.append(f"Judging by the start of the data, the run would fail. {seen.obstacle}")
+    warnings += [finding.message for finding in resume_warnings(config)]
+    sized: dict[str, Any] = {"memory_budget_bytes": budget.bytes, "dask_workers": capacity.dask_workers or None}
+    if shape:
+        fit = budget.best_fit(shape)
+        sized |= {"rows": round(shape.rows), "peak_memory_bytes": fit.peak_bytes, "workers": fit.workers}
+        sized |= {"disk_bytes": budget.disk(shape, fit), "sample_fraction": fit.fraction}
+        warnings += [str(budget.refusal(shape, fit))] if fit.peak_bytes > budget.bytes else []
+    stages = list(_stage_plans(config, setup, first))
+    return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, **sized)
+
+
+def _first_with_work(job: _DryJob) -> tuple[int, list[str]]:
+    for position, stage in enumerate(STAGES):
+        try:
+            job.perform(stage, PLANS[stage])
+        except _Pending:
+            return position, []
+        except ShardwiseError as error:
+            return position, [] if error.kind == "no_files" else [f"{stage} would fail: {error}"]
+    return len(STAGES), []
+
+
+def _stage_plans(config: Config, last: Setup | None, first: int) -> Iterator[StagePlan]:
+    changed = changed_settings(last.config, request_for(config).config) if last else {}
+    inputs = current_inputs(config) or {}
+    for position, stage in enumerate(STAGES):
+        if position < first:
+            yield StagePlan(name=stage, action="reuse", reason="up to date")
+            continue
+        reasons = list(_changed_inputs(last.inputs, inputs, stage)) if last else []
+        # A setting of an earlier stage that changed nothing there is why this one runs.
+        concerned = STAGES[: position + 1] if position == first else (stage,)
+        if keys := [
+            key.removeprefix(f"{stage}.").removeprefix("params.") for key in changed if stage_of(key) in concerned
+        ]:
+            reasons.append(f"{listing(keys)} changed")
+        usual = f"follows {STAGES[position - 1]}" if position > first else "not finished" if last else "not run yet"
+        yield StagePlan(name=stage, action="run", reason="; ".join(reasons) or usual)
+
+
+def _changed_inputs(before: Inputs, now: Inputs, stage: Stage) -> Iterator[str]:
+    if stage in before and stage in now:
+        old, new = before[stage], now[stage]
+        edited = [name for name in new if name in old and new[name] != old[name]]
+        for names, fate in (
+            (new.keys() - old.keys(), "added"),
+            (old.keys() - new.keys(), "removed"),
+            (edited, "changed"),
+        ):
+            if names:
+                yield f"{listing(sorted(names), 3)} {fate}"
+
+
+def _capacity(resources: ResourcesConfig) -> Capacity:
+    if resources.dask in (None, "local"):
+        return local_capacity(resources)
+    if resources.memory and resources.workers:  # A cluster can be sized before it is started.
+        return Capacity(int(resources.memory), 1, resources.workers)
+    from shardwise.flows.pools.dask.capacity import survey
+
+    return survey(resources)

@@ -1,0 +1,173 @@
+"""Start or resume a run. This is what `run` and `restart` do, from the command line, Python and the dashboard.
+
+Whatever is slow to import is imported only once it is known that there is work to do.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from shardwise.config.changes import as_yaml, changed_settings, storable
+from shardwise.config.document import Document, read_document
+from shardwise.config.loading import examine
+from shardwise.config.models import Config, Origin
+from shardwise.config.secrets import is_url, with_secrets
+from shardwise.errors import ConfigError, Problem, ShardwiseError, UsageError, listing, suggest
+from shardwise.flows.attempt.prefect_server import PrivateServer, private_server
+from shardwise.flows.stages.inputs import Inputs, current_inputs, library_versions
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.checkpoints import artifacts_of
+from shardwise.metadata.claims import Request, claim_config, claim_run, latest_run, require_free
+from shardwise.metadata.lease import Lease
+from shardwise.metadata.reports import Setup, latest_run_of, read_setup
+from shardwise.records import STAGES, Stage
+from shardwise.reporting import RunStatus
+
+
+class Observer:
+    """Is told what a launch does. By itself it shows nothing."""
+
+    def notice(self, message: str) -> None: ...
+
+    def up_to_date(self, run: int) -> None: ...
+
+    def tick(self, run: int) -> None:
+        """Called about twice a second while the run lives, from another thread."""
+
+
+def run(
+    source: Path | Document,
+    overrides: Mapping[str, Any] | None,
+    to: Stage | None = None,
+    observer: Observer | None = None,
+) -> RunStatus:
+    observer, stages = observer or Observer(), STAGES[: _position(to) + 1] if to else STAGES
+    document = read_document(source) if isinstance(source, Path) else source
+    config, problems = examine(document.overridden(overrides))
+    with Workspace.current() as workspace:
+        request, inputs = request_for(config), None if problems else current_inputs(config)
+        if not problems and workspace.exists and (earlier := latest_run(workspace.database, request)):
+            require_free(workspace.database, earlier)
+            if is_up_to_date(workspace, earlier, inputs, stages):
+                observer.up_to_date(earlier)
+                return workspace.status(earlier)
+
+        def claim() -> Lease:
+            return claim_config(workspace.database, request, inputs, library_versions())
+
+        return _attempt(config, problems, workspace, claim, stages, observer)
+
+
+def restart(
+    run_id: int | None,
+    stage: Stage | None,
+    overrides: Mapping[str, Any] | None,
+    observer: Observer | None = None,
+    after_attempt: int | None = None,
+) -> RunStatus:
+    observer, redo_from = observer or Observer(), STAGES[_position(stage)] if stage else None
+    with Workspace.current() as workspace:
+        setup = read_setup(workspace.database, run_id)
+        require_free(workspace.database, setup.run)
+        config, problems = _stored_config(setup, overrides, observer)
+        request = request_for(config)
+        changes = {key: new for key, (_, new) in changed_settings(setup.config, request.config).items()}
+        if not (problems or changes or stage) and is_up_to_date(workspace, setup.run, current_inputs(config), STAGES):
+            observer.up_to_date(setup.run)
+            return workspace.status(setup.run)
+
+        def claim() -> Lease:
+            database, versions = workspace.database, library_versions()
+            lease = claim_run(
+                database, setup.run, request, changes, versions, redo_from=redo_from, after_attempt=after_attempt
+            )
+            if changes:
+                lease.log("change", f"To keep this change, add it to {setup.config_path.name}:\n{as_yaml(changes)}")
+            return lease
+
+        return _attempt(config, problems, workspace, claim, STAGES, observer)
+
+
+def request_for(config: Config) -> Request:
+    is_portable = all(map(is_url, config.all_files)) and not config.transform.python
+    return Request(str(config.origin.path), storable(config), is_portable)
+
+
+def is_up_to_date(workspace: Workspace, run_id: int, inputs: Inputs | None, stages: Sequence[Stage]) -> bool:
+    status = workspace.status(run_id)
+    return (
+        status.state in ("completed", "paused")
+        and all(stage.state == "completed" for stage in status.stages if stage.name in stages)
+        and (status.model is not None or STAGES[-1] not in stages)
+        and read_setup(workspace.database, run_id).inputs == inputs
+        and all(map(workspace.store().has, artifacts_of(workspace.database, run_id)))
+    )
+
+
+def _attempt(
+    config: Config,
+    problems: Sequence[Problem],
+    workspace: Workspace,
+    claim: Callable[[], Lease],
+    stages: Sequence[Stage],
+    observer: Observer,
+) -> RunStatus:
+    if config.resources.dask:
+        import_module("shardwise.flows.pools.dask")  # It raises if Dask is not installed.
+    with _server(needed=not problems) as server:
+        from shardwise.flows.attempt.lifecycle import conduct
+        from shardwise.flows.preview.checks import preview
+
+        estimate = preview(config, problems, thorough=False).shape
+        workspace.create()
+        workspace.store()  # A wrong address is refused before there is a run.
+        is_new_work = latest_run_of(workspace.database, config.origin.path) is None
+        lease = claim()
+        try:
+            estimate = estimate if STAGES[-1] in stages else None
+            conduct(config, workspace, lease, server, stages, estimate, is_new_work=is_new_work, watcher=observer.tick)
+        except BaseException as error:
+            with suppress(ShardwiseError):  # In a notebook the process lives on, and would hold the run for ever.
+                lease.release("cancelled" if isinstance(error, KeyboardInterrupt) else "failed")
+            raise
+        finally:
+            observer.tick(lease.run_id)
+    return workspace.status(lease.run_id)
+
+
+def _server(*, needed: bool) -> AbstractContextManager[PrivateServer | None]:
+    context = sys.modules.get("prefect.context")
+    has_own = os.environ.get("PREFECT_API_URL") or (context and context.FlowRunContext.get())
+    return private_server() if needed and not has_own else nullcontext()
+
+
+def _stored_config(
+    setup: Setup, overrides: Mapping[str, Any] | None, observer: Observer
+) -> tuple[Config, list[Problem]]:
+    """The file is read only for the secrets that are never stored, and to say whether it has changed."""
+    path = setup.config_path
+    if not path.parent.is_dir():
+        path = Path.cwd() / path.name
+        observer.notice(f"There is no folder {setup.config_path.parent} here, so paths are taken from {path.parent}.")
+    try:
+        document = read_document(path)
+        changed = changed_settings(setup.config, storable(examine(document)[0]))
+    except ConfigError:
+        document, changed = Document({}, Origin(path)), {}
+    if changed := {key: values for key, values in changed.items() if key not in (overrides or {})}:
+        observer.notice(
+            f"{path.name} differs from run {setup.run}'s config in {listing(changed)}. "
+            "`restart` keeps the run's own; `shardwise run` would use the file's."
+        )
+    stored = Document(setup.config, Origin(path, {(): f"run {setup.run}"})).overridden(overrides)
+    return examine(Document(with_secrets(stored.data, document.data), stored.origin))
+
+
+def _position(stage: str) -> int:
+    if stage not in STAGES:
+        raise UsageError(f"There is no stage {stage!r}.", suggest(stage, STAGES))
+    return STAGES.index(stage)

@@ -1,0 +1,147 @@
+"""A machine's worker processes, whose deaths are seen from outside and cost one unit each.
+
+`multiprocessing` would import the user's script again in each worker, and hides which process ran what.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+from shardwise.flows.pools.child_processes import end_child, kill_child, last_lines, start_child
+from shardwise.flows.pools.interface import Arguments, Capacity, Machine, Pool, PoolClosed, WorkerDied
+from shardwise.flows.pools.machine import cores, memory_of
+
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "2",  # Or each thread keeps the memory that it frees.
+    "GOMP_SPINCOUNT": "5000",  # With the usual 300,000, two runs on the same cores spend their time spinning.
+}
+# What our process holds beyond this is not ours: it may be a notebook, or a Dask worker with other clients.
+_OWN_BYTES = 300_000_000
+
+
+class _Worker:
+    def __init__(self, output: Path, lean: bool) -> None:
+        self.connection, theirs = Pipe()
+        with theirs:
+            self.process = start_child(
+                "shardwise.flows.pools.worker_main",
+                theirs.fileno(),
+                output,
+                _ENVIRONMENT | dict(os.environ),
+                ["lean"] * lean,
+            )
+        self.output = output
+        self.over_budget = self.was_alone = False
+
+    def end(self) -> None:
+        end_child(self.process)
+        self.connection.close()
+        self.output.unlink(missing_ok=True)
+
+
+class Workers(Pool):
+    def __init__(
+        self, capacity: Capacity, scratch_file: Callable[[], Path], *, run_user_code: bool, helpers: Sequence[int] = ()
+    ) -> None:
+        """`helpers` are the ids of other processes that count against the budget."""
+        self.limit, self._capacity, self._helpers = capacity.processes, capacity, helpers
+        self._spawn: Callable[[], _Worker] = lambda: _Worker(scratch_file(), lean=not run_user_code)
+        self._foreign_bytes = max(0, memory_of([os.getpid()])[os.getpid()] - _OWN_BYTES)
+        self._idle: list[_Worker] = []
+        self._busy: list[_Worker] = []
+        self._changed = threading.Condition()
+        self._closed = False
+
+    @property
+    def capacity(self) -> Capacity:
+        return self._capacity
+
+    def warm(self, count: int) -> None:
+        with self._changed:
+            while not self._closed and len(self._idle) + len(self._busy) < min(count, self.limit):
+                self._idle.insert(0, self._spawn())
+
+    def call(self, function: Callable[..., Any], arguments: Arguments, *, apart: bool = False) -> Any:
+        worker, healthy = self._acquire(), False
+        try:
+            worker.connection.send((function, arguments))
+            succeeded, outcome = worker.connection.recv()
+            healthy = True
+        except (EOFError, ConnectionError):
+            if self._closed:
+                raise PoolClosed from None
+            returncode = worker.process.wait()
+            raise WorkerDied(returncode, last_lines(worker.output), worker.over_budget, worker.was_alone) from None
+        finally:
+            self._release(worker, healthy)
+        if not succeeded:
+            raise outcome
+        return outcome
+
+    def machines(self) -> Sequence[Machine]:
+        return [Machine(cores())]
+
+    def call_each(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
+        [ours] = arguments.values()
+        return [self.call(function, ours)]
+
+    def measure(self) -> int:
+        with self._changed:
+            pids = [worker.process.pid for worker in (*self._idle, *self._busy)]
+        usage = memory_of([os.getpid(), *self._helpers, *pids])
+        if (used := sum(usage.values()) - self._foreign_bytes) > self._capacity.memory_bytes:
+            self._relieve(usage)
+        return used
+
+    def shrink(self, limit: int) -> None:
+        with self._changed:
+            self.limit = max(1, min(self.limit, limit))
+            self._end_idle(keep=max(0, self.limit - len(self._busy)))
+
+    def free(self) -> None:
+        self._end_idle(keep=1)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._end_idle()
+            for worker in self._busy:
+                kill_child(worker.process)
+            self._changed.notify_all()
+
+    def _relieve(self, usage: Mapping[int, int]) -> None:
+        """Get back under the memory budget: end the idle workers if there are any, else the largest."""
+        with self._changed:
+            if self._idle and self._busy:
+                self._end_idle()
+            elif self._busy and not any(worker.over_budget for worker in self._busy):
+                largest = max(self._busy, key=lambda worker: usage.get(worker.process.pid, 0))
+                largest.over_budget, largest.was_alone = True, len(self._busy) == 1
+                kill_child(largest.process)
+
+    def _end_idle(self, keep: int = 0) -> None:
+        """Those that are kept are the ones that were used last."""
+        with self._changed:
+            while len(self._idle) > keep:
+                self._idle.pop(0).end()
+
+    def _acquire(self) -> _Worker:
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or len(self._busy) < self.limit)
+            if self._closed:
+                raise PoolClosed
+            self._busy.append(self._idle.pop() if self._idle else self._spawn())
+            return self._busy[-1]
+
+    def _release(self, worker: _Worker, healthy: bool) -> None:
+        with self._changed:
+            self._busy.remove(worker)
+            if healthy and not worker.over_budget and not self._closed and len(self._idle + self._busy) < self.limit:
+                self._idle.append(worker)
+            else:
+                worker.end()
+            self._changed.notify_all()

@@ -1,0 +1,105 @@
+"""Before any work: check the config against a sample of the data, and size the job from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from shardwise.components.columns import check_expressions, check_names
+from shardwise.components.estimate import Shape
+from shardwise.components.shard.transform import Hook
+from shardwise.components.sources.files import format_of
+from shardwise.config.models import Config, IngestConfig, Key
+from shardwise.config.secrets import is_url
+from shardwise.errors import Problem, ShardwiseError
+from shardwise.flows.preview.sample import USUAL_FILES, CannotSample, SampleJob, sampling
+from shardwise.flows.stages.ingest import read_sources
+from shardwise.flows.stages.inputs import locate_now, lookup_settings
+from shardwise.flows.stages.outputs import Ingested
+from shardwise.flows.stages.shapes import scaled_shape
+
+# Before a name is called wrong, this many files are searched for it, each this far.
+_SEARCHED_FILES, _SEARCHED_BYTES = 200, 50_000
+
+
+@dataclass(frozen=True)
+class Preview:
+    shape: Shape | None = None
+    obstacle: ShardwiseError | None = None
+    """What stopped the look. A sample can mislead, so the run itself has the last word."""
+
+
+def preview(config: Config, problems: Sequence[Problem], *, thorough: bool) -> Preview:
+    """Raise for the problems given and all that the data adds. Otherwise return what the sample shows.
+
+    A `thorough` look takes a second longer, and fetches the start of remote files.
+    """
+    found = [*problems, *check_expressions(config), *_absent_files(config)]
+    # A faulty setting was dropped, and what depends on it would only give false alarms.
+    faulty = {problem.key[0] for problem in problems if problem.key}
+    if any(problem.key[:1] == ("ingest",) for problem in found):
+        config.origin.reject(found)
+    with sampling(config, 4_000_000 if thorough else 1_000_000, may_fetch=thorough) as job:
+        try:
+            job.go_through("ingest")
+            found += [name for name in _wrong_names(job) if name.key[0] == "transform" or "transform" not in faulty]
+        except ShardwiseError as obstacle:
+            config.origin.reject(found)
+            return Preview(obstacle=None if isinstance(obstacle, CannotSample) else obstacle)
+        config.origin.reject(found)
+        try:
+            if config.transform.python:  # Users' code runs in workers only, where a crash is contained.
+                job.config = _without_hook(config, job.output(Ingested))
+            job.go_through("shard", "validate")
+            scale = job.scale()
+            return Preview(shape=scaled_shape(job, scale, job.sources[config.ingest.files]) if scale else None)
+        except ShardwiseError as obstacle:
+            return Preview(obstacle=None if config.transform.python else obstacle)
+
+
+def _absent_files(config: Config) -> Iterator[Problem]:
+    listed: dict[Key, IngestConfig] = {("ingest", "files"): config.ingest}
+    for index, join in enumerate(config.transform.join):
+        listed["transform", "join", index, "files"] = lookup_settings(config.ingest, join)
+    for key, settings in listed.items():
+        for index, pattern in enumerate(settings.files):
+            try:
+                if not is_url(pattern):
+                    locate_now(config, settings.model_copy(update={"files": (pattern,)}))
+            except ShardwiseError as error:
+                yield Problem((*key, index), " ".join(filter(None, [error.message, error.hint])))
+    if config.transform.python and ".py:" in config.transform.python:
+        try:
+            Hook.read(config.transform.python, config.folder)
+        except ShardwiseError as error:
+            yield Problem(("transform", "python"), error.message)
+
+
+def _wrong_names(job: SampleJob) -> list[Problem]:
+    """Return the names that no file can have. The shard stage checks the others, once all columns are known."""
+    config, problems = job.config, _names_absent_from(job)
+    sources = [source for found in job.sources.values() for source in found]
+    headless = [s for s in sources if (config.ingest.format or format_of(s.name)) in ("jsonl", "libsvm")]
+    if not problems or any((source.size or 0) > _SEARCHED_BYTES for source in headless):
+        return []  # Without a header, a column may first appear in the last row.
+    if len(sources) > USUAL_FILES:
+        with sampling(config, _SEARCHED_BYTES, _SEARCHED_FILES, may_fetch=job.may_fetch) as wider:
+            wider.go_through("ingest")
+            problems = _names_absent_from(wider)
+    return [problem for problem in problems if len(sources) <= _SEARCHED_FILES or "Did you mean" in problem.message]
+
+
+def _names_absent_from(job: SampleJob) -> list[Problem]:
+    config = job.config
+    lookups = [read_sources(job, lookup_settings(config.ingest, join)) for join in config.transform.join]
+    return list(check_names(config, list(job.output(Ingested).columns), [list(table.columns) for table in lookups]))
+
+
+def _without_hook(config: Config, ingested: Ingested) -> Config:
+    """Size the job by the columns that are there before the hook."""
+
+    def known(names: Sequence[str] | None) -> tuple[str, ...]:
+        return tuple(name for name in names or () if name in ingested.columns or name in config.transform.derive)
+
+    roles = {role: known(getattr(config.columns, role)) for role in ("ignore", "categorical", "group")}
+    columns = config.columns.model_copy(update={**roles, "features": known(config.columns.features) or None})
+    transform = config.transform.model_copy(update={"python": None})
+    return config.model_copy(update={"columns": columns, "transform": transform})

@@ -1,0 +1,62 @@
+"""What a run depends on besides its config: source files, lookup tables, the hook, and our own version."""
+
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from shardwise.components.sources.files import Source, locate
+from shardwise.config.models import VALUE_SETTINGS, Config, IngestConfig, JoinConfig
+from shardwise.config.secrets import is_url
+from shardwise.errors import ShardwiseError
+from shardwise.fingerprints import fingerprint
+
+Inputs = dict[str, dict[str, str | None]]
+"""By the stage that reads them, names and stamps. A stamp is None where a change could not be seen."""
+
+
+def lookup_settings(ingest: IngestConfig, join: JoinConfig) -> IngestConfig:
+    """A lookup table is a file of its own layout, but shares the data's types and conventions."""
+    shared = {"types", "encoding", "headers", "retry", *VALUE_SETTINGS}
+    return IngestConfig(files=join.files, **{name: getattr(ingest, name) for name in shared})
+
+
+def describe_inputs(config: Config, find: Callable[[IngestConfig], Sequence[Source]]) -> Inputs:
+    def stamps(settings: IngestConfig) -> dict[str, str | None]:
+        return {source.name: (source.stamp and fingerprint(source.stamp)) or None for source in find(settings)}
+
+    inputs: Inputs = {"ingest": stamps(config.ingest), "shard": {}, "train": {"shardwise": version("shardwise")}}
+    for join in config.transform.join:
+        inputs["shard"] |= stamps(lookup_settings(config.ingest, join))
+    if config.transform.python:
+        name = config.transform.python.rpartition(":")[0]
+        path = config.folder / name
+        inputs["shard"][name] = fingerprint(path.read_bytes().hex()) if path.is_file() else None
+    return inputs
+
+
+def current_inputs(config: Config) -> Inputs | None:
+    """Look once, without waiting for a server that is away. Return None if anything cannot be told."""
+    try:
+        inputs = describe_inputs(config, lambda settings: locate_now(config, settings))
+    except ShardwiseError:
+        return None
+    return inputs if all(stamp for stamps in inputs.values() for stamp in stamps.values()) else None
+
+
+def locate_now(config: Config, settings: IngestConfig) -> list[Source]:
+    if not any(map(is_url, settings.files)):
+        return locate(settings.files, config.folder, None)
+    from shardwise.components.sources.remote import Remote
+
+    return locate(settings.files, config.folder, Remote(impatient(settings)))
+
+
+def impatient(settings: IngestConfig) -> IngestConfig:
+    retry = settings.retry.model_copy(
+        update={"attempts": 1, "timeout_seconds": min(10, settings.retry.timeout_seconds)}
+    )
+    return settings.model_copy(update={"retry": retry})
+
+
+def library_versions() -> dict[str, Any]:
+    return {name: version(name) for name in ("shardwise", "lightgbm", "pyarrow", "duckdb", "numpy", "prefect")}

@@ -1,0 +1,67 @@
+"""What each stage leaves for the next ones, and for `export` and the dashboard. These are stored with the run."""
+
+from shardwise.artifacts import Artifact
+from shardwise.components.bad_rows import BadRows
+from shardwise.components.evaluate.scoring import Evaluation
+from shardwise.components.ingest.values import Notation
+from shardwise.components.shard.build import Piece, Shard
+from shardwise.components.shard.transform import Transforms
+from shardwise.components.split.proof import Proof
+from shardwise.components.validate.target import Target
+from shardwise.records import ColumnType, Record, Split
+
+
+class Ingested(Record):
+    files: list[str]
+    layout: str
+    """The first file's format, in words."""
+    columns: dict[str, ColumnType]
+    notation: Notation
+    pieces: list[Piece]
+    bad: list[BadRows]
+    rows_read: int
+
+
+class Sharded(Record):
+    columns: dict[str, ColumnType]
+    transforms: Transforms
+    shards: list[Shard]
+    manifest: Artifact
+
+
+class Validated(Record):
+    target: Target
+    features: list[str]
+    distinct: dict[str, int]
+    density: dict[str, float]
+    profiles: Artifact
+    masks: list[Artifact | None]
+    samples: list[Artifact]
+    labels: list[str] | None
+    """The label's values, unless there are very many."""
+
+
+class SplitSummary(Record):
+    rows: int
+    labels: dict[str, float]
+    """Each class's share, or the label's `mean`."""
+
+
+class Divided(Record):
+    assignments: list[Artifact]
+    splits: dict[Split, SplitSummary]
+    proof: Proof | None
+    """None if there are no groups."""
+    test_rows: str
+    """Equal for runs that test on the same rows with the same labels, however they were sharded."""
+
+
+class Trained(Record):
+    model: Artifact
+    rounds: int
+    classes: tuple[str, ...]
+    importance: dict[str, float]
+    """Each feature's share of the total gain."""
+    evaluation: Evaluation
+    files: dict[str, Artifact] = {}
+    """The model folder, by path within it."""

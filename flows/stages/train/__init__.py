@@ -1,0 +1,1 @@
+"""The train stage: examples, trials, boosting, evaluation and publishing."""

@@ -1,0 +1,84 @@
+"""Get the rows ready for boosting: binned whole for one machine, or with shared edges for each of several."""
+
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import NamedTuple
+
+import numpy as np
+
+from shardwise.artifacts import Artifact
+from shardwise.components.estimate import Fit, Shape
+from shardwise.components.train.across_ranks import Tally, deal, find_edges, sample_examples
+from shardwise.components.train.bins import Examples, bin_examples, no_rows_to_train_on, prior_of
+from shardwise.components.train.parameters import Parameters
+from shardwise.config.parameters import canonical, difference_on_ranks
+from shardwise.errors import counted
+from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.train.ranks import Lineup
+
+_SHARE_OF_STAGE = 0.1
+_MOST_SAMPLE_UNITS = 64
+
+
+class Prepared(NamedTuple):
+    rows: int
+    prior: list[float]
+    line_up: Callable[[], Lineup]
+
+
+def bin_whole(job: Job, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
+    arguments = {"examples": examples, "params": params, "lightgbm_version": version("lightgbm")}
+    unit = Unit("bins", bin_examples, arguments, share=_SHARE_OF_STAGE)
+    job.make_room(0 if job.is_done(unit) else shape.sampled(fit.fraction).binned_bytes)
+    binned = job.one(unit)
+    return Prepared(binned.rows, binned.prior, lambda: Lineup({job.machines()[0]: examples}, binned, fit.column_wise))
+
+
+def share_edges(job: Job, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
+    """Ranks bin their own shards as they start, since who holds which changes with the workers that are there."""
+    tallies, samples = _sample(job, examples, params, shape.sampled(fit.fraction).train_rows)
+    if not (rows := sum(tally.train_rows for tally in tallies)):
+        raise no_rows_to_train_on()
+    arguments = {"samples": samples, "features": examples.features, "params": params}
+    edges = job.one(Unit("bin edges", find_edges, arguments | {"lightgbm_version": version("lightgbm")}))
+
+    def line_up() -> Lineup:
+        machines = job.machines()
+        hands = deal(tallies, len(machines))
+        column_wise = job.fit(shape).column_wise  # Those that remain may be too few to hold the rows.
+        job.make_room(0)
+        job.note(_describe([sum(tallies[place].train_rows for place in hand) for hand in hands], len(machines)))
+        if len(hands) > 1 and (difference := difference_on_ranks(canonical(job.config.train.params))):
+            job.note(f"Unlike on one machine, {difference}")
+        dealt = (examples.of_shards(hand) for hand in hands)
+        could_use_more = len(hands) < sum(tally.train_rows > 0 for tally in tallies)
+        return Lineup(dict(zip(machines, dealt, strict=False)), edges, column_wise, could_use_more)
+
+    return Prepared(rows, prior_of(np.sum([tally.label_totals for tally in tallies], axis=0)), line_up)
+
+
+def _sample(job: Job, examples: Examples, params: Parameters, rows: float) -> tuple[list[Tally], list[Artifact]]:
+    shards = len(examples.portions)
+    batches = np.array_split(range(shards), min(shards, _MOST_SAMPLE_UNITS))
+    drawing = {"rate": min(1, int(params["bin_construct_sample_cnt"]) / rows), "seed": int(params["data_random_seed"])}
+    units = [
+        Unit(
+            f"bin sample {index}",
+            sample_examples,
+            {"examples": examples.of_shards(batch)} | drawing,
+            share=_SHARE_OF_STAGE / len(batches),
+        )
+        for index, batch in enumerate(batches, start=1)
+    ]
+    samples = list(job.run(units))
+    return [tally for sample in samples for tally in sample.tallies], [sample.artifact for sample in samples]
+
+
+def _describe(rows: Sequence[int], workers: int) -> str:
+    share = f"{min(rows):,} to {max(rows):,} training rows each" if len(rows) > 1 else f"all {rows[0]:,} training rows"
+    if len(rows) == workers:
+        return f"Binning on {counted(workers, 'Dask worker')}, with {share}"
+    return (
+        f"Binning on {len(rows)} of {workers} Dask workers, with {share}: they are in {counted(len(rows), 'shard')}. "
+        "A smaller shard.size would use every worker"
+    )

@@ -1,0 +1,74 @@
+"""Follow the chain of boosting stretches: through those that are checkpointed, and on until it is time to stop."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+from math import inf
+
+from shardwise.components.train.bins import Examples
+from shardwise.components.train.history import History, Stopping, Stretch
+from shardwise.components.train.parameters import Parameters, resume_round
+from shardwise.components.train.trees import Forest, assemble_model, trees_of
+from shardwise.config.models import Config
+from shardwise.config.parameters import canonical, inexact_mode
+from shardwise.errors import counted
+from shardwise.fingerprints import fingerprint
+from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.train.binning import Prepared
+from shardwise.flows.stages.train.ranks import Crew
+from shardwise.records import Finding
+
+# They change how fast boosting goes and how much memory it takes, but not what it means.
+_MACHINE_PARAMS = ("num_threads", "force_col_wise", "force_row_wise", "histogram_pool_size", "verbosity")
+_SHARE_OF_STAGE = 0.8
+
+
+def resume_warnings(config: Config) -> Iterator[Finding]:
+    if mode := inexact_mode(canonical(config.train.params)):
+        message = (
+            f"With {mode}, boosting cannot be resumed to the same model, so it has no checkpoints: "
+            "if interrupted it starts again from the binned data."
+        )
+        yield Finding(code="no_resume", message=message)
+
+
+def grow_forest(
+    job: Job, examples: Examples, prepared: Prepared, binning: Parameters, params: Parameters
+) -> tuple[Forest, int]:
+    """Return the model, and how many rounds it keeps."""
+    settings = job.config.train
+    machine_params = {name: params[name] for name in _MACHINE_PARAMS if name in params}
+    params = {name: value for name, value in params.items() if name not in _MACHINE_PARAMS}
+    # DART rescales earlier trees, so the model of an earlier round no longer exists.
+    patience = settings.early_stopping if str(params.get("boosting")).lower() != "dart" else 0
+    stopping = Stopping(rounds=settings.rounds, patience=patience, min_gain=params.pop("early_stopping_min_delta", 0))
+    resumable, share = not inexact_mode(params), _SHARE_OF_STAGE / settings.rounds
+    seconds = settings.checkpoint_seconds if resumable else inf
+    crew = Crew(job, prepared.line_up, binning, params, machine_params, stopping, seconds)
+
+    stretches: list[Stretch] = []
+    history, resumed_from = History(), None
+    after = fingerprint(examples, binning, params, version("lightgbm"), None if resumable else stopping)
+    while (rounds := history.outcome(stopping)) is None:
+        name, context = f"boosting from round {history.rounds}", {"earlier": tuple(stretches)}
+        unit = Unit(name, crew.boost, {"after": after}, context, leads_workers=True)
+        if resumed_from is None and not job.is_done(unit):
+            resumed_from = resume_round(history.rounds, params)
+            news = f"resumes from round {resumed_from:,}" if resumed_from else f"begins, on {prepared.rows:,} rows"
+            job.note(f"Boosting {news}")
+            job.boosted(history, share, resumed_from=resumed_from)
+        stretches.append(stretch := job.one(unit))
+        history.extend(stretch)
+        after = fingerprint(after, stretch)
+        if resumed_from is not None:
+            job.boosted(history, share, resumed_from=resumed_from)
+        if stretch.exhausted and stretch.last < stopping.rounds:
+            job.note(f"After round {stretch.last:,}, no leaf can be split any further")
+            stopping = stopping.model_copy(update={"rounds": stretch.last})
+    crew.disband()
+
+    history.rounds = min(history.rounds, settings.rounds)  # An earlier run may have gone further.
+    resumed_from = history.rounds if resumed_from is None else resumed_from
+    job.boosted(history, share, resumed_from=resumed_from, best_round=rounds)
+    job.note(f"The model keeps {counted(rounds, 'round')} of {history.rounds:,}")
+    pieces = trees_of([stretch for stretch in stretches if stretch.first < rounds])
+    return job.one(Unit("model", assemble_model, {"pieces": pieces, "rounds": rounds})), rounds

@@ -1,0 +1,51 @@
+"""Gather what the stages learned into the model folder."""
+
+import json
+
+from shardwise.artifacts import Artifact
+from shardwise.components.columns import training_only
+from shardwise.components.predict.card import model_card
+from shardwise.components.predict.folder import ModelSpec, folder_files
+from shardwise.components.predict.probe import probe_hook
+from shardwise.components.train.bins import Examples
+from shardwise.config.models import LAYOUT_SETTINGS, VALUE_SETTINGS
+from shardwise.flows.stages.inputs import library_versions
+from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.outputs import Ingested, Sharded, Trained, Validated
+
+
+def publish(job: Job, examples: Examples, trained: Trained) -> Trained:
+    files = _model_files(job, _model_spec(job, examples), trained)
+    job.publish_model(files)
+    return trained.model_copy(update={"files": files})
+
+
+def _model_spec(job: Job, examples: Examples) -> ModelSpec:
+    config, ingested, sharded = job.config, job.output(Ingested), job.output(Sharded)
+    features = job.output(Validated).features
+    spare = [n for n in training_only(config, [*ingested.columns, *sharded.columns], features) if n in ingested.columns]
+    if sharded.transforms.hook and spare:
+        arguments = {"piece": ingested.pieces[0], "schema": ingested.columns, "transforms": sharded.transforms}
+        probe = Unit("hook probe", probe_hook, arguments | {"candidates": spare, "features": features})
+        spare = list(job.one(probe).columns)
+    return ModelSpec(
+        ingest=config.ingest.model_dump(include=LAYOUT_SETTINGS | VALUE_SETTINGS, exclude_defaults=True),
+        notation=ingested.notation.model_copy(update={"trim": ingested.layout != "parquet"}),
+        source_columns=ingested.columns,
+        training_only=tuple(spare),
+        transforms=sharded.transforms,
+        features=examples.features,
+        target=examples.selection.target,
+    )
+
+
+def _model_files(job: Job, spec: ModelSpec, trained: Trained) -> dict[str, Artifact]:
+    config, ingested = job.config, job.output(Ingested)
+    findings = [finding for found in job.findings.values() for finding in found]
+    splits = trained.evaluation.splits
+    metrics = {kind: {name: getattr(each, kind) for name, each in splits.items()} for kind in ("metrics", "baseline")}
+    card = model_card(
+        config, spec, ingested.files, job.rows, trained.rounds, trained.evaluation, findings, library_versions()
+    )
+    texts = {"metrics.json": json.dumps(metrics, indent=1), "README.md": card}
+    return folder_files(job.store, spec, trained.model, texts)

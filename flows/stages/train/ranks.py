@@ -1,0 +1,149 @@
+"""Lead the ranks through boosting. They boost in short steps, and what comes next is decided here, for all alike."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from shardwise.artifacts import Store
+from shardwise.components.train import rank
+from shardwise.components.train.across_ranks import Edges, Holding, join_curves
+from shardwise.components.train.bins import Binned, Examples
+from shardwise.components.train.history import Curve, History, Stopping, Stretch, Watch
+from shardwise.components.train.network import network_parameters, release_port, reserve_port, unreachable
+from shardwise.components.train.parameters import Parameters, reseed_period, resume_round
+from shardwise.components.train.trees import trees_of
+from shardwise.config.parameters import inexact_mode
+from shardwise.errors import ShardwiseError
+from shardwise.fingerprints import fingerprint, versioned
+from shardwise.flows.pools.interface import Arguments, Machine, WorkerDied
+from shardwise.flows.stages.job import Job
+
+_STEP_SECONDS = 0.5
+# Taking in new machines means binning all rows again, which is worth it once there are this many times as many.
+_WORTH_REGROUPING = 1.25
+
+
+class Lineup(NamedTuple):
+    """Which machine boosts on which rows."""
+
+    hands: Mapping[Machine, Examples]
+    bins: Binned | Edges
+    column_wise: bool
+    could_use_more: bool = False
+    """There are shards enough for more machines."""
+
+
+@dataclass
+class Crew:
+    job: Job
+    line_up: Callable[[], Lineup]
+    """Called again after a rank is lost, when there may be other machines."""
+    binning: Parameters
+    params: Parameters
+    machine_params: Parameters
+    stopping: Stopping
+    seconds: float
+    """How long a stretch is to take."""
+
+    def __post_init__(self) -> None:
+        self._period = None if inexact_mode(self.params) else reseed_period(self.params)
+        self._holdings: dict[Machine, Holding] = {}
+        self._could_use_more = False
+        self._reached: str | None = None
+        self._round_seconds = _STEP_SECONDS
+
+    @versioned(2)
+    def boost(self, store: Store, after: str, *, earlier: Sequence[Stretch]) -> Stretch:
+        """Boost until it is time for a checkpoint, or to stop.
+
+        `after` identifies the rows, the parameters and the `earlier` stretches. All else decides where this stretch
+        ends or who boosts it, so a run with more rounds, or on other machines, finds and extends the same chain.
+        """
+        history = History.of(earlier)
+        first = resume_round(history.rounds, self.params)
+        reached, self._reached = self._reached, None
+        if reached != fingerprint(earlier[-1:], first) or self._is_outgrown():
+            self._assemble(store, earlier, first)
+        curve, exhausted, may_go_on = self._steps(history, first)
+        leader = next(iter(self._holdings))
+        [trees] = self._call(rank.save, {leader: {"store": store, "first": first, "last": curve.last}})
+        stretch = Stretch(**dict(curve), trees=trees, exhausted=exhausted)
+        if may_go_on:
+            self._reached = fingerprint([stretch], stretch.last)
+        return stretch
+
+    def disband(self) -> None:
+        machines, self._holdings, self._reached = self._holdings, {}, None
+        if machines:
+            with suppress(WorkerDied):
+                self._call(rank.leave, {machine: {} for machine in machines})
+
+    def _is_outgrown(self) -> bool:
+        return self._could_use_more and len(self.job.machines()) >= _WORTH_REGROUPING * len(self._holdings)
+
+    def _assemble(self, store: Store, earlier: Sequence[Stretch], first: int) -> None:
+        hands, bins, column_wise, self._could_use_more = self.line_up()
+        layout = {"force_col_wise": column_wise, "force_row_wise": not column_wise}
+        params = {
+            m: self.binning | self.params | {"num_threads": m.threads} | self.machine_params | layout for m in hands
+        }
+        networks = self._networks(list(hands))
+        shared = {"store": store, "bins": bins, "trees": trees_of(earlier), "first": first}
+        held = self._call(rank.load, {m: shared | {"examples": hands[m], "params": params[m]} for m in hands})
+        self._holdings = dict(zip(hands, held, strict=True))
+        self._call(release_port, {m: {} for m in hands})  # All of them first, or a rank would connect to a stand-in.
+        self._call(rank.begin, {m: {"params": params[m] | networks[m], "first": first} for m in hands})
+
+    def _networks(self, machines: Sequence[Machine]) -> dict[Machine, Parameters]:
+        if len(machines) == 1:
+            return {machines[0]: {}}
+        endpoints = self._call(reserve_port, {m: {"host": urlsplit(m.address or "").hostname} for m in machines})
+        faults = self._call(unreachable, {machine: {"peers": endpoints} for machine in machines})
+        if any(faults):
+            self._call(unreachable, {machine: {"peers": []} for machine in machines})  # A peer may just have died.
+            machine, fault = next(pair for pair in zip(machines, faults, strict=True) if pair[1])
+            hint = "LightGBM's ranks talk on ports of their own. Let the workers reach each other on every TCP port."
+            raise ShardwiseError(f"The Dask worker {machine.address} cannot reach {fault}.", hint, kind="dask")
+        return {machine: network_parameters(endpoints, index) for index, machine in enumerate(machines)}
+
+    def _steps(self, history: History, first: int) -> tuple[Curve, bool, bool]:
+        """Return the stretch's curve, whether no leaf could be split, and whether the boosters may go on from it."""
+        watch, grown = Watch(self.stopping, history.higher_is_better), History()
+        for value in history.watched(first):
+            watch.see(value)
+        deadline, is_in_step, finished = time.monotonic() + self.seconds, True, False
+        while True:
+            step, curve = self._step(watch.seen, self._rounds_to_take(watch, deadline))
+            self.job.boosting(curve)
+            grown.extend(curve.model_copy(update={"first": curve.first - first}))
+            watch.higher_is_better = watch.higher_is_better or curve.higher_is_better
+            for value in next(iter(curve.metrics.values()), [None] * (curve.last - curve.first)):
+                finished = watch.see(value)
+            is_in_step &= step.is_in_step
+            is_due = not is_in_step or time.monotonic() >= deadline
+            if finished or step.exhausted or (is_due and watch.seen % (self._period or 1) == 0):
+                whole = Curve(
+                    first=first, last=watch.seen, metrics=grown.metrics, higher_is_better=watch.higher_is_better
+                )
+                return whole, step.exhausted, is_in_step
+
+    def _rounds_to_take(self, watch: Watch, deadline: float) -> int:
+        """A step never passes a round at which boosting could stop, or at which it could be checkpointed."""
+        seconds = _STEP_SECONDS if self._period else min(_STEP_SECONDS, deadline - time.monotonic())
+        limits = [watch.rounds_assured, int(seconds / self._round_seconds)]
+        return max(1, min(limits + ([self._period - watch.seen % self._period] if self._period else [])))
+
+    def _step(self, first: int, rounds: int) -> tuple[rank.Step, Curve]:
+        arguments, started = {"params": self.params, "first": first, "rounds": rounds}, time.monotonic()
+        steps = self._call(rank.advance, dict.fromkeys(self._holdings, arguments))
+        self._round_seconds = (time.monotonic() - started) / rounds
+        return steps[0], join_curves(steps, list(self._holdings.values()), stops_early=bool(self.stopping.patience))
+
+    def _call(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
+        try:
+            return self.job.call_each(function, arguments)
+        except rank.RankLost as loss:
+            raise WorkerDied(None, str(loss)) from None
