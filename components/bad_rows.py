@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.tables import read_table, write_table
-from shardwise.config.models import BadRowsConfig
+from shardwise.config.sections.ingest import BadRowsConfig
 from shardwise.errors import ShardwiseError, counted
 from shardwise.records import Record
 

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from shardwise.components import sql
 from shardwise.components.tables import PROVENANCE, RESERVED, Schema
-from shardwise.config.models import Config, Key
+from shardwise.config.origin import Key
+from shardwise.config.root import Config
 from shardwise.errors import Problem, suggest
 
 # The `columns` settings that name columns.

@@ -25,6 +25,11 @@ def check_output(path: Path) -> None:
         raise UsageError(f"{path} is a folder." if path.is_dir() else f"The folder {path.parent} does not exist.")
 
 
+def spare_inputs(output: Path, inputs: Sequence[Path]) -> None:
+    if output.resolve() in {path.resolve() for path in inputs}:
+        raise UsageError(f"{output} is one of the inputs, and would be lost.", "Write to another file.")
+
+
 def write_output(path: Path, tables: Iterable[pa.Table]) -> int:
     """Write at least one table, all of the same schema, and return the number of rows."""
     rows, writer = 0, None

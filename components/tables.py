@@ -27,6 +27,8 @@ ARROW_TYPES: dict[ColumnType, pa.DataType] = {
 # `_ordinal` counts a file's records from 0. Unlike `_line`, it is the same however the file was saved.
 PROVENANCE: dict[str, ColumnType] = {"_file": "text", "_line": "integer", "_ordinal": "integer"}
 RESERVED = (*PROVENANCE, "_split")
+# A number as text, in the standard notation.
+NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
 
 
 def write_rows(store: Store, table: pa.Table) -> Artifact:
@@ -213,6 +215,10 @@ def per_row(text: pa.DictionaryArray, per_value: Vector, missing: object) -> Vec
 
 def counts_of(text: pa.DictionaryArray) -> Vector:
     return np.bincount(codes_of(text), minlength=len(text.dictionary) + 1)[:-1]
+
+
+def matches(values: pa.Array, pattern: str) -> Vector:
+    return vector(pc.match_substring_regex(values, pattern))
 
 
 def constant_text(value: str, rows: int) -> pa.DictionaryArray:

@@ -8,7 +8,8 @@ from typing import Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from shardwise.config.loading import section_of
-from shardwise.config.models import Config, Section
+from shardwise.config.root import Config
+from shardwise.config.sections.base import Section
 
 _INTRODUCTION = """\
 # Config reference

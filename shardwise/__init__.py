@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from shardwise.api import load_model, restart, run, status
     from shardwise.components.predict.model import Model
     from shardwise.config.loading import load_config
-    from shardwise.config.models import Config
+    from shardwise.config.root import Config
     from shardwise.errors import ConfigError, ShardwiseError
     from shardwise.reporting import RunFailed, RunStatus
 
@@ -32,7 +32,7 @@ _HOMES = {
     **dict.fromkeys(["load_model", "restart", "run", "status"], "api"),
     **dict.fromkeys(["ConfigError", "ShardwiseError"], "errors"),
     **dict.fromkeys(["RunFailed", "RunStatus"], "reporting"),
-    "Config": "config.models",
+    "Config": "config.root",
     "Model": "components.predict.model",
     "load_config": "config.loading",
 }

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shardwise.config.document import Document
-from shardwise.config.models import Config
-from shardwise.flows.commands import run as launch
+from shardwise.config.root import Config
+from shardwise.flows.commands.run import restart_run, run_config
 from shardwise.flows.workspace import Workspace
 from shardwise.records import Stage
 from shardwise.reporting import RunFailed, RunStatus
@@ -24,14 +24,14 @@ def run(
     `overrides` maps dotted keys to values, as in `{"train.rounds": 500}`. `to` names the last stage to run.
     """
     source = Document(config.model_dump(mode="json"), config.origin) if isinstance(config, Config) else Path(config)
-    return _unless_failed(launch.run(source, overrides, to))
+    return _unless_failed(run_config(source, overrides, to))
 
 
 def restart(
     run: int | None = None, *, stage: Stage | None = None, overrides: Mapping[str, Any] | None = None
 ) -> RunStatus:
     """Carry a run on from where it stopped, with its stored config. `stage` redoes that stage and those after it."""
-    return _unless_failed(launch.restart(run, stage, overrides))
+    return _unless_failed(restart_run(run, stage, overrides))
 
 
 def status(run: int | None = None) -> RunStatus:
@@ -42,7 +42,7 @@ def status(run: int | None = None) -> RunStatus:
 
 def load_model(run_or_folder: int | str | PathLike[str]) -> "Model":
     """Load a run's model, or a model folder, which needs no workspace."""
-    from shardwise.flows.commands.predict import load_model
+    from shardwise.flows.commands.load_model import load_model
 
     return load_model(run_or_folder)
 

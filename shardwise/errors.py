@@ -1,5 +1,6 @@
 """Failures that the user can fix. Each gives the fact, the place and the next step."""
 
+import errno
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -57,6 +58,13 @@ class ConfigError(UsageError):
     def __init__(self, mistakes: Sequence[str], hint: str | None = None) -> None:
         super().__init__("\n".join(mistakes), hint)
         self.kind = "config"
+
+
+def is_full_disk(error: BaseException) -> bool:
+    if isinstance(error, ShardwiseError):
+        return error.kind == "disk_full" and error.hint is None
+    # DuckDB, and at times Arrow, give the system's words without its number.
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left on device" in str(error)
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

@@ -26,7 +26,7 @@ from shardwise.components.sources.remote import Remote
 from shardwise.components.tables import conform, plain, read_table
 from shardwise.config.document import Document
 from shardwise.config.loading import examine
-from shardwise.config.models import Origin
+from shardwise.config.origin import Origin
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import Divided, Ingested, Sharded, Trained
 from shardwise.flows.stages.registry import PLANS

@@ -11,7 +11,7 @@ from shardwise import Config, ConfigError, load_config
 from shardwise.config.changes import storable
 from shardwise.config.document import parse_overrides
 from shardwise.config.secrets import with_secrets, without_secrets
-from shardwise.flows.commands.plan import plan
+from shardwise.flows.commands.plan import plan_run
 from tests.project import ROOT, customers
 
 MINIMAL = "ingest: {files: data.csv}\ncolumns: {label: left}\n"
@@ -94,7 +94,7 @@ train:
 def test_a_mistake_is_named(project, setting, message):
     project.write("data.csv", customers(30))
     with pytest.raises(ConfigError, match=message):
-        plan(project.write("job.yaml", MINIMAL), parse_overrides([setting]))
+        plan_run(project.write("job.yaml", MINIMAL), parse_overrides([setting]))
 
 
 _BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12))

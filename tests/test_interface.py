@@ -13,7 +13,7 @@ import pytest
 
 import shardwise
 from shardwise.flows.commands.init import write_config
-from shardwise.flows.commands.plan import plan
+from shardwise.flows.commands.plan import plan_run
 from shardwise.ui.download import spreadsheet_csv
 from tests.project import COMMAND, ROOT, customers, fresh, public, without_server
 
@@ -69,7 +69,7 @@ def test_a_large_file_sorted_by_its_label_is_sized_and_gets_a_config_that_fits(p
     )
     text, config = init(project, path, "tier")
     assert (config.train.task, "# task:" in text) == (None, True)
-    planned = plan(project.folder / "shardwise.yaml", {})
+    planned = plan_run(project.folder / "shardwise.yaml", {})
     assert (planned.rows, planned.warnings) == (pytest.approx(330_000, rel=0.05), [])
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import shardwise
 from shardwise import ShardwiseError
-from shardwise.flows.commands import predict as results
+from shardwise.flows.commands.predict import predict_to_file
 from tests.project import FEATURES, TASKS, customers, scores
 
 
@@ -20,7 +20,7 @@ def model(project):
 
 
 def predict(project, model, *files, keep=(), **overrides):
-    results.predict(str(model), files, project.folder / "out.parquet", keep, overrides, explain=False)
+    predict_to_file(str(model), files, project.folder / "out.parquet", keep, overrides, explain=False)
     return pq.read_table("out.parquet")
 
 
@@ -120,12 +120,12 @@ def test_new_rows_are_read_in_the_training_files_notation_where_they_leave_doubt
 
 def test_an_input_is_never_overwritten(project, model):
     with pytest.raises(ShardwiseError, match="is one of the inputs"):
-        results.predict(str(model), ["d*.csv"], project.folder / "data.csv", [], {}, explain=False)
+        predict_to_file(str(model), ["d*.csv"], project.folder / "data.csv", [], {}, explain=False)
 
 
 def test_an_empty_record_is_scored_and_many_unseen_values_are_pointed_out(project, model, caplog):
     project.write("a.csv", "age,spend,city\n30,1,YORK\n,,\n\n40,2,York\n")
-    rows, [warning] = results.predict(str(model), ["a.csv"], project.folder / "out.csv", [], {}, explain=False)
+    rows, [warning] = predict_to_file(str(model), ["a.csv"], project.folder / "out.csv", [], {}, explain=False)
     assert (rows, warning.partition(" has")[0]) == (3, "In 1 of 3 rows, 'city'")
     frame = pa.table({"age": [1, 2], "spend": [1, 2], "city": ["x", "y"]}).to_pandas().assign(junk=[1, "a"])
     assert len(shardwise.load_model(model).predict(frame)) == 2

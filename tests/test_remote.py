@@ -6,8 +6,9 @@ import pytest
 
 import shardwise
 from shardwise import ShardwiseError
-from shardwise.components.sources.remote import CHUNK_BYTES, Remote
-from shardwise.config.models import IngestConfig
+from shardwise.components.sources.download import CHUNK_BYTES
+from shardwise.components.sources.remote import Remote
+from shardwise.config.sections.ingest import IngestConfig
 from tests.project import customers, fresh, wait_for
 from tests.servers import MoodyServer
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import shardwise
-from shardwise.flows.commands.plan import plan
+from shardwise.flows.commands.plan import plan_run
 from shardwise.records import STAGES
 from tests.project import TASKS, customers, fresh, is_alive, scores, stage, wait_for, without_server
 
@@ -28,7 +28,7 @@ def checkpoints():
 
 
 def reasons(config="job.yaml", **overrides):
-    return {each.name: each.reason for each in plan(Path(config), overrides).stages}
+    return {each.name: each.reason for each in plan_run(Path(config), overrides).stages}
 
 
 def test_a_run_killed_in_each_stage_ends_with_the_model_of_an_unbroken_run(project):

@@ -13,7 +13,7 @@ import shardwise
 from shardwise.components.split.assign import TRAIN
 from shardwise.components.tables import read_table
 from shardwise.components.train.selection import select
-from shardwise.flows.commands.predict import predict
+from shardwise.flows.commands.predict import predict_to_file
 from shardwise.flows.stages.outputs import Trained
 from tests.project import TASKS, InlineJob, customers, scores
 
@@ -66,7 +66,7 @@ def test_predicting_the_raw_source_gives_the_run_s_metrics_as_scikit_learn_count
         (project.folder / name).unlink()
     job.store.root.rename(project.folder / "gone")
 
-    predict("moved", ["data.csv"], project.folder / "out.parquet", [], {}, explain=False)
+    predict_to_file("moved", ["data.csv"], project.folder / "out.parquet", [], {}, explain=False)
     predicted = pa.parquet.read_table("out.parquet").take(pc.subtract(rows["_line"], 2))
     weights = rows[weight].to_numpy() if weight else np.ones(len(rows))
     assert job.metrics == pytest.approx(reference_metrics(task, rows, predicted, weights), abs=1e-9, rel=0)

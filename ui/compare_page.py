@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from shardwise.errors import spell_number
-from shardwise.flows.commands.compare import compare
+from shardwise.flows.commands.compare import compare_runs
 from shardwise.metadata.reports import list_runs, read_curve
 from shardwise.ui import charts
 from shardwise.ui.widgets import heading, how_to_start, table, workspace
@@ -24,7 +24,7 @@ def show() -> None:
     chosen = st.multiselect("Runs", list(names), usual, format_func=names.__getitem__, max_selections=6)
     if len(chosen) < 2:
         return st.write("Choose at least two runs.")
-    found = compare(workspace(), chosen)
+    found = compare_runs(workspace(), chosen)
     for warning in found.warnings:
         st.warning(warning)
     left, right = st.columns(2)

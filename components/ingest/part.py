@@ -13,8 +13,10 @@ from xxhash import xxh3_128_hexdigest
 from shardwise.artifacts import Artifact, Store, file_stamp
 from shardwise.components import bad_rows
 from shardwise.components.bad_rows import BadRows, keep_bad_rows
+from shardwise.components.ingest.looks import Look
+from shardwise.components.ingest.notation import Notation
 from shardwise.components.ingest.scan import Layout, Span, read_range
-from shardwise.components.ingest.values import Look, Notation, type_column
+from shardwise.components.ingest.values import type_column
 from shardwise.components.readers.base.blocks import Block
 from shardwise.components.readers.base.cells import Cells, Faults
 from shardwise.components.readers.delimited.fields import read_delimited
@@ -23,7 +25,7 @@ from shardwise.components.readers.json_lines import read_json_lines
 from shardwise.components.readers.libsvm import read_libsvm
 from shardwise.components.readers.parquet import read_parquet
 from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, write_rows
-from shardwise.config.models import VALUE_SETTINGS, IngestConfig
+from shardwise.config.sections.ingest import VALUE_SETTINGS, IngestConfig
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import versioned
 from shardwise.records import ColumnType, Record

@@ -16,7 +16,7 @@ from shardwise.components.readers.parquet import cut_parquet
 from shardwise.components.sources.files import Source, format_of, query_file
 from shardwise.components.sources.streams import Stream, open_streams
 from shardwise.components.tables import Vector
-from shardwise.config.models import Format, IngestConfig
+from shardwise.config.sections.ingest import Format, IngestConfig
 from shardwise.errors import ShardwiseError
 from shardwise.records import Record
 

@@ -6,8 +6,9 @@ Only sums over parts are used, so the outcome is the same wherever the parts wer
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
+from shardwise.components.ingest.looks import NUMBERS, Look, lossless_type
+from shardwise.components.ingest.notation import Notation
 from shardwise.components.ingest.part import Reading, Seen, looks_in
-from shardwise.components.ingest.values import NUMBERS, Look, Notation, lossless_type
 from shardwise.errors import ShardwiseError
 from shardwise.records import ColumnType
 

@@ -7,7 +7,8 @@ from shardwise.components.readers import libsvm
 from shardwise.components.readers.parquet import cut_parquet
 from shardwise.components.sources.files import Source, compression_of, format_of
 from shardwise.components.sources.streams import open_streams
-from shardwise.config.models import MAX_SHARD_BYTES, IngestConfig
+from shardwise.config.sections.ingest import IngestConfig
+from shardwise.config.sections.shard import MAX_SHARD_BYTES
 
 _READ_BYTES = 6_000_000
 

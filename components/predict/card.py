@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from shardwise.components.evaluate.scoring import Evaluation
 from shardwise.components.predict.folder import ModelSpec
-from shardwise.config.models import Config
+from shardwise.config.root import Config
 from shardwise.errors import listing
 from shardwise.records import Finding
 from shardwise.reporting import RowCounts

@@ -16,8 +16,9 @@ from shardwise.components.sources.remote import Remote
 from shardwise.components.tables import conform
 from shardwise.config.document import Document
 from shardwise.config.loading import examine
-from shardwise.config.models import IngestConfig, Origin
+from shardwise.config.origin import Origin
 from shardwise.config.secrets import public_url
+from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, UsageError
 
 _PART_BYTES = 16_000_000

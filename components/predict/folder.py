@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from shardwise.artifacts import Artifact, Store, artifacts_in, checksum_file, replace_durably
-from shardwise.components.ingest.values import Notation
+from shardwise.components.ingest.notation import Notation
 from shardwise.components.shard.transform import Transforms
 from shardwise.components.train.categories import Feature
 from shardwise.components.validate.target import Target

@@ -21,7 +21,7 @@ from shardwise.components.readers.parquet import cells_of
 from shardwise.components.shard.transform import Lookup, Transforms, apply_transforms
 from shardwise.components.tables import PROVENANCE, Vector, conform, constant_text, plain, whole
 from shardwise.components.train.encoder import Encoder
-from shardwise.config.models import IngestConfig
+from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, UsageError, listing, nearest
 from shardwise.records import ColumnType
 

@@ -13,7 +13,7 @@ from shardwise.components import sql
 from shardwise.components.readers.base.blocks import Block
 from shardwise.components.readers.base.cells import Cells, Faults
 from shardwise.components.tables import Vector, vector
-from shardwise.config.models import MAX_COLUMNS
+from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.errors import ShardwiseError
 
 MAX_DEPTH = 64

@@ -4,11 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwise.components.ingest.values import NUMBER
 from shardwise.components.readers.base.blocks import Block
 from shardwise.components.readers.base.cells import Cells, Faults
-from shardwise.components.tables import Vector, vector
-from shardwise.config.models import MAX_COLUMNS
+from shardwise.components.tables import NUMBER, Vector, vector
+from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.errors import ShardwiseError
 
 MAX_INDEX = MAX_COLUMNS

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from shardwise.components.readers.base.cells import Cells
 from shardwise.components.tables import normalize
-from shardwise.config.models import MAX_COLUMNS
+from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.errors import ShardwiseError
 
 

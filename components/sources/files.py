@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from shardwise.artifacts import file_stamp
-from shardwise.config.models import Format
 from shardwise.config.secrets import is_url
+from shardwise.config.sections.ingest import Format
 from shardwise.errors import ShardwiseError, nearest
 
 if TYPE_CHECKING:

@@ -1,6 +1,5 @@
 """Read HTTP(S) and S3 sources through bad networks: each byte once, and never two versions of a file."""
 
-import os
 import random
 import re
 import time
@@ -11,18 +10,17 @@ from email.utils import parsedate_to_datetime
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 import httpx
 
-from shardwise.artifacts import publishing
+from shardwise.components.sources.download import Download, download_name
 from shardwise.components.sources.files import Source, data_among
-from shardwise.config.models import IngestConfig
 from shardwise.config.secrets import expand_variables, public_url
+from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, counted
 from shardwise.fingerprints import fingerprint
 
-CHUNK_BYTES = 4_000_000
 _LONGEST_RETRY_AFTER_SECONDS = 3600
 
 _SIGNING = re.compile(r"(?i)x-(amz|goog)-.*|.*(signature|token)|expires|policy|key-pair-id|awsaccesskeyid|sig|s[etpvr]")
@@ -94,7 +92,7 @@ class Remote:
                 raise _refusal(name, response)
             return _source_from(name, url, response)
 
-    def _fetch(self, source: Source, download: "Download", at_least: int | None) -> None:
+    def _fetch(self, source: Source, download: Download, at_least: int | None) -> None:
         headers = {}
         if source.stamp and (download.held or at_least):
             headers["Range"] = f"bytes={download.held}-{at_least - 1 if at_least else ''}"
@@ -201,58 +199,6 @@ class Remote:
         once = {"total_max_attempts": 1}
         config = Config(signature_version=signature, retries=once, connect_timeout=timeout, read_timeout=timeout)
         return session.client("s3", config=config)
-
-
-class Download:
-    """A growing local copy. A mark beside it says how many of its bytes are safely on disk."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self._mark = path, path.with_suffix(".synced")
-        self.held = self._synced = 0
-        self._file: BinaryIO
-
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("a+b") as self._file:
-            marked = int(self._mark.read_text()) if self._mark.exists() else 0
-            self.held = self._synced = self._file.truncate(min(marked, self.path.stat().st_size))
-            try:
-                yield
-            finally:
-                self._sync()
-
-    def absorb(self, position: int, data: bytes) -> bool:
-        """Take bytes that belong at the position. Return False if they contradict those already held."""
-        repeated = max(0, min(len(data), self.held - position))
-        if repeated:
-            self._file.seek(position)
-        if position > self.held or (repeated and self._file.read(repeated) != data[:repeated]):
-            return False
-        self.held += self._file.write(data[repeated:])
-        if self.held - self._synced >= CHUNK_BYTES:
-            self._sync()
-        return True
-
-    def forget(self) -> None:
-        self.held = self._file.truncate(0)
-        self._sync()
-
-    def changed(self, source: Source) -> ShardwiseError:
-        self.forget()
-        hint = "Nothing of the old version was kept. A restart reads the new one."
-        return ShardwiseError(f"{source.name} changed while it was being read.", hint, kind="source_changed")
-
-    def _sync(self) -> None:
-        self._file.flush()
-        os.fsync(self._file.fileno())
-        with publishing(self._mark) as draft:
-            draft.write_text(str(self.held))
-        self._synced = self.held
-
-
-def download_name(source: Source) -> str:
-    return fingerprint(source.name, source.stamp)
 
 
 def _source_from(name: str, url: str, response: httpx.Response) -> Source:

@@ -10,7 +10,7 @@ from shardwise.components import sql
 from shardwise.components.split.assign import Keying, Masked, by_hash, group_keys, read_good_rows, row_times
 from shardwise.components.tables import Vector, vector, write_table
 from shardwise.components.validate.target import Target
-from shardwise.config.models import Fractions
+from shardwise.config.sections.split import Fractions
 from shardwise.fingerprints import versioned
 from shardwise.records import Record
 

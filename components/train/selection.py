@@ -11,7 +11,7 @@ from shardwise.components.hashing import mix, unit_interval
 from shardwise.components.split.assign import Portion
 from shardwise.components.tables import Vector, as_floats, as_text, codes_of, read_table, run_starts, vector
 from shardwise.components.validate.target import Target
-from shardwise.config.models import SampleConfig
+from shardwise.config.sections.train import SampleConfig
 from shardwise.records import Record
 
 FOLDS = 5

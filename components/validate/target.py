@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwise.components.ingest.values import NUMBER
-from shardwise.components.tables import ARROW_TYPES, Vector, as_floats, as_text, per_row, vector
+from shardwise.components.tables import ARROW_TYPES, NUMBER, Vector, as_floats, as_text, per_row, vector
 from shardwise.components.validate.checks import MAX_CLASSES
 from shardwise.errors import ShardwiseError, listing, suggest
 from shardwise.records import ColumnType, Record, Task

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shardwise.components.estimate import Fit, Shape, disk, fit_budget, refusal
-from shardwise.config.models import Config
+from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError, counted, spell_bytes
 from shardwise.flows.attempt.diagnosis import full_disk
 from shardwise.flows.pools.interface import Capacity

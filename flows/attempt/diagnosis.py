@@ -1,12 +1,9 @@
 """Put any way in which a run can end into words: cause, place and fix."""
 
-import errno
 import traceback
-from dataclasses import replace
 from pathlib import Path
 
-from shardwise.artifacts import DamagedArtifact
-from shardwise.errors import ShardwiseError, spell_bytes
+from shardwise.errors import ShardwiseError, is_full_disk, spell_bytes
 from shardwise.flows.pools.interface import WorkerDied
 from shardwise.flows.pools.machine import free_disk
 from shardwise.records import Stage
@@ -47,24 +44,9 @@ def worker_death(
     return ShardwiseError(message, hint, kind=kind, details=death.output or None)
 
 
-def on_dask_worker(error: Exception, address: str) -> Exception:
-    """Say where it happened, if that matters."""
-    if isinstance(error, WorkerDied):
-        return replace(error, address=address)
-    if isinstance(error, DamagedArtifact):
-        error.message = f"{error.message.rstrip('.')}, says the Dask worker {address}."
-    if _is_full_disk(error):
-        hint = "Free some space, or give `dask worker` another --local-directory. Nothing is lost."
-        message = f"The Dask worker {address} has filled its own disk, or the one that holds the artifacts."
-        return ShardwiseError(message, hint, kind="disk_full")
-    if isinstance(error, OSError) and error.errno and error.filename:
-        error.filename = f"{error.filename}, on the Dask worker {address}"
-    return error
-
-
 def describe_failure(error: BaseException, stage: Stage, workspace: Path, needed_bytes: int | None) -> Failure:
     unit = getattr(error, "unit", None)
-    if _is_full_disk(error):
+    if is_full_disk(error):
         need = f" The whole run needs about {spell_bytes(needed_bytes)} there." if needed_bytes else ""
         error = full_disk(f"The disk that holds {workspace} is full ({spell_bytes(free_disk(workspace))} free).{need}")
     elif isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryException":
@@ -91,10 +73,3 @@ def describe_failure(error: BaseException, stage: Stage, workspace: Path, needed
 def full_disk(message: str) -> ShardwiseError:
     hint = "Free some space (`shardwise gc` removes old runs' files), or move SHARDWISE_WORKSPACE. Nothing is lost."
     return ShardwiseError(message, hint, kind="disk_full")
-
-
-def _is_full_disk(error: BaseException) -> bool:
-    if isinstance(error, ShardwiseError):
-        return error.kind == "disk_full" and error.hint is None
-    # DuckDB, and at times Arrow, give the system's words without its number.
-    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left on device" in str(error)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from shardwise.components.estimate import Shape
-from shardwise.config.models import Config
+from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError
 from shardwise.flows.attempt.diagnosis import describe_failure
 from shardwise.flows.attempt.live_job import LiveJob, Stopped

@@ -12,10 +12,12 @@ from shardwise.artifacts import Artifact
 from shardwise.components.bad_rows import BadRows
 from shardwise.components.estimate import Fit, Shape
 from shardwise.components.predict.folder import write_folder
+from shardwise.components.sources.download import download_name
 from shardwise.components.sources.files import Source, locate
-from shardwise.components.sources.remote import Remote, download_name
+from shardwise.components.sources.remote import Remote
 from shardwise.components.train.history import Curve, History
-from shardwise.config.models import Config, IngestConfig
+from shardwise.config.root import Config
+from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, counted, spell_bytes, spell_seconds
 from shardwise.fingerprints import fingerprint
 from shardwise.flows.attempt.budget import Budget, require_disk
@@ -25,10 +27,11 @@ from shardwise.flows.pools.interface import Arguments, Machine, Pool, PoolClosed
 from shardwise.flows.pools.local import Workers
 from shardwise.flows.pools.machine import local_capacity
 from shardwise.flows.stages.inputs import describe_inputs
-from shardwise.flows.stages.job import Job, Result, Unit
+from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import Trained
 from shardwise.flows.stages.registry import PLANS
 from shardwise.flows.stages.train.boosting import resume_warnings
+from shardwise.flows.units.unit import Result, Unit
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import find_scan
 from shardwise.metadata.lease import Lease

@@ -12,9 +12,9 @@ from shardwise.flows.attempt.budget import Budget
 from shardwise.flows.attempt.diagnosis import worker_death
 from shardwise.flows.attempt.stage_progress import Tracker
 from shardwise.flows.pools.interface import Pool, PoolClosed, WorkerDied
-from shardwise.flows.stages.job import Result, Unit
-from shardwise.metadata.checkpoints import Found, find_checkpoint
-from shardwise.metadata.database import Database
+from shardwise.flows.units.reuse import finished
+from shardwise.flows.units.unit import Result, Unit
+from shardwise.metadata.checkpoints import Found
 from shardwise.metadata.lease import Lease
 from shardwise.records import Stage
 
@@ -22,12 +22,6 @@ _TRIES = 3
 
 Submit = Callable[[str, Callable[[], Any]], Callable[[], Any]]
 """Start a named piece of work in the background, and return a function that waits for its result."""
-
-
-def finished(database: Database, store: Store, unit: Unit[Any], fresh_since: int) -> tuple[Found | None, bool]:
-    """Return the unit's checkpoint, and whether it lets the unit be skipped. This is the whole rule of reuse."""
-    found = find_checkpoint(database, unit.fingerprint)
-    return found, found is not None and found.attempt_id >= fresh_since and all(map(store.has, found.artifacts))
 
 
 class StageRunner:

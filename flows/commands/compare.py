@@ -22,7 +22,7 @@ class Comparison(Record):
     warnings: list[str]
 
 
-def compare(workspace: Workspace, runs: Sequence[int]) -> Comparison:
+def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
     setups, statuses = [read_setup(workspace.database, run) for run in runs], [workspace.status(run) for run in runs]
     inputs = differences(
         *({n: (s or "?")[:8] for each in setup.inputs.values() for n, s in each.items()} for setup in setups)

@@ -1,4 +1,4 @@
-"""Check a run's artifacts, and free the disk of what no run needs."""
+"""`gc`: free the disk of what no run needs."""
 
 import re
 import shutil
@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from shardwise.artifacts import Artifact, DamagedArtifact
+from shardwise.artifacts import Artifact
 from shardwise.flows.stages.outputs import Trained
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import artifacts_of, forget_work
@@ -14,37 +14,11 @@ from shardwise.metadata.reports import list_runs, read_attempts, read_output
 from shardwise.records import Record
 
 
-class Damage(Record):
-    stage: str
-    unit: str
-    message: str
-
-
-class Verified(Record):
-    run: int
-    artifacts: int
-    bytes: int
-    damaged: list[Damage]
-
-
 class Freed(Record):
     kept_runs: list[int]
     files: int
     bytes: int
     dry_run: bool
-
-
-def verify(workspace: Workspace, run: int | None) -> Verified:
-    """Read every artifact. A damaged one is removed, so that the next `restart` or `run` rebuilds it."""
-    run, store, damaged = workspace.status(run).run, workspace.store(), []
-    uses = artifacts_of(workspace.database, run)
-    for artifact, use in uses.items():
-        try:
-            store.fetch(artifact)
-        except DamagedArtifact as damage:
-            store.discard(artifact)
-            damaged.append(Damage(stage=use.stage, unit=use.unit, message=damage.message))
-    return Verified(run=run, artifacts=len(uses), bytes=sum(artifact.size for artifact in uses), damaged=damaged)
 
 
 def collect_garbage(workspace: Workspace, keep: int, *, dry_run: bool) -> Freed:

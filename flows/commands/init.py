@@ -12,7 +12,8 @@ from shardwise.components.validate.profiles import Profile, Profiles
 from shardwise.components.validate.target import Target
 from shardwise.config.document import Document
 from shardwise.config.loading import examine
-from shardwise.config.models import Config, Key, Origin
+from shardwise.config.origin import Key, Origin
+from shardwise.config.root import Config
 from shardwise.config.secrets import is_url, without_secrets
 from shardwise.errors import UsageError
 from shardwise.flows.preview.checks import preview

@@ -9,18 +9,21 @@ from shardwise.components.sources.files import Source
 from shardwise.config.changes import changed_settings, stage_of
 from shardwise.config.document import read_document
 from shardwise.config.loading import examine
-from shardwise.config.models import Config, IngestConfig, ResourcesConfig
+from shardwise.config.root import Config
+from shardwise.config.sections.ingest import IngestConfig
+from shardwise.config.sections.resources import ResourcesConfig
 from shardwise.errors import ShardwiseError, listing
 from shardwise.flows.attempt.budget import Budget
-from shardwise.flows.attempt.unit_runner import finished
 from shardwise.flows.commands.run import request_for
 from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import free_disk, local_capacity
 from shardwise.flows.preview.checks import preview
 from shardwise.flows.stages.inputs import Inputs, current_inputs
-from shardwise.flows.stages.job import Job, Result, Unit
+from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.registry import PLANS
 from shardwise.flows.stages.train.boosting import resume_warnings
+from shardwise.flows.units.reuse import finished
+from shardwise.flows.units.unit import Result, Unit
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import find_scan
 from shardwise.metadata.claims import latest_run
@@ -83,7 +86,7 @@ class _DryJob(Job):
         return found.result if found and is_done else None
 
 
-def plan(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
+def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
     config, problems = examine(read_document(config_path).overridden(overrides))
     if problems:
         preview(config, problems, thorough=True)

@@ -14,7 +14,8 @@ from typing import Any
 from shardwise.config.changes import as_yaml, changed_settings, storable
 from shardwise.config.document import Document, read_document
 from shardwise.config.loading import examine
-from shardwise.config.models import Config, Origin
+from shardwise.config.origin import Origin
+from shardwise.config.root import Config
 from shardwise.config.secrets import is_url, with_secrets
 from shardwise.errors import ConfigError, Problem, ShardwiseError, UsageError, listing, suggest
 from shardwise.flows.attempt.prefect_server import PrivateServer, private_server
@@ -39,7 +40,7 @@ class Observer:
         """Called about twice a second while the run lives, from another thread."""
 
 
-def run(
+def run_config(
     source: Path | Document,
     overrides: Mapping[str, Any] | None,
     to: Stage | None = None,
@@ -62,7 +63,7 @@ def run(
         return _attempt(config, problems, workspace, claim, stages, observer)
 
 
-def restart(
+def restart_run(
     run_id: int | None,
     stage: Stage | None,
     overrides: Mapping[str, Any] | None,

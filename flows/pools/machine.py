@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from shardwise.config.models import ResourcesConfig
+from shardwise.config.sections.resources import ResourcesConfig
 from shardwise.flows.pools.interface import Capacity
 
 DEFAULT_SHARE = 0.9

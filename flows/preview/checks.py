@@ -7,14 +7,16 @@ from shardwise.components.columns import check_expressions, check_names
 from shardwise.components.estimate import Shape
 from shardwise.components.shard.transform import Hook
 from shardwise.components.sources.files import format_of
-from shardwise.config.models import Config, IngestConfig, Key
+from shardwise.config.origin import Key
+from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
+from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import Problem, ShardwiseError
 from shardwise.flows.preview.sample import USUAL_FILES, CannotSample, SampleJob, sampling
+from shardwise.flows.preview.size import scaled_shape
 from shardwise.flows.stages.ingest import read_sources
 from shardwise.flows.stages.inputs import locate_now, lookup_settings
 from shardwise.flows.stages.outputs import Ingested
-from shardwise.flows.stages.shapes import scaled_shape
 
 # Before a name is called wrong, this many files are searched for it, each this far.
 _SEARCHED_FILES, _SEARCHED_BYTES = 200, 50_000

@@ -9,13 +9,15 @@ from shardwise.artifacts import Store
 from shardwise.components.ingest.sizes import unpacked_bytes
 from shardwise.components.sources.files import Source, compression_of, format_of
 from shardwise.components.sources.remote import Remote
-from shardwise.config.models import Config, IngestConfig
+from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
+from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError
 from shardwise.flows.stages.inputs import impatient, locate_now
-from shardwise.flows.stages.job import Job, Result, Unit
+from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import Ingested
 from shardwise.flows.stages.registry import PLANS
+from shardwise.flows.units.unit import Result, Unit
 from shardwise.records import Stage
 
 USUAL_FILES = 3

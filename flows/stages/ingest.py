@@ -10,7 +10,8 @@ from shardwise.components.ingest.schema import conflicts, settle_notations, sett
 from shardwise.components.shard.build import Piece
 from shardwise.components.sources.files import natural_order
 from shardwise.components.validate.findings import abridged
-from shardwise.config.models import MAX_COLUMNS, IngestConfig
+from shardwise.config.sections.base import MAX_COLUMNS
+from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, counted, listing
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import Ingested

@@ -5,8 +5,10 @@ from importlib.metadata import version
 from typing import Any
 
 from shardwise.components.sources.files import Source, locate
-from shardwise.config.models import VALUE_SETTINGS, Config, IngestConfig, JoinConfig
+from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
+from shardwise.config.sections.ingest import VALUE_SETTINGS, IngestConfig
+from shardwise.config.sections.transform import JoinConfig
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import fingerprint
 

@@ -5,59 +5,22 @@ The stages are written once, against `Job`. A live run, `plan` and the look at a
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar, get_type_hints
+from typing import Any
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.bad_rows import BadRows
 from shardwise.components.estimate import Fit, Shape
 from shardwise.components.sources.files import Source
 from shardwise.components.train.history import Curve, History
-from shardwise.config.models import Config, IngestConfig
-from shardwise.fingerprints import fingerprint_of_call
+from shardwise.config.root import Config
+from shardwise.config.sections.ingest import IngestConfig
 from shardwise.flows.pools.interface import Arguments, Machine
 from shardwise.flows.pools.machine import cores
 from shardwise.flows.stages.inputs import locate_now
+from shardwise.flows.units.unit import Result, Unit
 from shardwise.records import Finding, Record, Stage
 from shardwise.reporting import RowCounts
-
-Result = TypeVar("Result", bound=Record)
-
-
-@dataclass(frozen=True)
-class Unit(Generic[Result]):
-    """A call of `function(store, **arguments, **context)`.
-
-    The fingerprint is made from the arguments themselves, so a unit cannot read a setting that it does not cover.
-    `context` is for what cannot change the result, such as where a part's bytes are now.
-    """
-
-    name: str
-    function: Callable[..., Result]
-    arguments: Mapping[str, Any]
-    context: Mapping[str, Any] = field(default_factory=dict)
-    share: float = 0
-    """How much of its stage it is, for the progress bar."""
-    rows: int = 0
-    scratch: Path | Artifact | None = None
-    """A file to remove once the unit is done."""
-    leads_workers: bool = False
-    """It runs in the coordinator, and has the workers do its steps."""
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return fingerprint_of_call(self.function, self.arguments)
-
-    def decode(self, text: str) -> Result:
-        result: Result = _result_type(self.function).model_validate_json(text)
-        return result
-
-
-@cache
-def _result_type(function: Callable[..., Record]) -> Any:
-    return get_type_hints(function)["return"]
 
 
 class Job(ABC):

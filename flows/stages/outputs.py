@@ -3,7 +3,7 @@
 from shardwise.artifacts import Artifact
 from shardwise.components.bad_rows import BadRows
 from shardwise.components.evaluate.scoring import Evaluation
-from shardwise.components.ingest.values import Notation
+from shardwise.components.ingest.notation import Notation
 from shardwise.components.shard.build import Piece, Shard
 from shardwise.components.shard.transform import Transforms
 from shardwise.components.split.proof import Proof

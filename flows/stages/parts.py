@@ -12,9 +12,10 @@ from shardwise.artifacts import Artifact, file_stamp, unique_suffix
 from shardwise.components.ingest.part import Part, Place, Reading, read_part, source_changed
 from shardwise.components.ingest.scan import SCAN_VERSION, Cut, Extent, Scanned, scan
 from shardwise.components.sources.files import Source
-from shardwise.config.models import LAYOUT_SETTINGS, IngestConfig
+from shardwise.config.sections.ingest import LAYOUT_SETTINGS, IngestConfig
 from shardwise.fingerprints import counted_form, fingerprint
-from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.job import Job
+from shardwise.flows.units.unit import Unit
 from shardwise.records import Record
 
 

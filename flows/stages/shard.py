@@ -16,12 +16,13 @@ from shardwise.components.shard.queries import (
     survey_queries,
 )
 from shardwise.components.shard.transform import Hook, Lookup, Transforms
-from shardwise.config.models import JoinConfig
+from shardwise.config.sections.transform import JoinConfig
 from shardwise.errors import ShardwiseError, counted, listing
 from shardwise.flows.stages.ingest import read_sources
 from shardwise.flows.stages.inputs import lookup_settings
-from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import Ingested, Sharded
+from shardwise.flows.units.unit import Unit
 from shardwise.records import ColumnType, Finding
 
 # Each pass over scattered rows deals them into at most this many buckets, so that no unit opens too many pieces.

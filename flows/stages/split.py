@@ -7,10 +7,11 @@ from datetime import UTC, datetime, timedelta
 from shardwise.components.split.assign import GAP, Assigned, Keying, Masked, Rule, assign_shard
 from shardwise.components.split.planning import balance_groups, find_cut_offs
 from shardwise.components.split.proof import Proof, compare_splits, count_groups
-from shardwise.config.models import Config
+from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError, counted, listing
-from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import Divided, Sharded, SplitSummary, Validated
+from shardwise.flows.units.unit import Unit
 from shardwise.records import SPLITS, Finding, Split
 
 Summaries = dict[Split, SplitSummary]

@@ -11,8 +11,9 @@ from shardwise.components.validate.target import choose_target, merge_labels
 from shardwise.config.loading import check_task, declared_task
 from shardwise.config.parameters import check_parameters
 from shardwise.errors import ShardwiseError, listing
-from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import Ingested, Sharded, Validated
+from shardwise.flows.units.unit import Unit
 
 
 def validate(job: Job) -> Validated:

@@ -58,11 +58,11 @@ def logs(run: RunArgument = None, as_json: JsonOption = False) -> None:
 def bad_rows(run: RunArgument = None, as_json: JsonOption = False) -> None:
     """List the bad rows, each with its file, line and cause."""
     from shardwise.components.bad_rows import describe_bad_rows
-    from shardwise.flows.commands import predict as results
+    from shardwise.flows.commands.bad_rows import find_bad_rows
     from shardwise.flows.workspace import Workspace
 
     with Workspace.current() as workspace:
-        tables, count = results.bad_rows(workspace, run), 0
+        tables, count = find_bad_rows(workspace, run), 0
         for table in tables:  # There may be millions, so they are printed as they are read.
             if as_json:
                 print("," if count else "[", ",\n".join(map(json.dumps, table.to_pylist())), sep="\n", end="")
@@ -81,13 +81,13 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Show how runs differ in config, data and metrics."""
-    from shardwise.flows.commands import compare as comparison
+    from shardwise.flows.commands.compare import compare_runs
     from shardwise.flows.workspace import Workspace
 
     if len(runs) < 2:
         raise UsageError("Give at least two runs to compare.", "`shardwise runs` lists them.")
     with Workspace.current() as workspace:
-        found = comparison.compare(workspace, runs)
+        found = compare_runs(workspace, runs)
     rows: list[list[object]] = [["", *(f"run {run}" for run in runs)]]
     for title, section in (("Config", found.config), ("Data", found.data), ("Metrics", found.metrics)):
         rows.append([f"{title}:" if section else f"{title}: the same", *[""] * len(runs)])
@@ -101,7 +101,7 @@ def compare(
 @app.command()
 def schema() -> None:
     """Print the config's JSON Schema, for editors."""
-    from shardwise.config.models import Config
+    from shardwise.config.root import Config
 
     say_json(Config.model_json_schema())
 

@@ -50,11 +50,11 @@ def init(
 def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOption = False) -> None:
     """Say what would run and why, and the memory and disk it needs."""
     from shardwise.config.document import parse_overrides
-    from shardwise.flows.commands import plan as planning
+    from shardwise.flows.commands.plan import plan_run
     from shardwise.flows.pools.child_processes import shun_optional_imports
 
     shun_optional_imports()
-    found = planning.plan(config, parse_overrides(assignments or []))
+    found = plan_run(config, parse_overrides(assignments or []))
     if as_json:
         return say_json(found)
     say(*(f"{stage.name}: {stage.reason}" for stage in found.stages))
@@ -85,9 +85,9 @@ def run(
 ) -> None:
     """Run a config, or resume it."""
     from shardwise.config.document import parse_overrides
-    from shardwise.flows.commands import run as launch
+    from shardwise.flows.commands.run import run_config
 
-    _follow(lambda display: launch.run(config, parse_overrides(assignments or []), to, display), as_json)
+    _follow(lambda display: run_config(config, parse_overrides(assignments or []), to, display), as_json)
 
 
 @app.command()
@@ -100,10 +100,10 @@ def restart(
 ) -> None:
     """Carry a run on from where it stopped, with its stored config."""
     from shardwise.config.document import parse_overrides
-    from shardwise.flows.commands import run as launch
+    from shardwise.flows.commands.run import restart_run
 
     _follow(
-        lambda display: launch.restart(run, stage, parse_overrides(assignments or []), display, after_attempt), as_json
+        lambda display: restart_run(run, stage, parse_overrides(assignments or []), display, after_attempt), as_json
     )
 
 

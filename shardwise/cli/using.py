@@ -20,9 +20,9 @@ def predict(
 ) -> None:
     """Score files with a model: a row out for every row in, in order."""
     from shardwise.config.document import parse_overrides
-    from shardwise.flows.commands import predict as results
+    from shardwise.flows.commands.predict import predict_to_file
 
-    rows, warnings = results.predict(
+    rows, warnings = predict_to_file(
         model, data, output, keep or [], parse_overrides(assignments or []), explain=explain
     )
     say(f"Wrote {counted(rows, 'prediction')} to {output}", *warnings)
@@ -35,21 +35,21 @@ def export(
     split: Annotated[Split | None, typer.Option(help="Only this split's rows.")] = None,
 ) -> None:
     """Write a run's transformed rows, with their splits."""
-    from shardwise.flows.commands import predict as results
+    from shardwise.flows.commands.export import export_rows
     from shardwise.flows.workspace import Workspace
 
     with Workspace.current() as workspace:
-        say(f"Wrote {counted(results.export(workspace, run, output, split), 'row')} to {output}")
+        say(f"Wrote {counted(export_rows(workspace, run, output, split), 'row')} to {output}")
 
 
 @app.command()
 def verify(run: RunArgument = None, as_json: JsonOption = False) -> None:
     """Check every artifact of a run against its checksum."""
-    from shardwise.flows.commands import gc as upkeep
+    from shardwise.flows.commands.verify import verify_run
     from shardwise.flows.workspace import Workspace
 
     with Workspace.current() as workspace:
-        found = upkeep.verify(workspace, run)
+        found = verify_run(workspace, run)
     lines = [f"{damage.stage} ({damage.unit}): {damage.message}" for damage in found.damaged]
     checked = f"Run {found.run}: {counted(found.artifacts, 'artifact')}, {spell_bytes(found.bytes)}"
     verdict = (
@@ -68,10 +68,10 @@ def gc(
     as_json: JsonOption = False,
 ) -> None:
     """Free the disk of drafts and of old runs' artifacts. Model folders and metrics stay."""
-    from shardwise.flows.commands import gc as upkeep
+    from shardwise.flows.commands.gc import collect_garbage
     from shardwise.flows.workspace import Workspace
 
     with Workspace.current() as workspace:
-        freed = upkeep.collect_garbage(workspace, keep, dry_run=dry_run)
+        freed = collect_garbage(workspace, keep, dry_run=dry_run)
     amount = f"{'Would free' if dry_run else 'Freed'} {spell_bytes(freed.bytes)} in {counted(freed.files, 'file')}."
     answer(freed, [f"{amount} Runs whose work is kept: {listing(freed.kept_runs, 20) or 'none'}."], as_json)

@@ -9,7 +9,8 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from shardwise.config.document import Document
-from shardwise.config.models import Config, Origin
+from shardwise.config.origin import Origin
+from shardwise.config.root import Config
 from shardwise.config.secrets import without_secrets
 from shardwise.fingerprints import counted_form
 from shardwise.records import Stage

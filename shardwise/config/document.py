@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from shardwise.config.models import Key, Origin
+from shardwise.config.origin import Key, Origin
 from shardwise.errors import ConfigError, UsageError
 
 MAX_CONFIG_BYTES = 1_000_000

@@ -11,8 +11,11 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from shardwise.config.document import Document, read_document
-from shardwise.config.models import Config, Key, SampleConfig, Section
+from shardwise.config.origin import Key
 from shardwise.config.parameters import check_parameters, task_of_objective
+from shardwise.config.root import Config
+from shardwise.config.sections.base import Section
+from shardwise.config.sections.train import SampleConfig
 from shardwise.errors import Problem, nearest, suggest
 from shardwise.records import Task
 

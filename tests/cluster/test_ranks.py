@@ -15,7 +15,7 @@ import shardwise
 from shardwise.artifacts import Store
 from shardwise.components.train.across_ranks import Tally, deal
 from shardwise.components.train.history import History
-from shardwise.config.models import Config
+from shardwise.config.root import Config
 from shardwise.flows.pools.dask.pool import DaskPool
 from shardwise.flows.stages.outputs import Trained
 from tests.cluster.servers import Cluster, RankedJob

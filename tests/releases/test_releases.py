@@ -11,7 +11,7 @@ from streamlit.testing.v1 import AppTest
 import shardwise
 from shardwise.config.document import Document, read_document
 from shardwise.config.loading import examine
-from shardwise.config.models import Origin
+from shardwise.config.origin import Origin
 from shardwise.flows.commands.run import request_for
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.claims import latest_run

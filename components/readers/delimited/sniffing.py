@@ -14,7 +14,8 @@ import numpy as np
 from shardwise.components import sql
 from shardwise.components.readers.base.blocks import Block, Syntax
 from shardwise.components.readers.delimited.fields import parse_cells
-from shardwise.config.models import MAX_COLUMNS, Format, IngestConfig
+from shardwise.config.sections.base import MAX_COLUMNS
+from shardwise.config.sections.ingest import Format, IngestConfig
 from shardwise.errors import ShardwiseError
 from shardwise.records import Record
 

@@ -16,8 +16,9 @@ from distributed import Client, Worker
 
 from shardwise.artifacts import Artifact, DamagedArtifact, Store, checksum_file, file_stamp, unique_suffix
 from shardwise.components.sources.files import compression_of, locate
-from shardwise.config.models import Config, ResourcesConfig
+from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
+from shardwise.config.sections.resources import ResourcesConfig
 from shardwise.errors import ShardwiseError, listing
 from shardwise.fingerprints import fingerprint
 from shardwise.flows.pools.machine import DEFAULT_SHARE, memory_budget

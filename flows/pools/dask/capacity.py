@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 
-from shardwise.config.models import ResourcesConfig
+from shardwise.config.sections.resources import ResourcesConfig
 from shardwise.errors import ShardwiseError, spell_bytes
 from shardwise.flows.pools.dask.admission import Offer, offer_of
 from shardwise.flows.pools.dask.connection import connect

@@ -18,10 +18,9 @@ from uuid import uuid4
 from distributed import Client, Future
 
 from shardwise.artifacts import Store
-from shardwise.config.models import Config
+from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError, counted, spell_seconds
 from shardwise.fingerprints import fingerprint
-from shardwise.flows.attempt.diagnosis import on_dask_worker
 from shardwise.flows.pools.dask import on_worker
 from shardwise.flows.pools.dask.admission import (
     Offer,
@@ -32,6 +31,7 @@ from shardwise.flows.pools.dask.admission import (
 )
 from shardwise.flows.pools.dask.capacity import capacity_from, require_as_large
 from shardwise.flows.pools.dask.connection import local_cluster
+from shardwise.flows.pools.dask.errors import on_dask_worker
 from shardwise.flows.pools.dask.membership import ANSWER_SECONDS, Roster
 from shardwise.flows.pools.interface import Arguments, Capacity, Machine, Pool, PoolClosed, WorkerDied
 from shardwise.flows.pools.machine import local_capacity

@@ -13,8 +13,9 @@ from shardwise.components.train.bins import Examples, bin_examples, no_rows_to_t
 from shardwise.components.train.parameters import Parameters
 from shardwise.config.parameters import canonical, difference_on_ranks
 from shardwise.errors import counted
-from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.train.ranks import Lineup
+from shardwise.flows.units.unit import Unit
 
 _SHARE_OF_STAGE = 0.1
 _MOST_SAMPLE_UNITS = 64

@@ -8,13 +8,14 @@ from shardwise.components.train.bins import Examples
 from shardwise.components.train.history import History, Stopping, Stretch
 from shardwise.components.train.parameters import Parameters, resume_round
 from shardwise.components.train.trees import Forest, assemble_model, trees_of
-from shardwise.config.models import Config
 from shardwise.config.parameters import canonical, inexact_mode
+from shardwise.config.root import Config
 from shardwise.errors import counted
 from shardwise.fingerprints import fingerprint
-from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.train.binning import Prepared
 from shardwise.flows.stages.train.ranks import Crew
+from shardwise.flows.units.unit import Unit
 from shardwise.records import Finding
 
 # They change how fast boosting goes and how much memory it takes, but not what it means.

@@ -8,10 +8,11 @@ from shardwise.components.predict.card import model_card
 from shardwise.components.predict.folder import ModelSpec, folder_files
 from shardwise.components.predict.probe import probe_hook
 from shardwise.components.train.bins import Examples
-from shardwise.config.models import LAYOUT_SETTINGS, VALUE_SETTINGS
+from shardwise.config.sections.ingest import LAYOUT_SETTINGS, VALUE_SETTINGS
 from shardwise.flows.stages.inputs import library_versions
-from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import Ingested, Sharded, Trained, Validated
+from shardwise.flows.units.unit import Unit
 
 
 def publish(job: Job, examples: Examples, trained: Trained) -> Trained:

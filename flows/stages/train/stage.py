@@ -11,15 +11,17 @@ from shardwise.components.train.bins import Examples
 from shardwise.components.train.categories import MAX_TARGET_CLASSES, Feature, Mode, fit_categories
 from shardwise.components.train.parameters import part_parameters
 from shardwise.components.train.selection import Selection
-from shardwise.config.models import Config, SampleConfig
 from shardwise.config.parameters import canonical
+from shardwise.config.root import Config
+from shardwise.config.sections.train import SampleConfig
 from shardwise.errors import ShardwiseError
-from shardwise.flows.stages.job import Job, Unit
+from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import Divided, Sharded, Trained, Validated
 from shardwise.flows.stages.shapes import category_mode, exact_shape
 from shardwise.flows.stages.train.binning import bin_whole, share_edges
 from shardwise.flows.stages.train.boosting import grow_forest, resume_warnings
 from shardwise.flows.stages.train.publishing import publish
+from shardwise.flows.units.unit import Unit
 
 _MAX_ROWS = 2**31 - 1
 _COLUMNS_A_UNIT = 4

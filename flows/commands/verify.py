@@ -1,0 +1,32 @@
+"""`verify`: check a run's artifacts against their checksums."""
+
+from shardwise.artifacts import DamagedArtifact
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.checkpoints import artifacts_of
+from shardwise.records import Record
+
+
+class Damage(Record):
+    stage: str
+    unit: str
+    message: str
+
+
+class Verified(Record):
+    run: int
+    artifacts: int
+    bytes: int
+    damaged: list[Damage]
+
+
+def verify_run(workspace: Workspace, run: int | None) -> Verified:
+    """Read every artifact. A damaged one is removed, so that the next `restart` or `run` rebuilds it."""
+    run, store, damaged = workspace.status(run).run, workspace.store(), []
+    uses = artifacts_of(workspace.database, run)
+    for artifact, use in uses.items():
+        try:
+            store.fetch(artifact)
+        except DamagedArtifact as damage:
+            store.discard(artifact)
+            damaged.append(Damage(stage=use.stage, unit=use.unit, message=damage.message))
+    return Verified(run=run, artifacts=len(uses), bytes=sum(artifact.size for artifact in uses), damaged=damaged)

@@ -1,0 +1,1 @@
+"""What a unit is, its fingerprint, and the one rule of reuse."""

@@ -1,0 +1,53 @@
+"""A whole config: its sections, and where it was read."""
+
+from pathlib import Path
+
+from pydantic import ConfigDict, Field, PrivateAttr
+
+from shardwise.config.origin import Origin
+from shardwise.config.sections.base import Section
+from shardwise.config.sections.columns import ColumnsConfig
+from shardwise.config.sections.ingest import IngestConfig
+from shardwise.config.sections.resources import ResourcesConfig
+from shardwise.config.sections.shard import ShardConfig
+from shardwise.config.sections.split import SplitConfig
+from shardwise.config.sections.train import TrainConfig
+from shardwise.config.sections.transform import TransformConfig
+from shardwise.config.sections.validate import ValidateConfig
+
+
+class Config(Section):
+    """One pipeline, from files to a model. Paths are relative to the config file."""
+
+    model_config = ConfigDict(serialize_by_alias=True, title="Shardwise config")
+
+    name: str | None = Field(default=None, description="Names the runs. By default the config file's stem.")
+    ingest: IngestConfig = Field(description="Where the data is, and how to read it.")
+    transform: TransformConfig = Field(
+        default_factory=TransformConfig, description="Applied in the order below, and again at prediction."
+    )
+    columns: ColumnsConfig = Field(description="What each column is for.")
+    shard: ShardConfig = Field(default_factory=ShardConfig, description="The size of a piece of work.")
+    validation: ValidateConfig = Field(
+        default_factory=ValidateConfig, alias="validate", description="What makes a row, or a run, unacceptable."
+    )
+    split: SplitConfig = Field(default_factory=SplitConfig, description="Which rows train, validate and test.")
+    train: TrainConfig = Field(default_factory=TrainConfig, description="The model.")
+    resources: ResourcesConfig = Field(
+        default_factory=ResourcesConfig, description="What the run may use. A change here redoes no work."
+    )
+
+    _origin: Origin = PrivateAttr(default_factory=lambda: Origin(Path("config.yaml").absolute()))
+
+    @property
+    def origin(self) -> Origin:
+        return self._origin
+
+    @property
+    def folder(self) -> Path:
+        return self._origin.path.parent
+
+    @property
+    def all_files(self) -> list[str]:
+        """The patterns of the data and of the lookup tables."""
+        return [*self.ingest.files, *(pattern for join in self.transform.join for pattern in join.files)]

@@ -1,0 +1,48 @@
+"""What the sections share."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+
+MAX_COLUMNS = 20_000
+_RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
+
+
+def as_list(value: object) -> object:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+def _expand_ranges(names: tuple[str, ...]) -> tuple[str, ...]:
+    expanded: list[str] = []
+    for name in names:
+        if match := _RANGE.search(name):
+            first, last = match.groups()
+            if not 0 <= int(last) - int(first) <= MAX_COLUMNS - len(expanded):
+                raise ValueError(f"{name} must count upwards, to at most {MAX_COLUMNS:,} columns")
+            before, after = name[: match.start()], name[match.end() :]
+            expanded += (f"{before}{n:0{len(first)}}{after}" for n in range(int(first), int(last) + 1))
+        else:
+            expanded.append(name)
+    return tuple(expanded)
+
+
+def _plain_logins(files: tuple[str, ...]) -> tuple[str, ...]:
+    """Refuse a login that could not be told from the rest of its URL, and so would be stored with it."""
+    for url in files:
+        if re.match(r"(?i)s3://[^/]*[:@]", url):
+            raise ValueError("an S3 address takes no login; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+        if re.match(r"\w+://[^/?@:\[]*:(?!\d*[/?]|\$\{\w+\}[/?])[^@]*[/?#][^@]*@", url):
+            raise ValueError("a password in a URL must have / written as %2F, ? as %3F and # as %23")
+    return files
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str | float])]
+Names = Annotated[Texts, AfterValidator(_expand_ranges)]
+Files = Annotated[Texts, AfterValidator(_plain_logins)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )

@@ -1,0 +1,31 @@
+"""`train`: the model."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from shardwise.config.sections.base import Section
+from shardwise.records import Task
+
+
+class SampleConfig(Section):
+    fraction: float = Field(default=1, gt=0, le=1, description="The share of groups to train on.")
+    negatives: float = Field(
+        default=1, gt=0, le=1, description="binary: the share of negative rows to train on, weighted up to match."
+    )
+
+
+class TrainConfig(Section):
+    task: Task | None = Field(default=None, description="By default it follows from the label and the query.")
+    rounds: int = Field(default=300, ge=1, description="The most boosting rounds.")
+    early_stopping: int = Field(
+        default=20, ge=0, description="Stop after this many rounds without gain on the valid split. 0 turns it off."
+    )
+    params: dict[str, Any] = Field(default={}, description="LightGBM's parameters, by its own names or aliases.")
+    categories: Literal["auto", "top", "target"] = Field(
+        default="auto", description="top keeps the 254 commonest values; target encodes by the label; auto picks."
+    )
+    sample: SampleConfig | Literal["fit"] | None = Field(
+        default=None, description="Train on part of the rows. fit takes the most that the memory budget holds."
+    )
+    checkpoint_seconds: float = Field(default=60, ge=0, description="About how often boosting is checkpointed.")
