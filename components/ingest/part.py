@@ -1,7 +1,6 @@
 """Read one part of a source: good rows as a typed table, bad rows with their place and cause."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,15 +14,11 @@ from shardwise.components import bad_rows
 from shardwise.components.bad_rows import BadRows, keep_bad_rows
 from shardwise.components.ingest.looks import Look
 from shardwise.components.ingest.notation import Notation
-from shardwise.components.ingest.scan import Layout, Span, read_range
 from shardwise.components.ingest.values import type_column
+from shardwise.components.readers import reader_for
 from shardwise.components.readers.base.blocks import Block
 from shardwise.components.readers.base.cells import Cells, Faults
-from shardwise.components.readers.delimited.fields import read_delimited
-from shardwise.components.readers.delimited.sniffing import Dialect
-from shardwise.components.readers.json_lines import read_json_lines
-from shardwise.components.readers.libsvm import read_libsvm
-from shardwise.components.readers.parquet import read_parquet
+from shardwise.components.readers.base.layout import Layout, Span, read_range
 from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, write_rows
 from shardwise.config.sections.ingest import VALUE_SETTINGS, IngestConfig
 from shardwise.errors import ShardwiseError
@@ -91,17 +86,17 @@ class Parsed:
 def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place: Place) -> Part:
     path = place.path(store)
     try:
-        if layout.dialect.format == "parquet":
+        if reader_for(layout.dialect.format).needs_whole_file:
             parsed = parse_part(layout, span, reading, path)
-            unchanged = not place.stamp or file_stamp(path)[: len(place.stamp)] == place.stamp
+            if place.stamp and file_stamp(path)[: len(place.stamp)] != place.stamp:
+                raise source_changed(layout.file)
         else:
             data = read_range(path, place.offset, place.length)
-            if unchanged := xxh3_128_hexdigest(data) == span.checksum:
-                parsed = parse_part(layout, span, reading, data)
+            if xxh3_128_hexdigest(data) != span.checksum:
+                raise source_changed(layout.file)
+            parsed = parse_part(layout, span, reading, data)
     except FileNotFoundError:
-        unchanged = False
-    if not unchanged:
-        raise source_changed(layout.file)
+        raise source_changed(layout.file) from None
     return Part(
         artifact=write_rows(store, parsed.table),
         rows=len(parsed.table),
@@ -117,16 +112,10 @@ def source_changed(name: str) -> ShardwiseError:
 
 
 def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Path) -> Parsed:
-    if isinstance(content, Path):
-        block, faults = None, Faults(span.records)
-        cells = read_parquet(layout.file, content, span.first_ordinal, span.records)
-        lines = places = np.arange(span.records)
-    else:
-        block = Block(content, layout.dialect.syntax)
-        faults = Faults(len(block))
-        cells = _split_text(layout, block, faults)
-        lines, places = block.lines_before, np.cumsum(~block.is_blank) - 1
-    ordinals = span.first_ordinal + places[cells.records]
+    decoded = reader_for(layout.dialect.format).decode(layout, span, content)
+    cells, faults = decoded.cells, decoded.faults
+    lines = span.first_line + decoded.lines
+    ordinals = span.first_ordinal + decoded.ordinals[cells.records]
     for name, value in layout.partitions.items():
         cells.columns.setdefault(name, pa.repeat(value, len(ordinals)))
     if span.query_ends and "qid" not in cells.columns:
@@ -135,14 +124,15 @@ def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Pa
         cells.columns["qid"] = pa.DictionaryArray.from_arrays(queries, [f"{layout.file}:{n}" for n in numbers])
     provenance = {
         "_file": constant_text(layout.file, len(ordinals)),
-        "_line": pa.array(span.first_line + lines[cells.records]),
+        "_line": pa.array(lines[cells.records]),
         "_ordinal": pa.array(ordinals),
     }
     arrays, seen = type_cells(cells, reading, faults)
     table = pa.table(arrays | provenance)
-    if not (sound := faults.cause_of[cells.records] < 0).all():
+    sound = faults.cause_of[cells.records] < 0
+    if not sound.all():
         table = compact(table.filter(sound))
-    return Parsed(table, seen, cells.left_out, _describe(faults, layout.file, span.first_line + lines, block))
+    return Parsed(table, seen, cells.left_out, _describe(faults, layout.file, lines, decoded.block))
 
 
 def type_cells(cells: Cells, reading: Reading, faults: Faults) -> tuple[dict[str, pa.Array], dict[str, Seen]]:
@@ -164,53 +154,9 @@ def looks_in(seen: Seen) -> Counter[Look]:
     return Counter({Look(look): count for look, count in seen.looks.items()})
 
 
-def _split_text(layout: Layout, block: Block, faults: Faults) -> Cells:
-    dialect, records = layout.dialect, np.flatnonzero(~block.is_blank)
-    _find_invalid_text(block, dialect, faults)
-    try:
-        if dialect.format == "jsonl":
-            return read_json_lines(block, records, faults)
-        if dialect.format == "libsvm":
-            return read_libsvm(block, records, faults)
-    except ShardwiseError as error:
-        raise ShardwiseError(f"{layout.file} {error.message}", error.hint, kind=error.kind) from None
-    return read_delimited(block, records, dialect.names, faults)
-
-
-def _find_invalid_text(block: Block, dialect: Dialect, faults: Faults) -> None:
-    first_bad_byte = {}
-    for record in () if block.data.isascii() else _suspects(block.records, 0):
-        start, end = block.offsets[record : record + 2]
-        try:
-            block.data[start:end].decode()
-        except UnicodeDecodeError as error:
-            if not block.is_blank[record]:
-                first_bad_byte[record] = start + error.start
-    if not first_bad_byte:
-        return
-    records, fields = np.array(list(first_bad_byte)), np.zeros(len(first_bad_byte), int)
-    if dialect.names:
-        ends = [block.offsets[records], list(first_bad_byte.values())]
-        fields = np.diff(np.searchsorted(block.delimiters, ends), axis=0)[0]
-    for field in np.unique(fields):
-        column = dialect.names[field] if field < len(dialect.names) else None
-        faults.add(records[fields == field], "not valid UTF-8", column)
-
-
-def _suspects(records: pa.Array, first: int) -> Iterator[int]:
-    """Narrow down, by halves, to the few records among which the invalid ones are."""
-    try:
-        records.cast(pa.large_string())
-    except pa.ArrowInvalid:
-        if (half := len(records) // 2) < 32:
-            yield from range(first, first + len(records))
-        else:
-            yield from _suspects(records.slice(0, half), first)
-            yield from _suspects(records.slice(half), first + half)
-
-
 def _describe(faults: Faults, file: str, lines: Vector, block: Block | None) -> pa.Table:
-    if not len(records := np.flatnonzero(faults.cause_of >= 0)):
+    records = np.flatnonzero(faults.cause_of >= 0)
+    if not len(records):
         return bad_rows.SCHEMA.empty_table()
     columns, reasons = (
         pa.array(texts, pa.string()).take(faults.cause_of[records]) for texts in zip(*faults.causes, strict=True)

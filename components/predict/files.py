@@ -9,8 +9,11 @@ import pyarrow as pa
 from shardwise.artifacts import Store
 from shardwise.components.bad_rows import SHOWN, describe_bad_rows
 from shardwise.components.ingest.part import Parsed, Reading, Seen, parse_part
-from shardwise.components.ingest.scan import Cut, Layout, scan
+from shardwise.components.ingest.scan import scan
 from shardwise.components.predict.model import Scorer
+from shardwise.components.readers import reader_for
+from shardwise.components.readers.base.layout import Cut, Layout
+from shardwise.components.readers.base.reader import ScanOptions
 from shardwise.components.sources.files import Source, format_of
 from shardwise.components.sources.remote import Remote
 from shardwise.components.tables import conform
@@ -27,11 +30,10 @@ _PART_BYTES = 16_000_000
 def predict_files(scorer: Scorer, sources: Sequence[Source], remote: Remote, store: Store) -> Iterator[pa.Table]:
     """Yield the predictions, a part at a time. The store lends its scratch folder."""
     settings, rows = remote.settings, 0
+    options = ScanOptions(settings, _PART_BYTES, store.scratch_file, needs_checksums=False, keeps_empty_rows=True)
     for source in sources:
         path = remote.download(source, store.scratch) if source.is_remote else Path(source.address)
-        for scanned, cuts in scan(
-            source, path, settings, _PART_BYTES, store.scratch_file, verified=False, keeps_empty_rows=True
-        ):
+        for scanned, cuts in scan(source, path, options):
             for table in _score_file(scorer, settings, scanned.layout, cuts):
                 rows += len(table)
                 yield table
@@ -42,8 +44,13 @@ def predict_files(scorer: Scorer, sources: Sequence[Source], remote: Remote, sto
 def reading_settings(scorer: Scorer, files: Sequence[str], overrides: Mapping[str, Any]) -> IngestConfig:
     """Read new files as the training files were, except that a file's own name decides its format."""
     settings = dict(scorer.spec.ingest)
-    if all(format_of(public_url(name)) for name in files) and settings.get("format") != "libsvm":
-        settings.pop("format", None)
+    trained_on = settings.get("format")
+    if (
+        trained_on
+        and not reader_for(trained_on).goes_by_any_name
+        and all(format_of(public_url(name)) for name in files)
+    ):
+        del settings["format"]
     for key in overrides:
         if not key.startswith("ingest.") or key.startswith("ingest.types"):
             raise UsageError(f"--set {key}: prediction takes only `ingest` settings that say how a file is written.")
@@ -54,14 +61,14 @@ def reading_settings(scorer: Scorer, files: Sequence[str], overrides: Mapping[st
 
 
 def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: Iterator[Cut]) -> Iterator[pa.Table]:
-    spec, file_format = scorer.spec, layout.dialect.format
-    # These formats name a column only where a row has a value in it.
-    sparse = [name for name in spec.source_columns if name != "qid"] if file_format in ("jsonl", "libsvm") else []
-    unseen = set(scorer.required) if file_format == "jsonl" else set()
+    spec, reader = scorer.spec, reader_for(layout.dialect.format)
+    sparse = [name for name in spec.source_columns if reader.may_omit(name)]
+    # Where a row may leave a column out and so make it missing, one that no row names is probably misspelt.
+    unseen = set() if reader.lists_columns or reader.absent_is_zero else set(scorer.required)
     for cut in cuts:
         table = _parse(scorer, settings, layout, cut).table
         unseen -= set(table.column_names)
-        if file_format == "libsvm":
+        if reader.absent_is_zero:
             absent = {name: spec.source_columns[name] for name in sparse if name not in table.column_names}
             zeros = conform(table.select(["_file", "_line", "_ordinal"]), absent, absent_is_zero=True)
             table = pa.table({name: t[name] for t in (zeros, table) for name in t.column_names})
@@ -73,7 +80,8 @@ def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: It
 
 
 def _parse(scorer: Scorer, settings: IngestConfig, layout: Layout, cut: Cut) -> Parsed:
-    content = cut.content if isinstance(cut.content, Path) and layout.dialect.format == "parquet" else cut.read()
+    needs_file = reader_for(layout.dialect.format).needs_whole_file
+    content = cut.content if needs_file and isinstance(cut.content, Path) else cut.read()
 
     def parse(reading: Reading) -> tuple[Parsed, dict[str, Seen]]:
         parsed = parse_part(layout, cut.extent.span, reading, content)

@@ -16,8 +16,7 @@ from shardwise.components.evaluate.scoring import predict_matrix
 from shardwise.components.ingest.part import Reading, Seen, type_cells
 from shardwise.components.ingest.schema import settle_notations, tally
 from shardwise.components.predict.folder import MODEL_FILE, damaged, read_folder_table, read_spec
-from shardwise.components.readers.base.cells import Faults
-from shardwise.components.readers.parquet import cells_of
+from shardwise.components.readers.base.cells import Faults, cells_of
 from shardwise.components.shard.transform import Lookup, Transforms, apply_transforms
 from shardwise.components.tables import PROVENANCE, Vector, conform, constant_text, plain, whole
 from shardwise.components.train.encoder import Encoder

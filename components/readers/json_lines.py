@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,41 @@ import pyarrow.compute as pc
 from shardwise.components import sql
 from shardwise.components.readers.base.blocks import Block
 from shardwise.components.readers.base.cells import Cells, Faults
+from shardwise.components.readers.base.cutting import Start
+from shardwise.components.readers.base.layout import Dialect, Layout
+from shardwise.components.readers.base.text import TextReader
 from shardwise.components.tables import Vector, vector
 from shardwise.config.sections.base import MAX_COLUMNS
+from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError
 
 MAX_DEPTH = 64
+_START_OF_DOCUMENT = re.compile(rb"\s*(\[\s*(\{|$)|\{\s*[\r\n])")
 
 KeyPath = tuple[str, ...]
 
 
-def read_json_lines(block: Block, records: Vector, faults: Faults) -> Cells:
+class JsonLinesReader(TextReader):
+    title = "JSON Lines"
+    lists_columns = False
+    takes_query_file = False
+
+    def detect(self, name: str, head: bytes, offset: int, settings: IngestConfig) -> Start:
+        if _START_OF_DOCUMENT.match(head[offset : offset + 4096]):
+            hint = "Write one object a line, as `jq -c '.[]'` does."
+            raise ShardwiseError(f"{name} is one JSON document, not JSON Lines.", hint, kind="format")
+        return Start(Dialect(format=self.format), offset)
+
+    def split(self, layout: Layout, block: Block, records: Vector, faults: Faults) -> Cells:
+        return _split(layout.file, block, records, faults)
+
+    def phantom_columns(self, dialect: Dialect, names: Collection[str], left_out: Collection[str]) -> set[str]:
+        """`"place": null` is no column if `place` is an object or a list in other rows."""
+        objects = {name.rsplit(".", depth)[0] for name in names for depth in range(1, name.count(".") + 1)}
+        return objects.union(left_out)
+
+
+def _split(file: str, block: Block, records: Vector, faults: Faults) -> Cells:
     records = faults.sound(records)
     texts = block.records.take(records).cast(pa.large_string())
     faults.add(records[_too_deep(texts)], f"nested more than {MAX_DEPTH} levels deep")
@@ -40,7 +65,7 @@ def read_json_lines(block: Block, records: Vector, faults: Faults) -> Cells:
         for path, kind in _walk(json.loads(shape), ()):
             kinds.setdefault(path, set()).add(kind)
         if len(kinds) > MAX_COLUMNS:
-            raise ShardwiseError(f"has over {MAX_COLUMNS:,} different keys, which is the limit.", kind="limit")
+            raise ShardwiseError(f"{file} has over {MAX_COLUMNS:,} different keys, which is the limit.", kind="limit")
     paths = [path for path, seen in kinds.items() if path and seen & {"value", "null"}]
     columns: dict[str, pa.Array] = {}
     for path, values in zip(paths, _extract(texts, paths, kinds), strict=True):
@@ -55,8 +80,10 @@ def _walk(shape: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
         yield path, "object"
         for key, child in shape.items():
             yield from _walk(child, (*path, key))
+    elif isinstance(shape, list):
+        yield path, "list"
     else:
-        yield path, "list" if isinstance(shape, list) else {"JSON": "object", "NULL": "null"}.get(shape, "value")
+        yield path, {"JSON": "object", "NULL": "null"}.get(shape, "value")
 
 
 def _extract(texts: pa.Array, paths: list[KeyPath], kinds: dict[KeyPath, set[str]]) -> Iterator[pa.Array]:

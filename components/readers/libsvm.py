@@ -1,20 +1,51 @@
 """LibSVM: `label qid:7 1:0.5 3:1 # comment`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwise.components.readers.base.blocks import Block
+from shardwise.components.readers.base.blocks import Block, Syntax
 from shardwise.components.readers.base.cells import Cells, Faults
+from shardwise.components.readers.base.cutting import Start
+from shardwise.components.readers.base.layout import Dialect, Layout
+from shardwise.components.readers.base.text import TextReader
+from shardwise.components.sources.files import natural_order
 from shardwise.components.tables import NUMBER, Vector, vector
 from shardwise.config.sections.base import MAX_COLUMNS
+from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError
 
 MAX_INDEX = MAX_COLUMNS
 MAX_CELLS = 2**28
 
 
-def read_libsvm(block: Block, records: Vector, faults: Faults) -> Cells:
+class LibsvmReader(TextReader):
+    title = "LibSVM"
+    lists_columns = False
+    absent_is_zero = True
+    goes_by_any_name = True
+
+    def detect(self, name: str, head: bytes, offset: int, settings: IngestConfig) -> Start:
+        return Start(Dialect(format=self.format, syntax=Syntax(comment="#")), offset)
+
+    def split(self, layout: Layout, block: Block, records: Vector, faults: Faults) -> Cells:
+        return _split(layout.file, block, records, faults)
+
+    def expansion(self, head: bytes) -> int:
+        indices = {word.partition(b":")[0] for word in head.split() if b":" in word}
+        dense_bytes = 8 * len(indices) * (head.count(b"\n") + 1)
+        return max(1, dense_bytes // max(1, 2 * len(head)))
+
+    def may_omit(self, column: str) -> bool:
+        return column != "qid"
+
+    def order_columns(self, names: Sequence[str]) -> Sequence[str]:
+        return sorted(names, key=lambda name: (name not in ("label", "qid"), natural_order(name)))
+
+
+def _split(file: str, block: Block, records: Vector, faults: Faults) -> Cells:
     records = faults.sound(records)
     lines = block.records.take(records).cast(pa.large_string())
     if b"#" in block.data:
@@ -38,27 +69,14 @@ def read_libsvm(block: Block, records: Vector, faults: Faults) -> Cells:
     indices = vector(pc.list_element(halves, 0).cast(pa.int64()))
     used, slots = np.unique(indices, return_inverse=True)
     if used.max(initial=0) > MAX_INDEX:
-        raise ShardwiseError(f"uses the index {used[-1]:,}, and the limit is {MAX_INDEX:,}.", kind="limit")
+        raise ShardwiseError(f"{file} uses the index {used[-1]:,}, and the limit is {MAX_INDEX:,}.", kind="limit")
     if len(used) * len(records) > MAX_CELLS:
-        raise ShardwiseError("is too sparse to hold a part of it as columns.", "Lower shard.size.", kind="limit")
+        message = f"{file} is too sparse to hold a part of it as columns."
+        raise ShardwiseError(message, "Lower shard.size.", kind="limit")
     cells = np.sort(rows * len(used) + slots)
-    faults.add(records[cells[1:][cells[1:] == cells[:-1]] // max(1, len(used))], "an index occurs twice")
+    repeated = cells[1:][cells[1:] == cells[:-1]]
+    faults.add(records[repeated // max(1, len(used))], "an index occurs twice")
     dense = np.zeros((len(used), len(records)))
     dense[slots, rows] = vector(pc.list_element(halves, 1).cast(pa.float64()))
     columns |= {f"f{index}": pa.array(values) for index, values in zip(used, dense, strict=True)}
     return Cells(records, columns)
-
-
-def expansion(head: bytes) -> int:
-    """Estimate how many times larger the rows are as columns than as text."""
-    indices = {word.partition(b":")[0] for word in head.split() if b":" in word}
-    return max(1, 8 * len(indices) * (head.count(b"\n") + 1) // max(1, 2 * len(head)))
-
-
-def query_ends(name: str, sizes: bytes) -> Vector:
-    """Return the ordinal after each query's last row, from a `.query` file's content."""
-    try:
-        ends = np.cumsum(np.array(sizes.decode("utf-8-sig").split(), np.uint32), dtype=np.int64)
-    except (ValueError, OverflowError):
-        raise ShardwiseError(f"{name}.query must hold one whole number a line: each query's rows.") from None
-    return ends

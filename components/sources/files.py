@@ -7,23 +7,18 @@ from dataclasses import dataclass, field, replace
 from os.path import relpath
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from shardwise.artifacts import file_stamp
+from shardwise.config.formats import FORMATS, Format
 from shardwise.config.secrets import is_url
-from shardwise.config.sections.ingest import Format
 from shardwise.errors import ShardwiseError, nearest
 
 if TYPE_CHECKING:
     from shardwise.components.sources.remote import Remote
 
 COMPRESSIONS = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".zip")
-_FORMATS: dict[str, Format] = {
-    ".csv": "csv",
-    **dict.fromkeys([".tsv", ".tab"], "tsv"),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
-    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
-    **dict.fromkeys([".libsvm", ".svm", ".svmlight"], "libsvm"),
-}
+_FORMATS = {ending: name for name, entry in FORMATS.items() for ending in entry.endings}
 
 
 @dataclass(frozen=True)
@@ -66,10 +61,21 @@ def format_of(name: str) -> Format | None:
     return _FORMATS.get(PurePosixPath(name.removesuffix(compression_of(name) or "")).suffix)
 
 
+def partitions_of(name: str) -> dict[str, str]:
+    """Return the columns that a path gives, as in `year=2024/`."""
+    partitions = {}
+    for folder in PurePosixPath(name).parent.parts:
+        key, equals, value = folder.partition("=")
+        if key and equals:
+            partitions[unquote(key)] = unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+    return partitions
+
+
 def query_file(path: Path) -> Path | None:
     """Return the list of query sizes that LightGBM's convention puts beside a data file, if there is one."""
     names = (path.name, path.stem) if compression_of(path.name) else (path.name,)
-    return next((beside for name in names if (beside := path.with_name(f"{name}.query")).is_file()), None)
+    candidates = [path.with_name(f"{name}.query") for name in names]
+    return next(filter(Path.is_file, candidates), None)
 
 
 def data_among(names: Sequence[str]) -> list[str]:

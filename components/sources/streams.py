@@ -9,9 +9,9 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
@@ -24,15 +24,27 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
 }
+_COPIED_BYTES = 1 << 20
+_HEAD_BYTES = 250_000
+_RATIO_BYTES = 6_000_000
+
+
+class Sample(NamedTuple):
+    head: bytes
+    unpacked_bytes: float
+    """An estimate for the whole source."""
 
 
 @dataclass(frozen=True)
 class Stream:
     name: str
+    path: Path
+    """The source on disk: this file, or the archive that holds it."""
     file: Any
     raw: BinaryIO
     """The file on disk. Its position tells how far reading has come."""
     query_sizes: bytes | None = None
+    archive: zipfile.ZipFile | None = None
 
     @property
     def is_raw(self) -> bool:
@@ -44,12 +56,27 @@ class Stream:
             data: bytes = self.file.read(size)
         return data
 
+    def unpack_to(self, path: Path) -> Path:
+        with path.open("wb") as file:
+            while data := self.read(_COPIED_BYTES):
+                file.write(data)
+        return path
+
+    def sample(self, stored_bytes: int) -> Sample:
+        """Read the start. `stored_bytes` is the size of the source, of which `path` may hold only the start."""
+        if self.is_raw:
+            return Sample(self.read(_HEAD_BYTES), stored_bytes)
+        start = self.read(_RATIO_BYTES)
+        if self.archive:
+            return Sample(start[:_HEAD_BYTES], sum(member.file_size for member in self.archive.infolist()))
+        return Sample(start[:_HEAD_BYTES], stored_bytes * len(start) / max(1, self.raw.tell()))
+
     def in_utf8(self, encoding: str) -> "Stream":
         if encoding == "utf-8":
             return self
         # Bytes that the encoding does not know pass through, and are then found and located as invalid UTF-8.
         recoded = codecs.EncodedFile(self.file, "utf-8", encoding, errors="surrogateescape")
-        return Stream(self.name, recoded, self.raw, self.query_sizes)
+        return replace(self, file=recoded)
 
 
 def open_streams(name: str, path: Path, query_sizes: bytes | None = None) -> Iterator[Stream]:
@@ -57,7 +84,7 @@ def open_streams(name: str, path: Path, query_sizes: bytes | None = None) -> Ite
         raw = path.open("rb")
     with raw:
         if compression_of(name) != ".zip":
-            yield Stream(name, _decompressed(name, raw), raw, query_sizes)
+            yield Stream(name, path, _decompressed(name, raw), raw, query_sizes)
             return
         with _reading(name):
             archive = zipfile.ZipFile(raw)
@@ -72,7 +99,7 @@ def open_streams(name: str, path: Path, query_sizes: bytes | None = None) -> Ite
                 file = archive.open(member)
                 sizes = archive.read(f"{member}.query") if f"{member}.query" in archive.namelist() else None
             with file:
-                yield Stream(f"{name}/{member}", _decompressed(member, file), raw, sizes)
+                yield Stream(f"{name}/{member}", path, _decompressed(member, file), raw, sizes, archive)
 
 
 def _decompressed(name: str, file: Any) -> Any:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from shardwise.components.columns import check_expressions, check_names
 from shardwise.components.estimate import Shape
+from shardwise.components.readers import reader_for_file
 from shardwise.components.shard.transform import Hook
-from shardwise.components.sources.files import format_of
 from shardwise.config.origin import Key
 from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
@@ -79,7 +79,7 @@ def _wrong_names(job: SampleJob) -> list[Problem]:
     """Return the names that no file can have. The shard stage checks the others, once all columns are known."""
     config, problems = job.config, _names_absent_from(job)
     sources = [source for found in job.sources.values() for source in found]
-    headless = [s for s in sources if (config.ingest.format or format_of(s.name)) in ("jsonl", "libsvm")]
+    headless = [s for s in sources if not reader_for_file(s.name, config.ingest.format).lists_columns]
     if not problems or any((source.size or 0) > _SEARCHED_BYTES for source in headless):
         return []  # Without a header, a column may first appear in the last row.
     if len(sources) > USUAL_FILES:

@@ -6,8 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from shardwise.artifacts import Store
-from shardwise.components.ingest.sizes import unpacked_bytes
-from shardwise.components.sources.files import Source, compression_of, format_of
+from shardwise.components.ingest.scan import unpacked_bytes
+from shardwise.components.readers import reader_for_file
+from shardwise.components.sources.files import Source, compression_of
 from shardwise.components.sources.remote import Remote
 from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
@@ -77,7 +78,7 @@ class SampleJob(Job):
 
     def _download(self, source: Source, settings: IngestConfig) -> Path:
         remote = Remote(impatient(settings))
-        if compression_of(source.name) != ".zip" and (settings.format or format_of(source.name)) != "parquet":
+        if compression_of(source.name) != ".zip" and not reader_for_file(source.name, settings.format).needs_whole_file:
             return remote.download(source, self.store.scratch, at_least=self.sample_bytes + _EXTRA_BYTES)
         if (source.size or 0) > _LARGEST_WHOLE_DOWNLOAD:
             raise CannotSample(f"{source.name} is large, and cannot be read from its start alone.")

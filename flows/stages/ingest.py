@@ -1,14 +1,14 @@
 """Ingest: read every part, settle notations and types, and read again only the parts that those contradict."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from shardwise.components.bad_rows import BadRows, enforce_budget
 from shardwise.components.ingest.part import Part, Reading
-from shardwise.components.ingest.scan import Scanned
 from shardwise.components.ingest.schema import conflicts, settle_notations, settle_types, tally
+from shardwise.components.readers import reader_for
+from shardwise.components.readers.base.layout import Scanned
 from shardwise.components.shard.build import Piece
-from shardwise.components.sources.files import natural_order
 from shardwise.components.validate.findings import abridged
 from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.config.sections.ingest import IngestConfig
@@ -81,6 +81,7 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
     return Ingested(
         files=[file.layout.file for file in files],
         layout=files[0].layout.dialect.describe(),
+        has_types=reader_for(files[0].layout.dialect.format).has_types,
         columns=types,
         notation=next(iter(notations.values()), declared.notation),
         pieces=[_piece(read, part, types) for read, part in parts.values() if part.rows],
@@ -101,19 +102,15 @@ def _give_up_if_over_budget(
 
 def _columns(parts: Parts, settings: IngestConfig) -> dict[str, ColumnType]:
     totals = tally(part.columns for _, part in parts.values())
-    formats = {read.file.layout.dialect.format for read, _ in parts.values()}
-    if "jsonl" in formats:
-        # `"place": null` is no column if `place` is an object or a list in other rows.
-        nested = {name.rsplit(".", depth)[0] for name in totals for depth in range(1, name.count(".") + 1)}
-        nested |= {name for _, part in parts.values() for name in part.left_out}
-        totals = {name: looks for name, looks in totals.items() if looks or name not in nested}
-    # A delimiter at the end of every line makes a last column with no name and no values.
-    names = {read.file.layout.dialect.names for read, _ in parts.values()}
-    unnamed = {each[-1] for each in names if each and each[-1] == f"column{len(each) - 1}"}
-    totals = {name: looks for name, looks in totals.items() if looks or name not in unnamed}
-    if "libsvm" in formats:
-        order = sorted(totals, key=lambda name: (name not in ("label", "qid"), natural_order(name)))
-        totals = {name: totals[name] for name in order}
+    left_out = {name for _, part in parts.values() for name in part.left_out}
+    dialects = dict.fromkeys(read.file.layout.dialect for read, _ in parts.values())
+    phantoms: set[str] = set()
+    for dialect in dialects:
+        phantoms |= reader_for(dialect.format).phantom_columns(dialect, totals, left_out)
+    names: Sequence[str] = [name for name, looks in totals.items() if looks or name not in phantoms]
+    for file_format in dict.fromkeys(dialect.format for dialect in dialects):
+        names = reader_for(file_format).order_columns(names)
+    totals = {name: totals[name] for name in names}
     if len(totals) > MAX_COLUMNS + 2:
         raise ShardwiseError(f"The files have {len(totals):,} columns, and the limit is {MAX_COLUMNS:,}.", kind="limit")
     return settle_types(totals, settings.types)
@@ -125,7 +122,7 @@ def _piece(read: Read, part: Part, types: Mapping[str, ColumnType]) -> Piece:
         rows=part.rows,
         weight=read.extent.weight,
         conforms=[(name, seen.type) for name, seen in part.columns.items()] == list(types.items()),
-        absent_is_zero=read.file.layout.dialect.format == "libsvm",
+        absent_is_zero=read.reader.absent_is_zero,
     )
 
 
@@ -137,8 +134,7 @@ def _findings(files: list[Scanned], parts: Parts, types: Mapping[str, ColumnType
     present: dict[str, set[str]] = defaultdict(set)
     left_out: dict[str, str] = {}
     for read, part in parts.values():
-        # In LibSVM, an absent index is a zero.
-        present[read.file.layout.file].update(types if read.file.layout.dialect.format == "libsvm" else part.columns)
+        present[read.file.layout.file].update(types if read.reader.absent_is_zero else part.columns)
         left_out |= part.left_out
     for name in types:
         if lacking := [file for file, columns in present.items() if name not in columns]:

@@ -15,6 +15,8 @@ class Ingested(Record):
     files: list[str]
     layout: str
     """The first file's format, in words."""
+    has_types: bool = False
+    """Whether that format has types of its own."""
     columns: dict[str, ColumnType]
     notation: Notation
     pieces: list[Piece]

@@ -10,7 +10,10 @@ from typing import NamedTuple
 
 from shardwise.artifacts import Artifact, file_stamp, unique_suffix
 from shardwise.components.ingest.part import Part, Place, Reading, read_part, source_changed
-from shardwise.components.ingest.scan import SCAN_VERSION, Cut, Extent, Scanned, scan
+from shardwise.components.ingest.scan import SCAN_VERSION, scan
+from shardwise.components.readers import reader_for
+from shardwise.components.readers.base.layout import Cut, Extent, Scanned
+from shardwise.components.readers.base.reader import Reader, ScanOptions
 from shardwise.components.sources.files import Source
 from shardwise.config.sections.ingest import LAYOUT_SETTINGS, IngestConfig
 from shardwise.fingerprints import counted_form, fingerprint
@@ -35,6 +38,10 @@ class Read(NamedTuple):
     def key(self) -> tuple[str, int]:
         return self.file.layout.file, self.extent.span.first_ordinal
 
+    @property
+    def reader(self) -> Reader:
+        return reader_for(self.file.layout.dialect.format)
+
 
 Choose = Callable[[tuple[str, int]], Reading | None]
 
@@ -47,7 +54,7 @@ class PartReader:
         self.fraction_read = 0.0
         self.scans: dict[Source, list[Scanned]] = {}
         self._lent: dict[str, Artifact] = {}
-        """Whole Parquet files that are in the store for a cluster's sake, by name."""
+        """Whole files that are in the store for a cluster's sake, by name."""
 
     def read(self, sources: Sequence[Source], choose: Choose, *, share: float = 0) -> Iterator[tuple[Read, Part]]:
         """Read each part for which `choose` gives a way. Together they are that share of the stage."""
@@ -94,9 +101,8 @@ class PartReader:
     def _scan(self, source: Source, choose: Choose) -> Iterator[tuple[Read, Unit[Part]]]:
         job, files = self._job, []
         path = job.fetch(source, self._settings)
-        for file, cuts in scan(
-            source, path, self._settings, self._size, job.store.scratch_file, verified=not job.sample_bytes
-        ):
+        options = ScanOptions(self._settings, self._size, job.store.scratch_file, needs_checksums=not job.sample_bytes)
+        for file, cuts in scan(source, path, options):
             extents = []
             for cut in islice(cuts, 1 if job.sample_bytes else None):
                 job.check()
@@ -120,7 +126,7 @@ class PartReader:
     def _handed_over(self, read: Read, cut: Cut) -> Unit[Part]:
         """Put unpacked or downloaded bytes where the workers can read them: in scratch, or for a cluster the store."""
         store, content, extent = self._job.store, cut.content, cut.extent
-        if isinstance(content, Path) and read.file.layout.dialect.format == "parquet":
+        if isinstance(content, Path) and read.reader.needs_whole_file:
             if (name := read.file.layout.file) not in self._lent:
                 self._lent[name] = store.write(unique_suffix(), partial(shutil.copyfile, content))
             return _unit(read, Place(self._lent[name], 0, extent.length))

@@ -1,11 +1,13 @@
-"""What the parsers of all formats hand on: cells not yet typed, and the records that they could not read."""
+"""What every reader hands on: cells not yet typed, and the records that they could not read."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from shardwise.components.tables import Vector
+from shardwise.components.readers.base.blocks import Block
+from shardwise.components.tables import Vector, normalize
+from shardwise.errors import ShardwiseError
 
 
 @dataclass
@@ -38,3 +40,31 @@ class Cells:
     """Plain strings are still to be typed. Anything else is typed already."""
     left_out: dict[str, str] = field(default_factory=dict)
     """Columns that no model can use, and what they hold."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A part, split into cells. `lines` and `ordinals` give each record's place, counted from the part's start."""
+
+    cells: Cells
+    faults: Faults
+    lines: Vector
+    ordinals: Vector
+    block: Block | None = None
+    """The part's text, from which bad rows are quoted."""
+
+
+def cells_of(name: str, table: pa.Table) -> Cells:
+    """Take a table that has types of its own. Structs become dotted columns."""
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    cells = Cells(np.arange(len(table)), {})
+    for column_name, column in zip(table.column_names, table.columns, strict=True):
+        if column_name in cells.columns:
+            raise ShardwiseError(f"{name} has two columns named {column_name!r}.", "Rename one.", kind="format")
+        array = normalize(column)
+        if array is None:
+            cells.left_out[column_name] = "lists" if pa.types.is_nested(column.type) else "bytes that are not text"
+        else:
+            cells.columns[column_name] = array
+    return cells

@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""Split delimited records into their fields."""
 
 from collections.abc import Sequence
 
@@ -30,7 +30,8 @@ def parse_cells(text: bytes | pa.Buffer, syntax: Syntax, width: int, longest: in
     names = [str(index) for index in range(width)]
     if not len(text):
         return pa.table(dict.fromkeys(names, pa.array([], pa.string())))
-    if syntax.quote and b" " + syntax.quote.encode() in (data := bytes(text)):
+    if syntax.quote and f" {syntax.quote}".encode() in bytes(text):
+        data = bytes(text)
         text = np.delete(np.frombuffer(data, np.uint8), Block(data, syntax).padding()).tobytes()
     block_size = max(4 << 20, width << 12, 2 * (longest or len(text)))
     return csv.read_csv(

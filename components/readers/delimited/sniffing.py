@@ -1,6 +1,5 @@
-"""Work out, from a file's first bytes, how its records are laid out. DuckDB's sniffer does the guessing."""
+"""Work out, from a file's first bytes, how its delimited records are laid out. DuckDB's sniffer does the guessing."""
 
-import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,39 +12,17 @@ import numpy as np
 
 from shardwise.components import sql
 from shardwise.components.readers.base.blocks import Block, Syntax
+from shardwise.components.readers.base.cutting import Start
+from shardwise.components.readers.base.layout import Dialect
 from shardwise.components.readers.delimited.fields import parse_cells
+from shardwise.config.formats import Format
 from shardwise.config.sections.base import MAX_COLUMNS
-from shardwise.config.sections.ingest import Format, IngestConfig
+from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError
-from shardwise.records import Record
 
 _SAMPLE_BYTES = 200_000
 _SAMPLE_LINES = 500
 _TITLE_LINES = 30
-_NOT_TEXT = {
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): ("UTF-16, not UTF-8", "Set ingest.encoding to utf-16."),
-    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"): ("compressed", "Give it the ending .gz, .zst or .xz."),
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): ("a workbook or an archive", "Save it as CSV, or give it the ending .zip."),
-    (b"PAR1\x15",): ("Parquet", "Set ingest.format to parquet."),
-}
-
-
-class Dialect(Record):
-    format: Format
-    syntax: Syntax = Syntax()
-    names: tuple[str, ...] = ()
-    quote_is_declared: bool = False
-
-    def describe(self) -> str:
-        return f"{self.format}, delimited by {self.syntax.delimiter!r}" if self.syntax.delimiter else self.format
-
-
-class Start(NamedTuple):
-    """Where a file's records begin."""
-
-    dialect: Dialect
-    offset: int
-    title_lines: int = 0
 
 
 class _Guess(NamedTuple):
@@ -55,29 +32,16 @@ class _Guess(NamedTuple):
     all_text: bool
 
 
-def detect(name: str, head: bytes, file_format: Format, settings: IngestConfig) -> Start:
-    for marks, (fact, hint) in _NOT_TEXT.items():
-        if head.startswith(marks):
-            raise ShardwiseError(f"{name} is {fact}.", hint, kind="format")
-    if b"\0" in head[:2] and b"\0" in head[2:4]:
-        raise ShardwiseError(f"{name} is not UTF-8 text.", "If it is UTF-16, set ingest.encoding to utf-16-le.")
-    offset = len(head) - len(head.removeprefix(codecs.BOM_UTF8))
-    offset += _length_of_lines(head[offset:], settings.skip_rows or 0)
-    if file_format == "jsonl" and re.match(rb"\s*(\[\s*(\{|$)|\{\s*[\r\n])", head[offset : offset + 4096]):
-        hint = "Write one object a line, as `jq -c '.[]'` does."
-        raise ShardwiseError(f"{name} is one JSON document, not JSON Lines.", hint, kind="format")
-    if file_format in ("jsonl", "libsvm"):
-        return Start(Dialect(format=file_format, syntax=Syntax(comment="#" * (file_format == "libsvm"))), offset)
+def detect_delimited(
+    name: str, head: bytes, offset: int, file_format: Format, usual_delimiter: str, settings: IngestConfig
+) -> Start:
     if not head[offset:].strip():
         return Start(Dialect(format=file_format), len(head))
-    return _detect_delimited(name, head, offset, file_format, settings)
-
-
-def _detect_delimited(name: str, head: bytes, offset: int, file_format: Format, settings: IngestConfig) -> Start:
-    title_lines = 0
+    quote = '"' if settings.quote is None else settings.quote
+    usual, title_lines = Syntax(delimiter=settings.delimiter or usual_delimiter, quote=quote), 0
     while True:
         text = head[offset:]
-        guess = _best_guess(text, file_format, settings)
+        guess = _best_guess(text, usual, settings)
         block = Block(text, guess.syntax)
         rows = np.flatnonzero(~block.is_blank)
         if not len(rows):
@@ -103,12 +67,8 @@ def _detect_delimited(name: str, head: bytes, offset: int, file_format: Format, 
     return Start(dialect, offset + int(block.offsets[first + header]), title_lines)
 
 
-def _best_guess(text: bytes, file_format: Format, settings: IngestConfig) -> _Guess:
+def _best_guess(text: bytes, usual: Syntax, settings: IngestConfig) -> _Guess:
     """Sniff strictly, which finds titles, and leniently, which bears bad rows. Keep what reads the most rows."""
-    usual = Syntax(
-        delimiter=settings.delimiter or ("\t" if file_format == "tsv" else ","),
-        quote='"' if settings.quote is None else settings.quote,
-    )
     sample = _first_lines(text, usual, _SAMPLE_LINES)
     scored: list[tuple[tuple[bool, int, int], _Guess]] = []
     for guess in _guesses(sample, usual, settings):
@@ -174,13 +134,10 @@ def _first_lines(text: bytes, syntax: Syntax, most: int) -> bytes:
     return text[: offsets[: lines + 1][-1]]
 
 
-def _length_of_lines(text: bytes, lines: int) -> int:
-    return int(Block(text, Syntax()).offsets[: lines + 1][-1]) if lines else 0
-
-
 def _cells(name: str, block: Block, record: int) -> list[str]:
     raw: bytes = block.records[record].as_py()
-    if (width := int(Block(raw, block.syntax).field_counts()[0])) > MAX_COLUMNS:
+    width = int(Block(raw, block.syntax).field_counts()[0])
+    if width > MAX_COLUMNS:
         raise ShardwiseError(f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.", kind="limit")
     if len(Block(raw, block.syntax).quotes) % 2:
         hint = "Close it, or set ingest.quote to '' if quotes are ordinary letters in this file."

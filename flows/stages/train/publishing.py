@@ -31,7 +31,7 @@ def _model_spec(job: Job, examples: Examples) -> ModelSpec:
         spare = list(job.one(probe).columns)
     return ModelSpec(
         ingest=config.ingest.model_dump(include=LAYOUT_SETTINGS | VALUE_SETTINGS, exclude_defaults=True),
-        notation=ingested.notation.model_copy(update={"trim": ingested.layout != "parquet"}),
+        notation=ingested.notation.model_copy(update={"trim": not ingested.has_types}),
         source_columns=ingested.columns,
         training_only=tuple(spare),
         transforms=sharded.transforms,

@@ -5,10 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from shardwise.config.formats import Format
 from shardwise.config.sections.base import Files, Names, Section, Texts
 from shardwise.records import ColumnType
-
-Format = Literal["csv", "tsv", "jsonl", "parquet", "libsvm"]
 
 
 def _known_encoding(name: str) -> str:

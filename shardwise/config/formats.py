@@ -1,0 +1,24 @@
+"""The table of file formats. It names each reader rather than importing it, so that a config loads without Arrow."""
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+
+class FileFormat(NamedTuple):
+    reader: str
+    """`module:Class`, in `shardwise.components.readers`."""
+    endings: tuple[str, ...]
+
+
+FORMATS = {
+    "csv": FileFormat("delimited:CsvReader", (".csv",)),
+    "tsv": FileFormat("delimited:TsvReader", (".tsv", ".tab")),
+    "jsonl": FileFormat("json_lines:JsonLinesReader", (".jsonl", ".ndjson", ".json")),
+    "parquet": FileFormat("parquet:ParquetReader", (".parquet", ".parq", ".pq")),
+    "libsvm": FileFormat("libsvm:LibsvmReader", (".libsvm", ".svm", ".svmlight")),
+}
+DEFAULT_FORMAT = "csv"
+
+if TYPE_CHECKING:
+    Format = str
+else:
+    Format = Literal[tuple(FORMATS)]
