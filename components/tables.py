@@ -107,7 +107,10 @@ def normalize(column: pa.Array | pa.ChunkedArray) -> pa.Array | None:
     if type_of(kind) or types.is_null(kind):
         return array
     if types.is_dictionary(kind):
-        return normalize(array.dictionary_decode())
+        values = array.dictionary
+        if types.is_string_view(values.type):  # polars has these, and Arrow cannot `take` from them.
+            values = values.cast(pa.large_string())
+        return normalize(values.take(array.indices))
     if isinstance(kind, pa.BaseExtensionType):
         return normalize(array.storage)
     if types.is_floating(kind):

@@ -28,7 +28,9 @@ def test_every_form_of_the_same_rows_gets_the_same_scores(project, model):
     rows = customers(200, seed=5).select(["city", "spend", "age"])
     expected = shardwise.load_model(model).predict(rows)
     assert expected.column_names == ["prediction", "probability"]
-    for frame in (rows.to_pandas(), pl.from_arrow(rows), rows.to_pandas().astype({"city": "category", "age": float})):
+    in_pandas, in_polars = rows.to_pandas(), pl.from_arrow(rows)
+    as_categories = [in_polars.cast({"city": kind}) for kind in (pl.Categorical, pl.Enum(in_polars["city"].unique()))]
+    for frame in (in_pandas, in_polars, in_pandas.astype({"city": "category", "age": float}), *as_categories):
         assert shardwise.load_model(model).predict(frame) == expected
     text = project.write("a.csv", rows).read_text()
     project.write("a.parquet", rows)
