@@ -15,6 +15,7 @@ FORMATS = {
     "jsonl": FileFormat("json_lines:JsonLinesReader", (".jsonl", ".ndjson", ".json")),
     "parquet": FileFormat("parquet:ParquetReader", (".parquet", ".parq", ".pq")),
     "libsvm": FileFormat("libsvm:LibsvmReader", (".libsvm", ".svm", ".svmlight")),
+    "arrow": FileFormat("arrow_ipc:ArrowReader", (".arrow", ".arrows", ".feather", ".ipc")),
 }
 DEFAULT_FORMAT = "csv"
 
