@@ -18,7 +18,6 @@ import pytest
 import shardwise
 from shardwise.artifacts import Store
 from shardwise.components.bad_rows import read_bad_rows
-from shardwise.components.estimate import fit_budget
 from shardwise.components.export import split_rows
 from shardwise.components.predict.folder import write_folder
 from shardwise.components.sources.files import locate
@@ -27,9 +26,13 @@ from shardwise.components.tables import conform, plain, read_table
 from shardwise.config.document import Document
 from shardwise.config.loading import examine
 from shardwise.config.origin import Origin
+from shardwise.flows.pools.interface import Machine
 from shardwise.flows.stages.job import Job
+from shardwise.flows.stages.listener import Listener
 from shardwise.flows.stages.outputs import Divided, Ingested, Sharded, Trained
 from shardwise.flows.stages.registry import PLANS
+from shardwise.flows.stages.sources import Sources
+from shardwise.flows.units.executor import InlineExecutor
 from shardwise.records import STAGES
 
 ROOT = Path(__file__).parent.parent
@@ -92,43 +95,71 @@ def is_alive(process):
         return False
 
 
-class InlineJob(Job):
-    """Runs the real stages and units in this process, for tests in which no process or checkpoint matters."""
+class RecordingExecutor(InlineExecutor):
+    """Remembers the units, and passes each result through JSON as a checkpoint would."""
 
-    def __init__(self, config, folder, forgetful=False):
+    def __init__(self, store, forgetful=False):
         """If `forgetful`, each stretch of boosting starts from the saved trees, as it would in new workers."""
-        super().__init__(config, Store(folder / "artifacts", folder / "scratch"))
-        self._forgetful, self.stretches = forgetful, []
-        self.model, self.ran, self.retries, self._bad = folder / "model", [], [], []
+        super().__init__(store)
+        self._forgetful, self.ran, self.stretches = forgetful, [], []
 
     def run(self, units):
         for unit in units:
             self.ran.append(unit)
             if unit.leads_workers and self._forgetful:
                 unit.function.__self__.disband()
-            result = unit.decode(unit.function(self.store, **unit.arguments, **unit.context).model_dump_json())
-            self.stretches += [result] * unit.leads_workers
+            [result] = super().run([unit])
+            result = unit.decode(result.model_dump_json())
+            if unit.leads_workers:
+                self.stretches.append(result)
             yield result
 
+    def machines(self):
+        return [Machine(threads=1)]  # On tables this small, threads only wait for each other.
+
+
+class RecordingSources(Sources):
+    def __init__(self, folder, scratch):
+        self._folder, self._scratch, self.retries = folder, scratch, []
+
     def locate(self, settings):
-        return locate(settings.files, self.config.folder, Remote(settings, self.retries.append))
+        return locate(settings.files, self._folder, Remote(settings, self.retries.append))
 
     def fetch(self, source, settings):
         remote = Remote(settings, self.retries.append)
-        return remote.download(source, self.store.scratch) if source.is_remote else Path(source.address)
+        return remote.download(source, self._scratch) if source.is_remote else Path(source.address)
 
-    def fit(self, shape):
-        return fit_budget(shape, 10**11, 1, may_sample=False)
 
-    def publish_model(self, files):
-        write_folder(self.store, self.model, files)
+class RecordingListener(Listener):
+    def __init__(self):
+        self.notes, self.bad = [], []
 
-    def set_aside(self, batches):
-        self._bad += batches
+    def note(self, message):
+        self.notes.append(message)
+
+    def bad_rows_found(self, stage, batches):
+        self.bad += batches
+
+
+class InlineJob(Job):
+    """Runs the real stages and units in this process, for tests in which no process or checkpoint matters."""
+
+    def __init__(self, config, folder, executor=RecordingExecutor):
+        store = Store(folder / "artifacts", folder / "scratch")
+        sources, listener = RecordingSources(config.folder, store.scratch), RecordingListener()
+        super().__init__(config, store, executor(store), sources, listener)
+        self.ran, self.stretches = self.executor.ran, self.executor.stretches
+        self.retries, self.notes, self.model = sources.retries, listener.notes, folder / "model"
+
+    def go_through(self, stages):
+        for stage in stages:
+            self.perform(stage, PLANS[stage])
+        if "train" in stages:
+            write_folder(self.store, self.model, self.output(Trained).files)
 
     @property
     def bad_rows(self):
-        return [row for table in read_bad_rows(self.store, self._bad) for row in table.to_pylist()]
+        return [row for table in read_bad_rows(self.store, self.listener.bad) for row in table.to_pylist()]
 
     @property
     def codes(self):
@@ -185,14 +216,13 @@ class Project:
         usual = {"ingest": {"files": "data.csv"}, "columns": TASKS[task], "train": {"rounds": 20}}
         return self.write(name, json.dumps(usual | sections, indent=1))
 
-    def inline(self, to="train", task="binary", job=InlineJob, **sections):
+    def inline(self, to="train", task="binary", executor=RecordingExecutor, **sections):
         data = json.loads(self.configure("inline.yaml", task, **sections).read_text())
         config, problems = examine(Document(data, Origin(self.folder / "inline.yaml")))
         config.origin.reject(problems)
         self._inline_runs += 1
-        job = job(config, self.folder / f".inline-{self._inline_runs}")
-        for stage in STAGES[: STAGES.index(to) + 1]:
-            job.perform(stage, PLANS[stage])
+        job = InlineJob(config, self.folder / f".inline-{self._inline_runs}", executor)
+        job.go_through(STAGES[: STAGES.index(to) + 1])
         return job
 
     def read(self, files, content=None, size="64MB", **settings):

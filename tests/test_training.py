@@ -15,7 +15,7 @@ from shardwise.components.tables import read_table
 from shardwise.components.train.selection import select
 from shardwise.flows.commands.predict import predict_to_file
 from shardwise.flows.stages.outputs import Trained
-from tests.project import TASKS, InlineJob, customers, scores
+from tests.project import TASKS, RecordingExecutor, customers, scores
 
 
 def held_out(job):
@@ -26,7 +26,7 @@ def examples_of(job):
     return next(unit.arguments["examples"] for unit in job.ran if unit.name == "bins")
 
 
-FORGETFUL = partial(InlineJob, forgetful=True)
+FORGETFUL = partial(RecordingExecutor, forgetful=True)
 
 
 def reference_metrics(task, rows, predicted, weights):
@@ -110,7 +110,7 @@ def test_the_model_is_plain_lightgbm_s_with_the_same_early_stopping(project):
 def test_boosting_from_saved_trees_gives_the_same_model(project, task, params):
     train = {"rounds": 65 if "bagging_freq" in params else 22, "early_stopping": 0, "params": params}
     unbroken = project.inline(task=task, train=train)
-    resumed = project.inline(job=FORGETFUL, task=task, train=train | {"checkpoint_seconds": 0})
+    resumed = project.inline(executor=FORGETFUL, task=task, train=train | {"checkpoint_seconds": 0})
     assert len(resumed.stretches) >= 3
     np.testing.assert_allclose(scores(resumed.model), scores(unbroken.model), rtol=0, atol=1e-9)
 
@@ -217,5 +217,5 @@ def test_an_unlucky_draw_of_features_ends_nothing_and_resumes_exactly(project, s
     setup = {"transform": {"derive": rare}, "columns": {"label": "left", "features": ["age", *rare]}}
     unbroken = project.inline(train=train, **setup)
     assert unbroken.output(Trained).rounds == 30
-    resumed = project.inline(job=FORGETFUL, train=train | {"checkpoint_seconds": 0}, **setup)
+    resumed = project.inline(executor=FORGETFUL, train=train | {"checkpoint_seconds": 0}, **setup)
     np.testing.assert_allclose(scores(resumed.model), scores(unbroken.model), rtol=0, atol=1e-9)

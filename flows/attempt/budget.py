@@ -7,9 +7,12 @@ from pathlib import Path
 from shardwise.components.estimate import Fit, Shape, disk, fit_budget, refusal
 from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError, counted, spell_bytes
+from shardwise.fingerprints import fingerprint
 from shardwise.flows.attempt.diagnosis import full_disk
 from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import free_disk
+from shardwise.metadata.lease import Lease
+from shardwise.metadata.tables import Json
 
 
 class Budget:
@@ -53,12 +56,15 @@ class Budget:
 
     def describe(self, fit: Fit) -> str:
         capacity = self._capacity()
-        fewer = f"{counted(fit.workers, 'unit')} at a time" if capacity.dask_workers else counted(fit.workers, "worker")
-        ways = [
-            *[fewer] * (fit.workers < capacity.processes),
-            *["column-wise histograms"] * fit.column_wise,
-            *[f"{fit.fraction:.1%} of the training rows"] * (fit.fraction < 1),
-        ]
+        ways = []
+        if fit.workers < capacity.processes and capacity.dask_workers:
+            ways.append(f"{counted(fit.workers, 'unit')} at a time")
+        elif fit.workers < capacity.processes:
+            ways.append(counted(fit.workers, "worker"))
+        if fit.column_wise:
+            ways.append("column-wise histograms")
+        if fit.fraction < 1:
+            ways.append(f"{fit.fraction:.1%} of the training rows")
         where = " on each Dask worker" if capacity.dask_workers else ""
         using = f", with {' and '.join(ways)}" if ways else ""
         return f"about {spell_bytes(fit.peak_bytes)} of memory{where}, of a budget of {spell_bytes(self.bytes)}{using}"
@@ -72,8 +78,32 @@ class Budget:
         return replace(shape, dask_workers=self._capacity().dask_workers)
 
 
-def require_disk(folder: Path | None, needed_bytes: float) -> None:
-    """`folder` holds the artifacts, unless a bucket does."""
-    if folder and needed_bytes > (free := free_disk(folder)):
-        need = f"The run needs about {spell_bytes(needed_bytes)} more on the disk that holds {folder}"
-        raise full_disk(f"{need}, which has {spell_bytes(free)} free.")
+class RunBudget(Budget):
+    """A live run's budget. It stores what it decides, so that a restart on another machine trains the same model."""
+
+    def __init__(
+        self, config: Config, capacity: Callable[[], Capacity], lease: Lease, decisions: Json, disk: Path | None
+    ) -> None:
+        """`disk` is the folder that holds the artifacts, unless a bucket does."""
+        super().__init__(config, capacity)
+        self._config, self._lease, self._decisions, self._disk = config, lease, decisions, disk
+
+    def decide(self, shape: Shape) -> Fit:
+        layout = [shape.params.get(name) for name in ("force_col_wise", "force_row_wise")]
+        key = fingerprint(shape.train_rows, shape.bins, layout, self._config.train.sample)
+        memory, earlier = self._config.resources.memory, self._decisions.get(key)
+        if earlier:
+            fit = self.fit(shape, Fit(**earlier["fit"]), binding=earlier["memory"] == memory)
+        else:
+            fit = self.fit(shape)
+        self._decisions[key] = {"fit": fit._asdict(), "memory": memory}
+        self._lease.update_run(decisions=self._decisions)
+        return fit
+
+    def require_disk(self, needed_bytes: float) -> None:
+        if self._disk is None:
+            return
+        free_bytes = free_disk(self._disk)
+        if needed_bytes > free_bytes:
+            need = f"The run needs about {spell_bytes(needed_bytes)} more on the disk that holds {self._disk}"
+            raise full_disk(f"{need}, which has {spell_bytes(free_bytes)} free.")

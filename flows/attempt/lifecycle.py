@@ -11,9 +11,10 @@ from contextlib import contextmanager, suppress
 from shardwise.components.estimate import Shape
 from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError
+from shardwise.flows.attempt.attempt import Attempt
 from shardwise.flows.attempt.diagnosis import describe_failure
-from shardwise.flows.attempt.live_job import LiveJob, Stopped
 from shardwise.flows.attempt.prefect_server import NO_TELEMETRY, PrivateServer
+from shardwise.flows.attempt.stop_signal import Stopped
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.lease import Lease, LeaseLost
 from shardwise.records import STAGES, Stage
@@ -28,7 +29,7 @@ Watcher = Callable[[int], None]
 """Called about twice a second with the run's number, from another thread."""
 
 
-def conduct(
+def run_attempt(
     config: Config,
     workspace: Workspace,
     lease: Lease,
@@ -40,42 +41,45 @@ def conduct(
     watcher: Watcher | None,
 ) -> None:
     """Run the stages and release the lease. After Ctrl-C, raise KeyboardInterrupt once that is done."""
-    job = LiveJob(config, workspace, lease, [server.process.pid] if server else [])
-    shutil.rmtree(job.store.scratch, ignore_errors=True)
+    attempt = Attempt(config, workspace, lease, [server.process.pid] if server else [])
+    shutil.rmtree(attempt.store.scratch, ignore_errors=True)
     state: State = "completed" if stages[-1] == STAGES[-1] else "paused"
     failure: Failure | None = None
     with _catching_signals() as signals:
         try:
-            with _monitoring(job, signals, watcher):
-                job.store.scratch_file().write_bytes(bytes(_RESERVE_BYTES))
-                job.prepare(estimate, is_new_work=is_new_work)
+            with _monitoring(attempt, signals, watcher):
+                attempt.store.scratch_file().write_bytes(bytes(_RESERVE_BYTES))
+                attempt.prepare(estimate, is_new_work=is_new_work)
                 for name, value in NO_TELEMETRY.items():
                     os.environ.setdefault(name, value)
                 from shardwise.flows.attempt.prefect_flows import run_pipeline
 
-                run_pipeline(job, stages, server)
+                run_pipeline(attempt, stages, server)
         except LeaseLost:
             raise
         except BaseException as error:
             if signals or isinstance(error, Stopped | KeyboardInterrupt):
                 state = "cancelled"
             else:
-                state, failure = "failed", describe_failure(error, job.stage, workspace.root, job.budget.disk_bytes)
-        shutil.rmtree(job.store.scratch, ignore_errors=True)
-        _record_end(job, state, failure)
+                state, failure = (
+                    "failed",
+                    describe_failure(error, attempt.stage, workspace.root, attempt.budget.disk_bytes),
+                )
+        shutil.rmtree(attempt.store.scratch, ignore_errors=True)
+        _record_end(attempt, state, failure)
     if signals and state == "cancelled":
         raise KeyboardInterrupt
 
 
-def _record_end(job: LiveJob, state: State, failure: Failure | None) -> None:
+def _record_end(attempt: Attempt, state: State, failure: Failure | None) -> None:
     try:
-        job.flush()
+        attempt.recorder.flush()
         if failure:
-            job.lease.update_stage(job.stage, state="failed")
-            paragraphs = [f"{job.stage} failed: {failure.message}", failure.hint, failure.details]
-            job.lease.log("error", "\n".join(filter(None, paragraphs)))
-        job.lease.log("end", f"Run {job.lease.run_id} {state}")
-        job.lease.release(state, failure)
+            attempt.lease.update_stage(attempt.stage, state="failed")
+            paragraphs = [f"{attempt.stage} failed: {failure.message}", failure.hint, failure.details]
+            attempt.lease.log("error", "\n".join(filter(None, paragraphs)))
+        attempt.lease.log("end", f"Run {attempt.lease.run_id} {state}")
+        attempt.lease.release(state, failure)
     except ShardwiseError as error:
         if failure is None or isinstance(error, LeaseLost):
             raise
@@ -83,28 +87,30 @@ def _record_end(job: LiveJob, state: State, failure: Failure | None) -> None:
 
 
 @contextmanager
-def _monitoring(job: LiveJob, signals: list[int], watcher: Watcher | None) -> Iterator[None]:
+def _monitoring(attempt: Attempt, signals: list[int], watcher: Watcher | None) -> Iterator[None]:
     """Keep the lease, write progress, obey cancels and hold the memory budget, each without waiting for the others."""
     done, started = threading.Event(), time.monotonic()
     peak, recorded_at = 0, float("-inf")
 
     def measure() -> None:
         nonlocal peak
-        peak = max(peak, job.measure())
+        peak = max(peak, attempt.measure_memory())
         if signals:
-            job.stop()
+            attempt.stop()
 
     def tick() -> None:
         nonlocal peak, recorded_at
-        if job.lease.beat():
-            job.stop()
-        job.flush()
+        if attempt.lease.beat():
+            attempt.stop()
+        attempt.recorder.flush()
+        now = time.monotonic()
         # A week-long run keeps a reading every half minute; a short one, every second.
-        if peak and (now := time.monotonic()) - recorded_at >= min(30, max(1, (now - started) / 200)):
-            job.lease.record_memory(peak, job.budget.bytes)
+        interval = min(30, max(1, (now - started) / 200))
+        if peak and now - recorded_at >= interval:
+            attempt.lease.record_memory(peak, attempt.budget.bytes)
             peak, recorded_at = 0, now
         if watcher:
-            watcher(job.lease.run_id)
+            watcher(attempt.lease.run_id)
 
     def repeat(step: Callable[[], None], seconds: float) -> None:
         try:
@@ -113,7 +119,7 @@ def _monitoring(job: LiveJob, signals: list[int], watcher: Watcher | None) -> It
                 if done.wait(seconds):
                     return
         except Exception as error:
-            job.stop(error)
+            attempt.stop(error)
 
     threads = [
         threading.Thread(target=repeat, args=pair) for pair in ((measure, _MEASURE_SECONDS), (tick, _TICK_SECONDS))
@@ -123,7 +129,7 @@ def _monitoring(job: LiveJob, signals: list[int], watcher: Watcher | None) -> It
     try:
         yield
     finally:
-        job.stop()
+        attempt.stop()
         done.set()
         for thread in threads:
             thread.join()

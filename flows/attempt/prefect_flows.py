@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from prefect import flow, get_client, get_run_logger, task
@@ -21,8 +22,9 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from shardwise.artifacts import DamagedArtifact
 from shardwise.config.secrets import public_url
 from shardwise.errors import ShardwiseError
-from shardwise.flows.attempt.live_job import LiveJob, Stopped
+from shardwise.flows.attempt.attempt import Attempt
 from shardwise.flows.attempt.prefect_server import PrivateServer
+from shardwise.flows.attempt.stop_signal import Stopped
 from shardwise.records import Stage
 
 _REPAIRS = 3
@@ -37,38 +39,41 @@ class _Opaque:
         self.value = value
 
 
-def run_pipeline(job: LiveJob, stages: Sequence[Stage], server: PrivateServer | None) -> None:
-    if (context := FlowRunContext.get()) and context.flow and context.flow.name == "shardwise":
-        _run_stages(job, stages)
+def run_pipeline(attempt: Attempt, stages: Sequence[Stage], server: PrivateServer | None) -> None:
+    context = FlowRunContext.get()
+    if context and context.flow and context.flow.name == "shardwise":
+        _run_stages(attempt, stages)
     elif context:
-        _as_flow("shardwise", job, lambda: _run_stages(job, stages))
+        _as_flow("shardwise", attempt, lambda: _run_stages(attempt, stages))
     else:
-        with _connected(job, server), _quiet_console():
-            _as_flow("shardwise", job, lambda: _run_stages(job, stages))
+        with _connected(attempt, server), _quiet_console():
+            _as_flow("shardwise", attempt, lambda: _run_stages(attempt, stages))
 
 
-def _run_stages(job: LiveJob, stages: Sequence[Stage]) -> None:
+def _run_stages(attempt: Attempt, stages: Sequence[Stage]) -> None:
     """When an artifact turns out damaged, drop it and start over: every unit but its own is then reused."""
     repairs: Counter[str] = Counter()
     while True:
         try:
             for stage in stages:
-                job.take_stock()
-                _as_flow(f"shardwise-{stage}", job, lambda: job.run_stage(stage, _submit))  # noqa: B023
+                attempt.wait_for_machines()
+                _as_flow(f"shardwise-{stage}", attempt, partial(attempt.run_stage, stage, _submit))
             return
         except DamagedArtifact as damage:
             repairs[damage.artifact.name] += 1
-            is_intact = job.store.is_intact(damage.artifact)
+            is_intact = attempt.store.is_intact(damage.artifact)
             if repairs[damage.artifact.name] > _REPAIRS:
                 raise ShardwiseError(damage.message, _INTACT if is_intact else _REBUILT, kind=damage.kind) from None
-            job.log("repair", damage.message + " It is whole as seen from here, and is kept." * is_intact)
-            if not is_intact:
-                job.store.discard(damage.artifact)
+            if is_intact:
+                attempt.recorder.log("repair", f"{damage.message} It is whole as seen from here, and is kept.")
+            else:
+                attempt.recorder.log("repair", damage.message)
+                attempt.store.discard(damage.artifact)
 
 
-def _as_flow(name: str, job: LiveJob, work: Callable[[], None]) -> None:
+def _as_flow(name: str, attempt: Attempt, work: Callable[[], None]) -> None:
     def body() -> Any:
-        outer, job.forward = job.forward, get_run_logger().info
+        outer, attempt.recorder.forward = attempt.recorder.forward, get_run_logger().info
         try:
             return work()
         except Stopped:
@@ -76,15 +81,14 @@ def _as_flow(name: str, job: LiveJob, work: Callable[[], None]) -> None:
         except DamagedArtifact:
             raise
         except BaseException:
-            job.pool.close()  # Prefect waits for running tasks, and these end only when their workers do.
+            attempt.pool.close()  # Prefect waits for running tasks, and these end only when their workers do.
             raise
         finally:
-            job.forward = outer
+            attempt.recorder.forward = outer
 
-    run_name = (
-        f"{job.config.name} #{job.lease.run_id} {name.partition('-')[2]}".strip().replace("{", "{{").replace("}", "}}")
-    )
-    runner: Any = ThreadPoolTaskRunner(max_workers=job.pool.width + 1)
+    run_name = f"{attempt.config.name} #{attempt.lease.run_id} {name.partition('-')[2]}".strip()
+    run_name = run_name.replace("{", "{{").replace("}", "}}")  # Prefect takes it for a template.
+    runner: Any = ThreadPoolTaskRunner(max_workers=attempt.pool.width + 1)
     as_flow = flow(name=name, flow_run_name=run_name, task_runner=runner, persist_result=False, retries=0)
     state = as_flow(body)(return_state=True)
     if state.is_cancelled():
@@ -114,13 +118,13 @@ def _submit(name: str, work: Callable[[], Any]) -> Callable[[], Any]:
 
 
 @contextmanager
-def _connected(job: LiveJob, server: PrivateServer | None) -> Iterator[None]:
+def _connected(attempt: Attempt, server: PrivateServer | None) -> Iterator[None]:
     if server is None:
         _require_reachable()
         yield
         return
     while not server.is_ready:
-        job.check()
+        attempt.stop_signal.raise_if_set()
         time.sleep(0.02)
     for name in ("no_proxy", "NO_PROXY"):
         os.environ[name] = ",".join(dict.fromkeys([*filter(None, os.environ.get(name, "").split(",")), "127.0.0.1"]))

@@ -1,8 +1,8 @@
 """`plan`: what a run would do and why, found by going through the stages without running a unit."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from shardwise.components.estimate import Fit, Shape
 from shardwise.components.sources.files import Source
@@ -18,14 +18,16 @@ from shardwise.flows.commands.run import request_for
 from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import free_disk, local_capacity
 from shardwise.flows.preview.checks import preview
-from shardwise.flows.stages.inputs import Inputs, current_inputs
+from shardwise.flows.stages.inputs import Inputs, current_inputs, locate_now
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.registry import PLANS
+from shardwise.flows.stages.sources import Sources
 from shardwise.flows.stages.train.boosting import resume_warnings
-from shardwise.flows.units.reuse import finished
+from shardwise.flows.units.executor import InlineExecutor
+from shardwise.flows.units.reuse import reusable
 from shardwise.flows.units.unit import Result, Unit
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.checkpoints import find_scan
+from shardwise.metadata.checkpoints import find_checkpoint, find_scan
 from shardwise.metadata.claims import latest_run
 from shardwise.metadata.reports import Setup, latest_run_of, read_setup
 from shardwise.records import STAGES, Record, Stage
@@ -55,20 +57,44 @@ class _Pending(Exception):
     """There is work to do here, and what follows depends on it."""
 
 
-class _DryJob(Job):
-    def __init__(self, config: Config, workspace: Workspace, own_run: Setup | None, budget: Budget) -> None:
-        super().__init__(config, workspace.store())
-        self._workspace, self._own_run, self._budget = workspace, own_run, budget
+class _Checkpoints(InlineExecutor):
+    """Gives the results of finished units, and runs none."""
+
+    def __init__(self, workspace: Workspace, config: Config, budget: Budget) -> None:
+        super().__init__(workspace.store())
+        self.is_distributed = config.resources.dask is not None
+        self.fresh_since = 0
         self.shape: Shape | None = None
+        """The data's exact shape, if the stages get as far as training."""
+        self._workspace, self._budget = workspace, budget
 
     def run(self, units: Iterable[Unit[Result]]) -> Iterator[Result]:
         for unit in units:
-            if (result := self._result(unit)) is None:
+            result = self._result(unit)
+            if result is None:
                 raise _Pending
             yield unit.decode(result)
 
     def is_done(self, unit: Unit[Any]) -> bool:
         return self._result(unit) is not None
+
+    def fit(self, shape: Shape) -> Fit:
+        self.shape = shape
+        return self._budget.best_fit(shape)
+
+    def _result(self, unit: Unit[Any]) -> str | None:
+        found = find_checkpoint(self._workspace.database, unit.fingerprint)
+        return found.result if found and reusable(found, self.store, self.fresh_since) else None
+
+
+class _RememberedScans(Sources):
+    """Lists the sources, and reads none."""
+
+    def __init__(self, workspace: Workspace, config: Config) -> None:
+        self._workspace, self._config = workspace, config
+
+    def locate(self, settings: IngestConfig) -> Sequence[Source]:
+        return locate_now(self._config, settings)
 
     def fetch(self, source: Source, settings: IngestConfig) -> Path:
         raise _Pending
@@ -76,14 +102,11 @@ class _DryJob(Job):
     def recall_scan(self, key: str) -> str | None:
         return find_scan(self._workspace.database, key) if self._workspace.exists else None
 
-    def fit(self, shape: Shape) -> Fit:
-        self.shape = shape
-        return self._budget.best_fit(shape)
 
-    def _result(self, unit: Unit[Any]) -> str | None:
-        fresh_since = self._own_run.fresh_since[self.stage] if self._own_run else 0
-        found, is_done = finished(self._workspace.database, self.store, unit, fresh_since)
-        return found.result if found and is_done else None
+class _DryRun(NamedTuple):
+    finished_stages: int
+    shape: Shape | None
+    warnings: list[str]
 
 
 def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
@@ -93,13 +116,9 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
     capacity = _capacity(config.resources)
     budget = Budget(config, lambda: capacity)
     with Workspace.current() as workspace:
-        own = latest_run(workspace.database, request_for(config)) if workspace.exists else None
-        last = own or (latest_run_of(workspace.database, config.origin.path) if workspace.exists else None)
-        setup = read_setup(workspace.database, last) if last else None
-        job = _DryJob(config, workspace, setup if own else None, budget)
-        first, warnings = _first_with_work(job)
+        own, last = _earlier_runs(workspace, config)
+        finished_stages, shape, warnings = _dry_run(config, workspace, budget, own)
         free = free_disk(workspace.artifacts_disk) if workspace.artifacts_disk else None
-    shape = job.shape
     if shape is None:
         seen = preview(config, [], thorough=True)
         shape = seen.shape
@@ -111,20 +130,38 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
         fit = budget.best_fit(shape)
         sized |= {"rows": round(shape.rows), "peak_memory_bytes": fit.peak_bytes, "workers": fit.workers}
         sized |= {"disk_bytes": budget.disk(shape, fit), "sample_fraction": fit.fraction}
-        warnings += [str(budget.refusal(shape, fit))] if fit.peak_bytes > budget.bytes else []
-    stages = list(_stage_plans(config, setup, first))
+        if fit.peak_bytes > budget.bytes:
+            warnings.append(str(budget.refusal(shape, fit)))
+    stages = list(_stage_plans(config, last, finished_stages))
     return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, **sized)
 
 
-def _first_with_work(job: _DryJob) -> tuple[int, list[str]]:
+def _earlier_runs(workspace: Workspace, config: Config) -> tuple[Setup | None, Setup | None]:
+    """Return the run of this very config, and the one to compare with: that, or else the file's latest."""
+    if not workspace.exists:
+        return None, None
+    database = workspace.database
+    if own := latest_run(database, request_for(config)):
+        setup = read_setup(database, own)
+        return setup, setup
+    last = latest_run_of(database, config.origin.path)
+    return None, read_setup(database, last) if last else None
+
+
+def _dry_run(config: Config, workspace: Workspace, budget: Budget, own: Setup | None) -> _DryRun:
+    executor = _Checkpoints(workspace, config, budget)
+    job = Job(config, executor.store, executor, _RememberedScans(workspace, config))
     for position, stage in enumerate(STAGES):
+        executor.fresh_since = own.fresh_since[stage] if own else 0
         try:
             job.perform(stage, PLANS[stage])
         except _Pending:
-            return position, []
+            return _DryRun(position, executor.shape, [])
         except ShardwiseError as error:
-            return position, [] if error.kind == "no_files" else [f"{stage} would fail: {error}"]
-    return len(STAGES), []
+            # The preview reports absent files, with their lines in the config.
+            warnings = [] if error.kind == "no_files" else [f"{stage} would fail: {error}"]
+            return _DryRun(position, executor.shape, warnings)
+    return _DryRun(len(STAGES), executor.shape, [])
 
 
 def _stage_plans(config: Config, last: Setup | None, first: int) -> Iterator[StagePlan]:

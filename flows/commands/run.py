@@ -120,7 +120,7 @@ def _attempt(
     if config.resources.dask:
         import_module("shardwise.flows.pools.dask")  # It raises if Dask is not installed.
     with _server(needed=not problems) as server:
-        from shardwise.flows.attempt.lifecycle import conduct
+        from shardwise.flows.attempt.lifecycle import run_attempt
         from shardwise.flows.preview.checks import preview
 
         estimate = preview(config, problems, thorough=False).shape
@@ -130,7 +130,9 @@ def _attempt(
         lease = claim()
         try:
             estimate = estimate if STAGES[-1] in stages else None
-            conduct(config, workspace, lease, server, stages, estimate, is_new_work=is_new_work, watcher=observer.tick)
+            run_attempt(
+                config, workspace, lease, server, stages, estimate, is_new_work=is_new_work, watcher=observer.tick
+            )
         except BaseException as error:
             with suppress(ShardwiseError):  # In a notebook the process lives on, and would hold the run for ever.
                 lease.release("cancelled" if isinstance(error, KeyboardInterrupt) else "failed")

@@ -45,6 +45,7 @@ class PoolClosed(Exception):
 class Pool(ABC):
     """Every method is safe from any thread."""
 
+    is_distributed = False
     limit: int
     """How many units a machine may run at once."""
 
@@ -89,7 +90,7 @@ class Pool(ABC):
     def shrink(self, limit: int) -> None: ...
 
     @abstractmethod
-    def free(self) -> None:
+    def release_memory(self) -> None:
         """Have the processes give their memory back. No call may be under way."""
 
     @abstractmethod

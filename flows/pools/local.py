@@ -102,7 +102,7 @@ class Workers(Pool):
             self.limit = max(1, min(self.limit, limit))
             self._end_idle(keep=max(0, self.limit - len(self._busy)))
 
-    def free(self) -> None:
+    def release_memory(self) -> None:
         self._end_idle(keep=1)
 
     def close(self) -> None:

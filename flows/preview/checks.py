@@ -52,7 +52,7 @@ def preview(config: Config, problems: Sequence[Problem], *, thorough: bool) -> P
                 job.config = _without_hook(config, job.output(Ingested))
             job.go_through("shard", "validate")
             scale = job.scale()
-            return Preview(shape=scaled_shape(job, scale, job.sources[config.ingest.files]) if scale else None)
+            return Preview(shape=scaled_shape(job, scale, job.sources.matches[config.ingest.files]) if scale else None)
         except ShardwiseError as obstacle:
             return Preview(obstacle=None if config.transform.python else obstacle)
 
@@ -78,12 +78,12 @@ def _absent_files(config: Config) -> Iterator[Problem]:
 def _wrong_names(job: SampleJob) -> list[Problem]:
     """Return the names that no file can have. The shard stage checks the others, once all columns are known."""
     config, problems = job.config, _names_absent_from(job)
-    sources = [source for found in job.sources.values() for source in found]
+    sources = [source for found in job.sources.matches.values() for source in found]
     headless = [s for s in sources if not reader_for_file(s.name, config.ingest.format).lists_columns]
     if not problems or any((source.size or 0) > _SEARCHED_BYTES for source in headless):
         return []  # Without a header, a column may first appear in the last row.
     if len(sources) > USUAL_FILES:
-        with sampling(config, _SEARCHED_BYTES, _SEARCHED_FILES, may_fetch=job.may_fetch) as wider:
+        with sampling(config, _SEARCHED_BYTES, _SEARCHED_FILES, may_fetch=job.sources.may_fetch) as wider:
             wider.go_through("ingest")
             problems = _names_absent_from(wider)
     return [problem for problem in problems if len(sources) <= _SEARCHED_FILES or "Did you mean" in problem.message]

@@ -26,9 +26,9 @@ _HOPELESS_ROWS, _HOPELESS_SHARE = 1_000, 0.9
 
 def ingest(job: Job) -> Ingested:
     ingested = read_sources(job, job.config.ingest, share=1)
-    job.set_aside(ingested.bad)
-    job.count(read=ingested.rows_read, bad=sum(batch.count for batch in ingested.bad))
-    if not job.sample_bytes:
+    job.listener.bad_rows_found(job.stage, ingested.bad)
+    job.count_rows(read=ingested.rows_read, bad=sum(batch.count for batch in ingested.bad))
+    if not job.is_sample:
         enforce_budget(job.store, ingested.bad, job.config.ingest.bad_rows, ingested.rows_read)
     if not ingested.pieces:
         raise ShardwiseError(
@@ -38,14 +38,14 @@ def ingest(job: Job) -> Ingested:
 
 
 def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Ingested:
-    sources, declared = job.locate(settings), Reading.declared_in(settings)
+    sources, declared = job.sources.locate(settings), Reading.declared_in(settings)
     reader = PartReader(job, settings, sources)
     parts: Parts = {}
     rows = bad = 0
     for read, part in reader.read(sources, lambda _: declared, share=share):
         parts[read.key] = read, part
         rows, bad = rows + read.extent.span.records, bad + (part.bad.count if part.bad else 0)
-        if bad >= max(_HOPELESS_ROWS, _HOPELESS_SHARE * rows) and not job.sample_bytes:
+        if bad >= max(_HOPELESS_ROWS, _HOPELESS_SHARE * rows) and not job.is_sample:
             _give_up_if_over_budget(job, settings, parts, rows, bad, reader.fraction_read)
     files = [file for source in sources for file in reader.scans[source]]
     if not parts:
@@ -54,7 +54,7 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
 
     def read_again(readings: Mapping[tuple[str, int], Reading], why: str) -> None:
         if readings:
-            job.note(f"Reading {counted(len(readings), 'part')} again, {why}")
+            job.listener.note(f"Reading {counted(len(readings), 'part')} again, {why}")
             affected = list(dict.fromkeys(parts[key][0].source for key in readings))
             parts.update({read.key: (read, part) for read, part in reader.read(affected, readings.get)})
 
@@ -77,7 +77,7 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
 
     kept = sum(part.rows + (part.bad.count if part.bad else 0) for _, part in parts.values())
     assert kept == rows, f"The scan counted {rows:,} records, but the parts hold {kept:,}."
-    job.find(abridged(list(_findings(files, parts, types))))
+    job.add_findings(abridged(list(_findings(files, parts, types))))
     return Ingested(
         files=[file.layout.file for file in files],
         layout=files[0].layout.dialect.describe(),
@@ -95,8 +95,8 @@ def _give_up_if_over_budget(
 ) -> None:
     generous_total = 2 * rows / fraction if fraction else 2**62
     if bad > settings.bad_rows.allowed(int(generous_total)):
-        job.set_aside(_bad_rows(parts))
-        job.count(read=rows, bad=bad)
+        job.listener.bad_rows_found(job.stage, _bad_rows(parts))
+        job.count_rows(read=rows, bad=bad)
         enforce_budget(job.store, _bad_rows(parts), settings.bad_rows, rows, gave_up=True)
 
 

@@ -49,7 +49,7 @@ Choose = Callable[[tuple[str, int]], Reading | None]
 class PartReader:
     def __init__(self, job: Job, settings: IngestConfig, sources: Sequence[Source]) -> None:
         self._job, self._settings = job, settings
-        self._size = min(job.config.shard.size, job.sample_bytes or job.config.shard.size)
+        self._size = min(job.config.shard.size, job.sources.sample_bytes or job.config.shard.size)
         self._total_bytes = sum(source.size or 0 for source in sources) or 1
         self.fraction_read = 0.0
         self.scans: dict[Source, list[Scanned]] = {}
@@ -68,7 +68,7 @@ class PartReader:
                     planned.append((read, covered / self._total_bytes if source.size else 0))
                     yield replace(unit, share=share * planned[-1][1])
 
-        for index, part in enumerate(self._job.run(units())):
+        for index, part in enumerate(self._job.executor.run(units())):
             read, fraction = planned[index]
             self.fraction_read += fraction
             if (before := planned[max(0, index - 1)][0].file.layout.file) != read.file.layout.file:
@@ -80,7 +80,7 @@ class PartReader:
         scanned_by = LAYOUT_SETTINGS | {"null_values"}
         settings = {name: value for name, value in counted_form(self._settings).items() if name in scanned_by}
         key = fingerprint(SCAN_VERSION, source.name, source.stamp, settings, self._size)
-        if source not in self.scans and source.stamp and (remembered := self._job.recall_scan(key)):
+        if source not in self.scans and source.stamp and (remembered := self._job.sources.recall_scan(key)):
             self.scans[source] = _Scan.model_validate_json(remembered).files
         if source in self.scans:
             reads = [
@@ -91,36 +91,40 @@ class PartReader:
             ]
             units = [_unit(read, self._place_in(Path(source.address), read)) for read in reads]
             seekable = not source.is_remote and all(file.is_raw for file in self.scans[source])
-            if seekable or all(map(self._job.is_done, units)):
+            if seekable or all(map(self._job.executor.is_done, units)):
                 yield from zip(reads, units, strict=True)
                 return
         yield from self._scan(source, choose)
         if source.stamp:
-            self._job.remember_scan(key, _Scan(files=self.scans[source]).model_dump_json())
+            self._job.sources.remember_scan(key, _Scan(files=self.scans[source]).model_dump_json())
 
     def _scan(self, source: Source, choose: Choose) -> Iterator[tuple[Read, Unit[Part]]]:
         job, files = self._job, []
-        path = job.fetch(source, self._settings)
-        options = ScanOptions(self._settings, self._size, job.store.scratch_file, needs_checksums=not job.sample_bytes)
+        path = job.sources.fetch(source, self._settings)
+        options = ScanOptions(self._settings, self._size, job.store.scratch_file, needs_checksums=not job.is_sample)
         for file, cuts in scan(source, path, options):
             extents = []
-            for cut in islice(cuts, 1 if job.sample_bytes else None):
-                job.check()
+            for cut in islice(cuts, 1 if job.is_sample else None):
+                job.executor.raise_if_stopped()
                 extents.append(cut.extent)
                 if not (reading := choose((file.layout.file, cut.extent.span.first_ordinal))):
                     continue
                 read = Read(source, file, cut.extent, reading)
                 unit = _unit(read, self._place_in(cut.content if isinstance(cut.content, Path) else path, read))
-                is_in_reach = _is_the_source(read) or (isinstance(cut.content, Path) and not job.is_distributed)
-                yield read, unit if is_in_reach or job.is_done(unit) else self._handed_over(read, cut)
+                is_in_reach = _is_the_source(read) or (
+                    isinstance(cut.content, Path) and not job.executor.is_distributed
+                )
+                yield read, unit if is_in_reach or job.executor.is_done(unit) else self._handed_over(read, cut)
             files.append(file.model_copy(update={"extents": tuple(extents)}))
         self.scans[source] = files
-        if not source.is_remote and not job.sample_bytes and file_stamp(path) != (source.stamp or ())[:4]:
+        if not source.is_remote and not job.is_sample and file_stamp(path) != (source.stamp or ())[:4]:
             raise source_changed(source.name)
 
     def _place_in(self, path: Path, read: Read) -> Place:
         # Another machine sees the same size and time of writing, but not always the same inode.
-        stamp = (read.source.stamp or ())[: 2 if self._job.is_distributed else 4] if _is_the_source(read) else ()
+        stamp = (
+            (read.source.stamp or ())[: 2 if self._job.executor.is_distributed else 4] if _is_the_source(read) else ()
+        )
         return Place(path, read.extent.offset, read.extent.length, stamp)
 
     def _handed_over(self, read: Read, cut: Cut) -> Unit[Part]:
@@ -136,7 +140,7 @@ class PartReader:
                 sink.writelines([cut.read()] if isinstance(content, Path) else content)
             return path
 
-        spool = store.write(unique_suffix(), fill) if self._job.is_distributed else fill(store.scratch_file())
+        spool = store.write(unique_suffix(), fill) if self._job.executor.is_distributed else fill(store.scratch_file())
         return replace(_unit(read, Place(spool, 0, extent.length)), scratch=spool)
 
     def _take_back(self, names: Sequence[str]) -> None:

@@ -47,14 +47,14 @@ def shard(job: Job) -> Sharded:
     config.origin.reject(check_types(config, columns))
 
     given, shards = sum(piece.rows for piece in ingested.pieces), [each.shard for each in built if each.shard.rows]
-    job.count(filtered=given - sum(shard.rows for shard in shards))
-    job.find(_unmatched(job, built, given))
+    job.count_rows(filtered=given - sum(shard.rows for shard in shards))
+    job.add_findings(_unmatched(job, built, given))
     if not shards:
         message = f"transform.filter ({config.transform.filter}) leaves none of the {given:,} rows."
         raise ShardwiseError(message, "A row is kept where the condition is true, not false or NULL.", kind="no_rows")
-    if config.columns.query and not job.sample_bytes:
+    if config.columns.query and not job.is_sample:
         shards = _with_whole_queries(job, shards, config.columns.query)
-    manifest = job.one(Unit("manifest", write_manifest, {"shards": shards, "schema": columns}))
+    manifest = job.executor.run_one(Unit("manifest", write_manifest, {"shards": shards, "schema": columns}))
     return Sharded(columns=columns, transforms=transforms, shards=shards, manifest=manifest.artifact)
 
 
@@ -65,7 +65,7 @@ def _lookup(job: Job, join: JoinConfig, table: Ingested) -> Lookup:
         raise ShardwiseError("\n".join(["A lookup table has bad rows:", *rows]), hint, kind="join")
     columns = [name for name in join.columns or table.columns if name not in join.keys]
     arguments = {"pieces": table.pieces, "schema": table.columns, "keys": join.keys, "columns": columns}
-    return job.one(Unit(f"lookup {listing(table.files, 1)}", build_lookup, arguments))
+    return job.executor.run_one(Unit(f"lookup {listing(table.files, 1)}", build_lookup, arguments))
 
 
 def _build(job: Job, ingested: Ingested, transforms: Transforms) -> list[Built]:
@@ -85,7 +85,7 @@ def _build(job: Job, ingested: Ingested, transforms: Transforms) -> list[Built]:
         for index, pieces in enumerate(batches)
         if not (untouched and len(pieces) == 1 and pieces[0].conforms)
     }
-    built = dict(zip(units, job.run(list(units.values())), strict=True))
+    built = dict(zip(units, job.executor.run(list(units.values())), strict=True))
     return [
         built.get(index) or Built(shard=Shard(**dict(pieces[0])), columns=ingested.columns, unmatched=())
         for index, pieces in enumerate(batches)
@@ -116,7 +116,7 @@ def _unmatched(job: Job, built: Sequence[Built], rows: int) -> Iterator[Finding]
                 code="unmatched_join", message=f"{fact}. Check that the keys have the same type and spelling."
             )
         else:
-            job.note(fact)
+            job.listener.note(fact)
 
 
 def _with_whole_queries(job: Job, shards: list[Shard], query: str) -> list[Shard]:
@@ -124,13 +124,15 @@ def _with_whole_queries(job: Job, shards: list[Shard], query: str) -> list[Shard
         Unit(f"queries of shard {index}", survey_queries, {"shard": shard, "query": query}, share=0.1 / len(shards))
         for index, shard in enumerate(shards, start=1)
     ]
-    surveys = list(job.run(units))
+    surveys = list(job.executor.run(units))
     arguments = {"surveys": [survey.artifact for survey in surveys], "query": query}
-    queries = job.one(Unit("query census", count_queries, arguments)).queries
+    queries = job.executor.run_one(Unit("query census", count_queries, arguments)).queries
     batches = stitch(shards, surveys, queries)
     as_they_are = {Slice.of(shard): shard for shard in shards if batches}
     if batches is None:
-        job.note(f"The rows of the {counted(queries, 'query', 'queries')} are scattered; regrouping them on disk")
+        job.listener.note(
+            f"The rows of the {counted(queries, 'query', 'queries')} are scattered; regrouping them on disk"
+        )
         batches = _scatter(job, [Slice.of(shard) for shard in shards], query)
     gathering = {
         index: Unit(
@@ -139,7 +141,7 @@ def _with_whole_queries(job: Job, shards: list[Shard], query: str) -> list[Shard
         for index, slices in enumerate(batches)
         if len(slices) > 1 or slices[0] not in as_they_are
     }
-    gathered = dict(zip(gathering, job.run(list(gathering.values())), strict=True))
+    gathered = dict(zip(gathering, job.executor.run(list(gathering.values())), strict=True))
     return [gathered.get(index) or as_they_are[slices[0]] for index, slices in enumerate(batches)]
 
 
@@ -156,7 +158,9 @@ def _scatter(job: Job, slices: list[Slice], query: str) -> list[list[Slice]]:
             for batch in pack(bucket, size)
         ]
         dealt: dict[int, dict[int, list[Slice]]] = defaultdict(lambda: defaultdict(list))
-        results = job.run([Unit(f"regroup {depth + 1}.{n + 1}", scatter_queries, a) for n, (_, a) in enumerate(units)])
+        results = job.executor.run(
+            [Unit(f"regroup {depth + 1}.{n + 1}", scatter_queries, a) for n, (_, a) in enumerate(units)]
+        )
         for (parent, _), result in zip(units, results, strict=True):
             for number, piece in result.buckets.items():
                 dealt[parent][number].append(piece)

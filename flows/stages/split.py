@@ -32,23 +32,27 @@ def split(job: Job) -> Divided:
         Unit(f"shard {index}", assign_shard, {"masked": each} | shared, share=0.8 / len(shards), rows=shard.rows)
         for index, (each, shard) in enumerate(zip(masked, shards, strict=True), start=1)
     ]
-    assigned = list(job.run(units))
+    assigned = list(job.executor.run(units))
     assignments, splits = [each.artifact for each in assigned], _summarize(assigned, bool(target.classes))
-    job.count(filtered=job.rows.filtered + sum(each.rows[GAP] for each in assigned))
-    job.count(**{name: summary.rows for name, summary in splits.items()})
+    job.count_rows(filtered=job.rows.filtered + sum(each.rows[GAP] for each in assigned))
+    job.count_rows(**{name: summary.rows for name, summary in splits.items()})
 
-    proof = job.one(Unit("proof", count_groups, {"assignments": assignments}, share=0.1)) if keying.group else None
+    proof = (
+        job.executor.run_one(Unit("proof", count_groups, {"assignments": assignments}, share=0.1))
+        if keying.group
+        else None
+    )
     if proof:
-        job.find(_check_overlap(job, proof))
-    job.find(_check_sizes(config, splits, proof))
+        job.add_findings(_check_overlap(job, proof))
+    job.add_findings(_check_sizes(config, splits, proof))
     if target.classes:
-        job.find(_unseen_classes(target.label, splits))
+        job.add_findings(_unseen_classes(target.label, splits))
     arguments = {
         "samples": validated.samples,
         "assignments": assignments,
         "columns": [*validated.features, target.label],
     }
-    job.find(job.one(Unit("comparison", compare_splits, arguments, share=0.1)).findings)
+    job.add_findings(job.executor.run_one(Unit("comparison", compare_splits, arguments, share=0.1)).findings)
     test_rows = f"{sum(each.test_rows for each in assigned) % 2**64:016x}"
     return Divided(assignments=assignments, splits=splits, proof=proof, test_rows=test_rows)
 
@@ -79,18 +83,20 @@ def _rule(job: Job, masked: Sequence[Masked], keying: Keying) -> Rule:
     if settings.method == "given":
         return Rule(valid_share=_carved_share(job.config), valid_if=settings.valid, test_if=settings.test)
     if settings.method == "balanced":
-        placements = job.one(Unit("balance", balance_groups, shared | {"target": job.output(Validated).target}))
+        placements = job.executor.run_one(
+            Unit("balance", balance_groups, shared | {"target": job.output(Validated).target})
+        )
         return by_hash.model_copy(update={"placements": placements.artifact})
     rule = Rule(time=time, gap=_number(settings.gap) or 0)
     if settings.test_from is not None:
         starts = {"valid_from": _number(settings.valid_from), "test_from": _number(settings.test_from)}
         return rule.model_copy(update=starts | {"valid_share": _carved_share(job.config)})
-    cut_offs = job.one(Unit("cut-offs", find_cut_offs, shared | {"time": time}))
+    cut_offs = job.executor.run_one(Unit("cut-offs", find_cut_offs, shared | {"time": time}))
     is_timestamp = job.output(Sharded).columns[time or ""] == "timestamp"
     for name, start in cut_offs:
         if start is not None:
             moment = f"{datetime(1970, 1, 1) + timedelta(seconds=start)}" if is_timestamp else f"{start:.15g}"
-            job.note(f"The {name.removesuffix('_from')} split begins at {time} = {moment}")
+            job.listener.note(f"The {name.removesuffix('_from')} split begins at {time} = {moment}")
     return rule.model_copy(update=dict(cut_offs))
 
 
@@ -114,7 +120,7 @@ def _summarize(assigned: Sequence[Assigned], has_classes: bool) -> Summaries:
 def _check_overlap(job: Job, proof: Proof) -> Iterator[Finding]:
     group, method = listing(job.config.columns.group_key), job.config.split.method
     if not proof.overlapping:
-        job.note(f"None of the {sum(proof.groups):,} groups ({group}) is in two splits")
+        job.listener.note(f"None of the {sum(proof.groups):,} groups ({group}) is in two splits")
         return
     fact = f"{counted(proof.overlapping, 'group')} ({group}) in more than one split"
     if method not in ("time", "given"):

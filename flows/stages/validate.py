@@ -29,29 +29,29 @@ def validate(job: Job) -> Validated:
         Unit(f"shard {index}", check_shard, {"shard": shard} | shared, share=0.9 * shard.rows / rows, rows=shard.rows)
         for index, shard in enumerate(sharded.shards, start=1)
     ]
-    checked = list(job.run(units))
+    checked = list(job.executor.run(units))
     found = [each.bad for each in checked if each.bad]
-    job.set_aside(found)
-    job.count(bad=sum(batch.count for batch in (*ingested.bad, *found)))
-    if not job.sample_bytes:
+    job.listener.bad_rows_found(job.stage, found)
+    job.count_rows(bad=sum(batch.count for batch in (*ingested.bad, *found)))
+    if not job.is_sample:
         enforce_budget(job.store, [*ingested.bad, *found], config.ingest.bad_rows, ingested.rows_read)
     if not any(each.rows for each in checked):
         raise ShardwiseError("No row passes validation.", "`shardwise bad-rows` lists them.", kind="no_rows")
     if job.rows.bad:
-        job.note(
+        job.listener.note(
             f"{job.rows.bad:,} of {ingested.rows_read:,} rows are bad and were set aside: see `shardwise bad-rows`"
         )
 
     labels = merge_labels(each.labels for each in checked)
     task, positive = declared_task(config), config.columns.positive
-    target = choose_target(label, sharded.columns[label], labels, task, positive, is_sample=bool(job.sample_bytes))
+    target = choose_target(label, sharded.columns[label], labels, task, positive, is_sample=job.is_sample)
     features, params = features_of(config, list(sharded.columns)), config.train.params
-    if not job.sample_bytes:
+    if not job.is_sample:
         config.origin.reject(
             [*check_task(config, target.task), *check_parameters(params, target.task), *check_lengths(params, features)]
         )
     classes = f", positive class {target.classes[-1]!r}" if target.task == "binary" else ""
-    job.note(f"The task is {target.task}: {label!r}{classes}, from {listing(features, 8)}")
+    job.listener.note(f"The task is {target.task}: {label!r}{classes}, from {listing(features, 8)}")
 
     arguments = {
         "summaries": [each.summaries for each in checked],
@@ -67,8 +67,8 @@ def validate(job: Job) -> Validated:
             keeps_top_categories=config.train.categories == "top",
         ),
     }
-    reviewed = job.one(Unit("review", review_columns, arguments, share=0.1))
-    job.find(reviewed.findings)
+    reviewed = job.executor.run_one(Unit("review", review_columns, arguments, share=0.1))
+    job.add_findings(reviewed.findings)
     return Validated(
         target=target,
         features=features,

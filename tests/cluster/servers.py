@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.project import InlineJob, is_alive, wait_for
+from tests.project import RecordingExecutor, is_alive, wait_for
 from tests.servers import free_port
 
 DASK = str(Path(sys.executable).with_name("dask"))
@@ -68,20 +68,17 @@ class Cluster:
         return process
 
 
-class RankedJob(InlineJob):
+class OnRanks(RecordingExecutor):
     """Boosts on the cluster's workers, but does the other units in this process."""
 
     is_distributed = True
 
-    def __init__(self, pool, config, folder, forgetful=False):
-        super().__init__(config, folder, forgetful)
-        self.pool, self.notes = pool, []
+    def __init__(self, pool, store, forgetful=False):
+        super().__init__(store, forgetful)
+        self.pool = pool
 
     def machines(self):
         return self.pool.machines()
 
     def call_each(self, function, arguments):
         return self.pool.call_each(function, arguments)
-
-    def note(self, message):
-        self.notes.append(message)

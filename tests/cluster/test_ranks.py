@@ -18,7 +18,7 @@ from shardwise.components.train.history import History
 from shardwise.config.root import Config
 from shardwise.flows.pools.dask.pool import DaskPool
 from shardwise.flows.stages.outputs import Trained
-from tests.cluster.servers import Cluster, RankedJob
+from tests.cluster.servers import Cluster, OnRanks
 from tests.project import TASKS, customers, public, scores
 
 SHARDS = {"size": "40KB"}
@@ -41,7 +41,7 @@ def pool(tmp_path_factory):
 def both(project, pool):
     def train(**sections):
         sections = {"shard": SHARDS} | sections
-        return project.inline(**sections), project.inline(job=partial(RankedJob, pool), **sections)
+        return project.inline(**sections), project.inline(executor=partial(OnRanks, pool), **sections)
 
     return train
 
@@ -66,7 +66,7 @@ def test_ranks_that_hold_different_ranges_of_a_feature_train_as_one_machine_does
 def test_early_stopping_sees_the_metric_of_all_valid_rows(project, pool, task, metric):
     train = {"rounds": 500, "early_stopping": 5, "params": {"metric": metric, "learning_rate": 0.3}}
     columns = TASKS[task] | {"weight": "importance"}
-    job = project.inline(job=partial(RankedJob, pool), columns=columns, shard=SHARDS, train=train)
+    job = project.inline(executor=partial(OnRanks, pool), columns=columns, shard=SHARDS, train=train)
     values, kept = curve(job)[metric], job.output(Trained).rounds
     assert (len(values), int(np.argmin(values)) + 1) == (kept + 5, kept)
 
@@ -81,7 +81,7 @@ def test_early_stopping_sees_the_metric_of_all_valid_rows(project, pool, task, m
 
 def test_ndcg_over_ranks_is_that_of_all_valid_queries(project, pool):
     job = project.inline(
-        job=partial(RankedJob, pool), columns=TASKS["ranking"] | {"weight": "importance"}, shard=SHARDS
+        executor=partial(OnRanks, pool), columns=TASKS["ranking"] | {"weight": "importance"}, shard=SHARDS
     )
     valid = job.exported.filter(pa.compute.field("_split") == "valid")
     grades, weights, predicted = np.array(valid["grade"]), np.array(valid["importance"]), scores(job.model, valid)
@@ -121,8 +121,8 @@ def test_lightgbm_s_modes_agree_with_one_machine(project, both, task, params):
 def test_ranks_that_start_from_saved_trees_give_the_same_model(project, pool, task):
     params = {"bagging_fraction": 0.7, "bagging_freq": 1, "feature_fraction": 0.7}
     train = {"rounds": 30, "early_stopping": 0, "checkpoint_seconds": 0, "params": params}
-    unbroken = project.inline(task=task, job=partial(RankedJob, pool), shard=SHARDS, train=train)
-    resumed = project.inline(task=task, job=partial(RankedJob, pool, forgetful=True), shard=SHARDS, train=train)
+    unbroken = project.inline(task=task, executor=partial(OnRanks, pool), shard=SHARDS, train=train)
+    resumed = project.inline(task=task, executor=partial(OnRanks, pool, forgetful=True), shard=SHARDS, train=train)
     assert sum(note.startswith("Binning on 3") for note in resumed.notes) == 3
     np.testing.assert_allclose(scores(resumed.model), scores(unbroken.model), rtol=0, atol=1e-9)
 
@@ -147,7 +147,7 @@ def test_a_rank_that_holds_one_class_only_neither_hangs_nor_skews(project, both)
 
 
 def test_auc_is_watched_on_the_ranks_whose_valid_rows_have_every_class(project, pool):
-    table, job = customers(4_000), partial(RankedJob, pool)
+    table, job = customers(4_000), partial(OnRanks, pool)
     tops = pa.compute.field("tier") == "top"
     for name, rows in {"all": customers(2_000, seed=1), "top": table.filter(tops), "rest": table.filter(~tops)}.items():
         project.write(f"{name}.csv", rows)
@@ -178,7 +178,7 @@ def test_data_with_nothing_to_split_on_gives_the_constant_model(project, both):
 
 
 def test_the_model_names_no_machine(project, pool):
-    job = project.inline(job=partial(RankedJob, pool), shard=SHARDS)
+    job = project.inline(executor=partial(OnRanks, pool), shard=SHARDS)
     assert "127.0.0.1" not in (job.model / "model.txt").read_text()
     assert not {"machines", "tree_learner"} & lgb.Booster(model_file=job.model / "model.txt").params.keys()
     assert len(shardwise.load_model(job.model).predict(customers(30), explain=True)) == 30

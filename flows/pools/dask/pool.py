@@ -45,6 +45,8 @@ _TICK_SECONDS = 0.5
 
 
 class DaskPool(Pool):
+    is_distributed = True
+
     def __init__(self, config: Config, store: Store, run_id: int, log: Callable[[str], None]) -> None:
         self._config, self._resources, self._store, self._log = config, config.resources, store, log
         self._capacity = local_capacity(config.resources)
@@ -117,7 +119,7 @@ class DaskPool(Pool):
         try:
             return self._run(function, {str(machine.address): theirs for machine, theirs in arguments.items()})
         except BaseException:
-            self.free()
+            self.release_memory()
             raise
 
     def measure(self) -> int:
@@ -126,7 +128,7 @@ class DaskPool(Pool):
     def shrink(self, limit: int) -> None:
         self.limit = max(1, min(self.limit, limit))
 
-    def free(self) -> None:
+    def release_memory(self) -> None:
         self._terms = replace(self._terms, generation=self._terms.generation + 1)
 
     def close(self) -> None:

@@ -30,9 +30,11 @@ class Prepared(NamedTuple):
 def bin_whole(job: Job, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
     arguments = {"examples": examples, "params": params, "lightgbm_version": version("lightgbm")}
     unit = Unit("bins", bin_examples, arguments, share=_SHARE_OF_STAGE)
-    job.make_room(0 if job.is_done(unit) else shape.sampled(fit.fraction).binned_bytes)
-    binned = job.one(unit)
-    return Prepared(binned.rows, binned.prior, lambda: Lineup({job.machines()[0]: examples}, binned, fit.column_wise))
+    job.executor.prepare_large_unit(0 if job.executor.is_done(unit) else shape.sampled(fit.fraction).binned_bytes)
+    binned = job.executor.run_one(unit)
+    return Prepared(
+        binned.rows, binned.prior, lambda: Lineup({job.executor.machines()[0]: examples}, binned, fit.column_wise)
+    )
 
 
 def share_edges(job: Job, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
@@ -41,16 +43,18 @@ def share_edges(job: Job, examples: Examples, params: Parameters, shape: Shape, 
     if not (rows := sum(tally.train_rows for tally in tallies)):
         raise no_rows_to_train_on()
     arguments = {"samples": samples, "features": examples.features, "params": params}
-    edges = job.one(Unit("bin edges", find_edges, arguments | {"lightgbm_version": version("lightgbm")}))
+    edges = job.executor.run_one(Unit("bin edges", find_edges, arguments | {"lightgbm_version": version("lightgbm")}))
 
     def line_up() -> Lineup:
-        machines = job.machines()
+        machines = job.executor.machines()
         hands = deal(tallies, len(machines))
-        column_wise = job.fit(shape).column_wise  # Those that remain may be too few to hold the rows.
-        job.make_room(0)
-        job.note(_describe([sum(tallies[place].train_rows for place in hand) for hand in hands], len(machines)))
+        column_wise = job.executor.fit(shape).column_wise  # Those that remain may be too few to hold the rows.
+        job.executor.prepare_large_unit()
+        job.listener.note(
+            _describe([sum(tallies[place].train_rows for place in hand) for hand in hands], len(machines))
+        )
         if len(hands) > 1 and (difference := difference_on_ranks(canonical(job.config.train.params))):
-            job.note(f"Unlike on one machine, {difference}")
+            job.listener.note(f"Unlike on one machine, {difference}")
         dealt = (examples.of_shards(hand) for hand in hands)
         could_use_more = len(hands) < sum(tally.train_rows > 0 for tally in tallies)
         return Lineup(dict(zip(machines, dealt, strict=False)), edges, column_wise, could_use_more)
@@ -71,7 +75,7 @@ def _sample(job: Job, examples: Examples, params: Parameters, rows: float) -> tu
         )
         for index, batch in enumerate(batches, start=1)
     ]
-    samples = list(job.run(units))
+    samples = list(job.executor.run(units))
     return [tally for sample in samples for tally in sample.tallies], [sample.artifact for sample in samples]
 
 

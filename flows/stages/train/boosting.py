@@ -44,7 +44,9 @@ def grow_forest(
     stopping = Stopping(rounds=settings.rounds, patience=patience, min_gain=params.pop("early_stopping_min_delta", 0))
     resumable, share = not inexact_mode(params), _SHARE_OF_STAGE / settings.rounds
     seconds = settings.checkpoint_seconds if resumable else inf
-    crew = Crew(job, prepared.line_up, binning, params, machine_params, stopping, seconds)
+    listener = job.listener.trial_started(0, settings.params)
+    listener.boosting_planned(share, prepared.rows)
+    crew = Crew(job.executor, listener, prepared.line_up, binning, params, machine_params, stopping, seconds)
 
     stretches: list[Stretch] = []
     history, resumed_from = History(), None
@@ -52,24 +54,24 @@ def grow_forest(
     while (rounds := history.outcome(stopping)) is None:
         name, context = f"boosting from round {history.rounds}", {"earlier": tuple(stretches)}
         unit = Unit(name, crew.boost, {"after": after}, context, leads_workers=True)
-        if resumed_from is None and not job.is_done(unit):
+        if resumed_from is None and not job.executor.is_done(unit):
             resumed_from = resume_round(history.rounds, params)
             news = f"resumes from round {resumed_from:,}" if resumed_from else f"begins, on {prepared.rows:,} rows"
-            job.note(f"Boosting {news}")
-            job.boosted(history, share, resumed_from=resumed_from)
-        stretches.append(stretch := job.one(unit))
+            job.listener.note(f"Boosting {news}")
+            listener.rounds_checkpointed(history, resumed_from=resumed_from)
+        stretches.append(stretch := job.executor.run_one(unit))
         history.extend(stretch)
         after = fingerprint(after, stretch)
         if resumed_from is not None:
-            job.boosted(history, share, resumed_from=resumed_from)
+            listener.rounds_checkpointed(history, resumed_from=resumed_from)
         if stretch.exhausted and stretch.last < stopping.rounds:
-            job.note(f"After round {stretch.last:,}, no leaf can be split any further")
+            job.listener.note(f"After round {stretch.last:,}, no leaf can be split any further")
             stopping = stopping.model_copy(update={"rounds": stretch.last})
     crew.disband()
 
     history.rounds = min(history.rounds, settings.rounds)  # An earlier run may have gone further.
     resumed_from = history.rounds if resumed_from is None else resumed_from
-    job.boosted(history, share, resumed_from=resumed_from, best_round=rounds)
-    job.note(f"The model keeps {counted(rounds, 'round')} of {history.rounds:,}")
+    listener.rounds_checkpointed(history, resumed_from=resumed_from, best_round=rounds)
+    job.listener.note(f"The model keeps {counted(rounds, 'round')} of {history.rounds:,}")
     pieces = trees_of([stretch for stretch in stretches if stretch.first < rounds])
-    return job.one(Unit("model", assemble_model, {"pieces": pieces, "rounds": rounds})), rounds
+    return job.executor.run_one(Unit("model", assemble_model, {"pieces": pieces, "rounds": rounds})), rounds

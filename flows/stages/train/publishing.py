@@ -17,7 +17,6 @@ from shardwise.flows.units.unit import Unit
 
 def publish(job: Job, examples: Examples, trained: Trained) -> Trained:
     files = _model_files(job, _model_spec(job, examples), trained)
-    job.publish_model(files)
     return trained.model_copy(update={"files": files})
 
 
@@ -28,7 +27,7 @@ def _model_spec(job: Job, examples: Examples) -> ModelSpec:
     if sharded.transforms.hook and spare:
         arguments = {"piece": ingested.pieces[0], "schema": ingested.columns, "transforms": sharded.transforms}
         probe = Unit("hook probe", probe_hook, arguments | {"candidates": spare, "features": features})
-        spare = list(job.one(probe).columns)
+        spare = list(job.executor.run_one(probe).columns)
     return ModelSpec(
         ingest=config.ingest.model_dump(include=LAYOUT_SETTINGS | VALUE_SETTINGS, exclude_defaults=True),
         notation=ingested.notation.model_copy(update={"trim": not ingested.has_types}),

@@ -19,7 +19,8 @@ from shardwise.config.parameters import inexact_mode
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import fingerprint, versioned
 from shardwise.flows.pools.interface import Arguments, Machine, WorkerDied
-from shardwise.flows.stages.job import Job
+from shardwise.flows.stages.listener import TrialListener
+from shardwise.flows.units.executor import Executor
 
 _STEP_SECONDS = 0.5
 # Taking in new machines means binning all rows again, which is worth it once there are this many times as many.
@@ -38,7 +39,8 @@ class Lineup(NamedTuple):
 
 @dataclass
 class Crew:
-    job: Job
+    executor: Executor
+    listener: TrialListener
     line_up: Callable[[], Lineup]
     """Called again after a rank is lost, when there may be other machines."""
     binning: Parameters
@@ -82,7 +84,7 @@ class Crew:
                 self._call(rank.leave, {machine: {} for machine in machines})
 
     def _is_outgrown(self) -> bool:
-        return self._could_use_more and len(self.job.machines()) >= _WORTH_REGROUPING * len(self._holdings)
+        return self._could_use_more and len(self.executor.machines()) >= _WORTH_REGROUPING * len(self._holdings)
 
     def _assemble(self, store: Store, earlier: Sequence[Stretch], first: int) -> None:
         hands, bins, column_wise, self._could_use_more = self.line_up()
@@ -117,7 +119,7 @@ class Crew:
         deadline, is_in_step, finished = time.monotonic() + self.seconds, True, False
         while True:
             step, curve = self._step(watch.seen, self._rounds_to_take(watch, deadline))
-            self.job.boosting(curve)
+            self.listener.rounds_boosted(curve)
             grown.extend(curve.model_copy(update={"first": curve.first - first}))
             watch.higher_is_better = watch.higher_is_better or curve.higher_is_better
             for value in next(iter(curve.metrics.values()), [None] * (curve.last - curve.first)):
@@ -144,6 +146,6 @@ class Crew:
 
     def _call(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
         try:
-            return self.job.call_each(function, arguments)
+            return self.executor.call_each(function, arguments)
         except rank.RankLost as loss:
             raise WorkerDied(None, str(loss)) from None

@@ -31,9 +31,9 @@ _MOST_ENCODER_UNITS = 16
 def train(job: Job) -> Trained:
     config, validated, divided = job.config, job.output(Validated), job.output(Divided)
     gains = _gains(config, validated)
-    job.find(resume_warnings(config))
+    job.add_findings(resume_warnings(config))
     shape = exact_shape(job)
-    fit = job.fit(shape)
+    fit = job.executor.fit(shape)
     if shape.sampled(fit.fraction).train_rows > _MAX_ROWS:
         message = f"LightGBM takes at most {_MAX_ROWS:,} rows, and there are {shape.train_rows:,.0f} to train on."
         raise ShardwiseError(message, "Set train.sample.", kind="limit")
@@ -48,8 +48,8 @@ def train(job: Job) -> Trained:
 
     sources = [*validated.features, *(f.column for f in examples.features for _ in f.outputs[1:])]
     binning, boosting = part_parameters(config.train.params, validated.target, len(validated.features), len(sources))
-    prepared = (share_edges if job.is_distributed else bin_whole)(job, examples, binning, shape, fit)
-    job.count(sampled_out=divided.splits["train"].rows - prepared.rows)
+    prepared = (share_edges if job.executor.is_distributed else bin_whole)(job, examples, binning, shape, fit)
+    job.count_rows(sampled_out=divided.splits["train"].rows - prepared.rows)
     forest, rounds = grow_forest(job, examples, prepared, binning, boosting)
     evaluation = _evaluate(job, examples, forest.artifact, prepared.prior, gains)
 
@@ -103,18 +103,20 @@ def _fit_features(job: Job, portions: Sequence[Portion], selection: Selection) -
         )
         for n in range(count)
     ]
-    fitted = {feature.column: feature for result in job.run(units) for feature in result.features}
+    fitted = {feature.column: feature for result in job.executor.run(units) for feature in result.features}
     return tuple(fitted.get(name) or Feature(column=name, type=types[name]) for name in names)
 
 
 def _evaluate(job: Job, examples: Examples, model: Artifact, prior: list[float], gains: list[float]) -> Evaluation:
     selection = examples.selection.model_copy(update={"sample": SampleConfig()})  # Held-out rows all count.
     shared = {"selection": selection, "features": examples.features, "model": model, "prior": prior, "gains": gains}
-    context = {"threads": max(1, job.machines()[0].threads // len(examples.portions))}
+    context = {"threads": max(1, job.executor.machines()[0].threads // len(examples.portions))}
     units = [
         Unit(
             f"scores {index}", score_shard, {"portion": portion} | shared, context, share=0.05 / len(examples.portions)
         )
         for index, portion in enumerate(examples.portions, start=1)
     ]
-    return job.one(Unit("metrics", measure_model, {"scored": list(job.run(units)), "target": selection.target}))
+    return job.executor.run_one(
+        Unit("metrics", measure_model, {"scored": list(job.executor.run(units)), "target": selection.target})
+    )

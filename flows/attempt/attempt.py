@@ -1,0 +1,130 @@
+"""The work of a live attempt: it puts a job together, and takes it through the stages."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from shardwise.components.estimate import Shape
+from shardwise.components.predict.folder import write_folder
+from shardwise.config.root import Config
+from shardwise.errors import ShardwiseError, counted, spell_bytes, spell_seconds
+from shardwise.flows.attempt.budget import RunBudget
+from shardwise.flows.attempt.executor import LiveExecutor, Submit
+from shardwise.flows.attempt.recorder import Recorder
+from shardwise.flows.attempt.sources import LiveSources
+from shardwise.flows.attempt.stop_signal import StopSignal
+from shardwise.flows.pools.interface import Pool
+from shardwise.flows.pools.local import Workers
+from shardwise.flows.pools.machine import local_capacity
+from shardwise.flows.stages.inputs import describe_inputs
+from shardwise.flows.stages.job import Job
+from shardwise.flows.stages.outputs import Trained
+from shardwise.flows.stages.registry import PLANS
+from shardwise.flows.stages.train.boosting import resume_warnings
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.lease import Lease
+from shardwise.metadata.reports import read_setup
+from shardwise.records import Finding, Stage
+
+# The estimate of disk errs high, so a run is refused only if it is off by more than this factor.
+_DISK_ESTIMATE_SLACK = 1.4
+
+
+class Attempt:
+    def __init__(self, config: Config, workspace: Workspace, lease: Lease, helpers: Sequence[int]) -> None:
+        """`helpers` are the ids of other processes that count against the memory budget."""
+        self.config, self.workspace, self.lease = config, workspace, lease
+        self.store = workspace.store(lease.run_id)
+        self.recorder, self.stop_signal = Recorder(lease), StopSignal()
+        self.pool = self._new_pool(helpers)
+        setup = read_setup(lease.database, lease.run_id)
+        self.budget = RunBudget(config, lambda: self.pool.capacity, lease, setup.decisions, workspace.artifacts_disk)
+        self._fresh_since = setup.fresh_since
+        self._executor = LiveExecutor(lease, self.store, self.pool, self.budget, self.recorder, self.stop_signal)
+        self._sources = LiveSources(config.folder, workspace, lease, self.recorder, self.stop_signal)
+        self._job = Job(config, self.store, self._executor, self._sources, self.recorder)
+
+    @property
+    def stage(self) -> Stage:
+        return self._job.stage
+
+    def prepare(self, estimate: Shape | None, *, is_new_work: bool) -> None:
+        """Say, before any unit, what the run will need and cannot promise. Raise if it cannot work."""
+        warnings = list(resume_warnings(self.config))
+        for finding in warnings:
+            self.recorder.log("warning", finding.message)
+        self._fail_on(warnings)
+        with self.stop_signal.explaining_closed_pool():
+            self.pool.open()
+        if estimate:
+            fit = self.budget.fit(estimate)
+            self.pool.shrink(fit.workers)
+            disk_bytes = self.budget.disk(estimate, fit)
+            self.recorder.note(f"Expecting {self.budget.describe(fit)}, and {spell_bytes(disk_bytes)} of disk")
+            if is_new_work:
+                self.budget.require_disk(disk_bytes / _DISK_ESTIMATE_SLACK)
+        self.pool.warm(estimate.shards if estimate else 1)
+
+    def wait_for_machines(self) -> None:
+        """Learn how many the next stage can count on."""
+        with self.stop_signal.explaining_closed_pool():
+            self.pool.machines()
+
+    def run_stage(self, stage: Stage, submit: Submit) -> None:
+        self._begin(stage, submit)
+        with self.stop_signal.explaining_closed_pool():
+            output = self._job.perform(stage, PLANS[stage])
+        self._fail_on(self._job.findings[stage])
+        if isinstance(output, Trained):
+            self._publish(output)
+        figures = self.recorder.progress.complete()
+        self.lease.complete_stage(stage, output)
+        if stage == "shard":
+            self._sources.remove_downloads()
+        reused = f" ({figures['reused']:,} reused)" if figures["reused"] else ""
+        units = counted(figures["done"], "unit")
+        self.recorder.log("stage", f"{stage}: done in {spell_seconds(figures['seconds'])}, {units}{reused}")
+
+    def measure_memory(self) -> int:
+        used_bytes = self.pool.measure()
+        self.budget.peak_bytes = max(self.budget.peak_bytes, used_bytes)
+        return used_bytes
+
+    def stop(self, cause: BaseException | None = None) -> None:
+        """Make every part of the attempt end soon. Safe from any thread."""
+        self.stop_signal.set(cause)
+        self.pool.close()
+
+    def _begin(self, stage: Stage, submit: Submit) -> None:
+        self._job.stage = stage
+        self.recorder.progress.begin(stage)
+        self._executor.begin_stage(stage, submit, fresh_since=self._fresh_since[stage])
+        self._sources.trusts_scans = self._fresh_since[stage] != self.lease.attempt_id
+        self.lease.update_stage(stage, state="running")
+        if stage == "ingest":
+            self.lease.update_run(inputs=describe_inputs(self.config, self._sources.locate))
+
+    def _publish(self, trained: Trained) -> None:
+        folder = self.workspace.model_folder(self.lease.run_id, self.lease.attempt_id)
+        self.lease.beat()
+        write_folder(self.store, folder, trained.files)
+        self.lease.update_run(model=str(folder.relative_to(self.workspace.root)))
+        self.lease.record_metrics(
+            (split, name, value, measured.baseline[name])
+            for split, measured in trained.evaluation.splits.items()
+            for name, value in measured.metrics.items()
+        )
+
+    def _fail_on(self, findings: Sequence[Finding]) -> None:
+        fatal = [finding for finding in findings if finding.code in self.config.validation.fail_on]
+        if fatal:
+            message = "\n".join(f"{finding.code}: {finding.message}" for finding in fatal)
+            hint = f"This stops the run because validate.fail_on lists {fatal[0].code}."
+            raise ShardwiseError(message, hint, kind="finding")
+
+    def _new_pool(self, helpers: Sequence[int]) -> Pool:
+        if self.config.resources.dask:
+            from shardwise.flows.pools.dask.pool import DaskPool
+
+            return DaskPool(self.config, self.store, self.lease.run_id, partial(self.recorder.log, "worker"))
+        capacity, has_hook = local_capacity(self.config.resources), bool(self.config.transform.python)
+        return Workers(capacity, self.store.scratch_file, run_user_code=has_hook, helpers=helpers)

@@ -1,0 +1,146 @@
+"""The executor of a live attempt: the one place that runs units in workers and checkpoints them."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from typing import Any
+
+from shardwise.artifacts import Artifact, Store
+from shardwise.components.estimate import Fit, Shape
+from shardwise.errors import counted
+from shardwise.flows.attempt.budget import RunBudget
+from shardwise.flows.attempt.diagnosis import worker_death
+from shardwise.flows.attempt.recorder import Recorder
+from shardwise.flows.attempt.stop_signal import StopSignal
+from shardwise.flows.pools.interface import Arguments, Machine, Pool, WorkerDied
+from shardwise.flows.units.executor import Executor
+from shardwise.flows.units.reuse import reusable
+from shardwise.flows.units.unit import Result, Unit
+from shardwise.metadata.checkpoints import Found, find_checkpoint
+from shardwise.metadata.lease import Lease
+from shardwise.records import Stage
+
+_TRIES = 3
+
+Submit = Callable[[str, Callable[[], Any]], Callable[[], Any]]
+"""Start a named piece of work in the background, and return a function that waits for its result."""
+
+
+class LiveExecutor(Executor):
+    def __init__(
+        self, lease: Lease, store: Store, pool: Pool, budget: RunBudget, recorder: Recorder, stop: StopSignal
+    ) -> None:
+        self.is_distributed = pool.is_distributed
+        self._lease, self._store, self._pool, self._budget = lease, store, pool, budget
+        self._recorder, self._progress, self._stop = recorder, recorder.progress, stop
+        self._need = ""
+
+    def begin_stage(self, stage: Stage, submit: Submit, *, fresh_since: int) -> None:
+        """Checkpoints from attempts before `fresh_since` will not count."""
+        self._stage, self._submit, self._fresh_since = stage, submit, fresh_since
+        self._promised: dict[str, Found] = {}
+
+    def run(self, units: Iterable[Unit[Result]]) -> Iterator[Result]:
+        if isinstance(units, Sized):
+            self._progress.expect(len(units))
+        waiting: deque[Callable[[], Result]] = deque()
+        for unit in units:
+            self.raise_if_stopped()
+            if not isinstance(units, Sized):
+                self._progress.expect(1)
+            waiting.append(self._start(unit))
+            while len(waiting) > 2 * self._pool.width:
+                wait_for_oldest = waiting.popleft()
+                yield wait_for_oldest()
+        for wait_for_result in waiting:
+            yield wait_for_result()
+
+    def is_done(self, unit: Unit[Any]) -> bool:
+        """A yes is final: the stage relies on it, and an artifact that goes afterwards is found when it is read."""
+        found = find_checkpoint(self._lease.database, unit.fingerprint)
+        if found and reusable(found, self._store, self._fresh_since):
+            self._promised[unit.fingerprint] = found
+            return True
+        return False
+
+    def machines(self) -> Sequence[Machine]:
+        return self._pool.machines()
+
+    def call_each(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
+        return self._pool.call_each(function, arguments)
+
+    def fit(self, shape: Shape) -> Fit:
+        fit = self._budget.decide(shape)
+        self._pool.shrink(fit.workers)
+        need = f"Training needs {self._budget.describe(fit)}"
+        if need != self._need:
+            self._need = need
+            self._recorder.note(need)
+        return fit
+
+    def prepare_large_unit(self, disk_bytes: float = 0) -> None:
+        self._budget.require_disk(disk_bytes)
+        self._pool.release_memory()
+
+    def raise_if_stopped(self) -> None:
+        self._stop.raise_if_set()
+
+    def _start(self, unit: Unit[Result]) -> Callable[[], Result]:
+        """Return a function that waits for the unit's result."""
+        promised = self._promised.pop(unit.fingerprint, None)
+        found = promised or find_checkpoint(self._lease.database, unit.fingerprint)
+        if found and (promised or reusable(found, self._store, self._fresh_since)):
+            self._progress.unit_found(unit, from_earlier_attempt=found.attempt_id != self._lease.attempt_id)
+            return lambda: unit.decode(found.result)
+        if found and found.attempt_id >= self._fresh_since:
+            self._lease.log("repair", f"Rebuilding {self._stage} ({unit.name}): its artifact is missing or damaged")
+        return self._submit(unit.name, lambda: self._execute(unit, stale=found))
+
+    def _execute(self, unit: Unit[Result], stale: Found | None) -> Result:
+        started = time.monotonic()
+        try:
+            result = self._call_with_retries(unit)
+        except Exception as error:
+            error.unit = unit.name  # type: ignore[attr-defined]
+            raise
+        finally:
+            if isinstance(unit.scratch, Artifact):
+                self._store.discard(unit.scratch)
+            elif unit.scratch:
+                unit.scratch.unlink(missing_ok=True)
+        seconds, function = time.monotonic() - started, unit.function.__name__
+        text = self._lease.checkpoint(
+            self._stage, unit.name, unit.fingerprint, function, result, seconds, stale.result if stale else None
+        )
+        self._progress.unit_ran(unit)
+        return unit.decode(text)
+
+    def _call_with_retries(self, unit: Unit[Result]) -> Result:
+        tries = 0
+        while True:
+            tries += 1
+            limit = self._pool.limit  # Many units may die of one cause, which is to halve it only once.
+            try:
+                with self._stop.explaining_closed_pool():
+                    return self._call(unit, is_last_try=tries == _TRIES)
+            except WorkerDied as death:
+                error = worker_death(death, self._stage, unit.name, tries, self._budget.peak_bytes, self._budget.bytes)
+                if tries >= _TRIES or death.was_alone:
+                    raise error from None
+                # Ours for the budget, or the system's for its own memory, which may also take a whole Dask worker.
+                if death.signal_name == "SIGKILL" or (death.returncode is None and tries > 1):
+                    self._pool.shrink(limit // 2)
+                self._lease.log("worker", f"{error.message} Trying again{self._describe_limit()}")
+
+    def _call(self, unit: Unit[Result], *, is_last_try: bool) -> Result:
+        arguments = {"store": self._store, **unit.arguments, **unit.context}
+        if unit.leads_workers:
+            return unit.function(**arguments)
+        result: Result = self._pool.call(unit.function, arguments, apart=is_last_try)
+        return result
+
+    def _describe_limit(self) -> str:
+        limit, capacity = self._pool.limit, self._pool.capacity
+        if not capacity.dask_workers:
+            return f", with {counted(limit, 'worker')}"
+        return f", with {counted(limit, 'unit')} at a time on each" if limit < capacity.processes else ""

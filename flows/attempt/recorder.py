@@ -1,0 +1,47 @@
+"""The listener of a live attempt: it writes what it hears to the database."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from shardwise.components.bad_rows import BadRows
+from shardwise.flows.attempt.stage_progress import StageProgress
+from shardwise.flows.attempt.trial_progress import TrialProgress
+from shardwise.flows.stages.listener import Listener, TrialListener
+from shardwise.metadata.lease import Lease
+from shardwise.records import Finding, Stage
+from shardwise.reporting import RowCounts
+
+
+class Recorder(Listener):
+    def __init__(self, lease: Lease) -> None:
+        self.progress = StageProgress(lease)
+        self.forward: Callable[[str], None] = lambda message: None
+        """Also gets each line of the log."""
+        self._lease = lease
+        self._trials: dict[int, TrialProgress] = {}
+
+    def log(self, kind: str, message: str) -> None:
+        self._lease.log(kind, message)
+        self.forward(message)
+
+    def flush(self) -> None:
+        """Write the progress. Safe from any thread."""
+        for trial in list(self._trials.values()):
+            trial.flush()
+        self.progress.flush()
+
+    def note(self, message: str) -> None:
+        self.log("note", message)
+
+    def findings_changed(self, stage: Stage, findings: Sequence[Finding]) -> None:
+        self._lease.record_findings(stage, findings)
+
+    def rows_counted(self, rows: RowCounts) -> None:
+        self._lease.update_run(rows=rows.model_dump())
+
+    def bad_rows_found(self, stage: Stage, batches: Sequence[BadRows]) -> None:
+        self._lease.update_stage(stage, bad_rows=[batch.model_dump() for batch in batches])
+
+    def trial_started(self, number: int, params: Mapping[str, Any]) -> TrialListener:
+        self._trials[number] = TrialProgress(self._lease, self.progress, number)
+        return self._trials[number]

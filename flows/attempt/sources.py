@@ -1,0 +1,59 @@
+"""A live attempt's sources: listed once, downloaded with retries, and scanned only when they have changed."""
+
+import shutil
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from shardwise.components.sources.download import download_name
+from shardwise.components.sources.files import Source, locate
+from shardwise.components.sources.remote import Remote
+from shardwise.config.sections.ingest import IngestConfig
+from shardwise.errors import spell_bytes
+from shardwise.flows.attempt.recorder import Recorder
+from shardwise.flows.attempt.stop_signal import StopSignal
+from shardwise.flows.stages.sources import Sources
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.checkpoints import find_scan
+from shardwise.metadata.lease import Lease
+
+
+class LiveSources(Sources):
+    def __init__(self, folder: Path, workspace: Workspace, lease: Lease, recorder: Recorder, stop: StopSignal) -> None:
+        self.trusts_scans = True
+        """Not while a stage is being redone on request."""
+        self._folder, self._workspace, self._lease = folder, workspace, lease
+        self._recorder, self._stop = recorder, stop
+        self._downloads = workspace.downloads(lease.run_id)
+        self._located: dict[tuple[str, ...], list[Source]] = {}
+        self._downloaded: dict[Source, Path] = {}
+
+    def locate(self, settings: IngestConfig) -> Sequence[Source]:
+        if settings.files not in self._located:
+            listing = partial(locate, settings.files, self._folder, self._remote(settings))
+            self._located[settings.files] = self._stop.interruptibly(listing)
+        return self._located[settings.files]
+
+    def fetch(self, source: Source, settings: IngestConfig) -> Path:
+        if not source.is_remote:
+            return Path(source.address)
+        if source not in self._downloaded:
+            size = f" ({spell_bytes(source.size)})" if source.size else ""
+            self._recorder.note(f"Fetching {source.name}{size}")
+            self._workspace.adopt_download(download_name(source), self._lease.run_id)
+            download = partial(self._remote(settings).download, source, self._downloads)
+            self._downloaded[source] = self._stop.interruptibly(download)
+        return self._downloaded[source]
+
+    def recall_scan(self, key: str) -> str | None:
+        return find_scan(self._lease.database, key) if self.trusts_scans else None
+
+    def remember_scan(self, key: str, content: str) -> None:
+        self._lease.remember_scan(key, content)
+
+    def remove_downloads(self) -> None:
+        shutil.rmtree(self._downloads, ignore_errors=True)
+        self._downloaded.clear()
+
+    def _remote(self, settings: IngestConfig) -> Remote:
+        return Remote(settings, on_retry=partial(self._recorder.log, "retry"), pause=self._stop.sleep)

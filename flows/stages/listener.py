@@ -1,0 +1,39 @@
+"""What is told of a run's progress. A stage's result never depends on it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from shardwise.components.bad_rows import BadRows
+from shardwise.components.train.history import Curve, History
+from shardwise.records import Finding, Stage
+from shardwise.reporting import RowCounts
+
+
+class TrialListener:
+    """Hears of one trial. By itself it does nothing."""
+
+    def boosting_planned(self, share_a_round: float, rows: int) -> None:
+        """Each round is that share of the stage, and goes over that many rows."""
+
+    def rounds_boosted(self, curve: Curve) -> None:
+        """These are not checkpointed yet."""
+
+    def rounds_checkpointed(self, history: History, *, resumed_from: int, best_round: int | None = None) -> None: ...
+
+    def completed(self, metrics: Mapping[str, float]) -> None:
+        """The metrics are of the rows that the trial watched."""
+
+
+class Listener:
+    """Hears of a run. By itself it does nothing."""
+
+    def note(self, message: str) -> None: ...
+
+    def findings_changed(self, stage: Stage, findings: Sequence[Finding]) -> None: ...
+
+    def rows_counted(self, rows: RowCounts) -> None: ...
+
+    def bad_rows_found(self, stage: Stage, batches: Sequence[BadRows]) -> None: ...
+
+    def trial_started(self, number: int, params: Mapping[str, Any]) -> TrialListener:
+        return TrialListener()

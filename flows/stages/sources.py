@@ -1,0 +1,27 @@
+"""How a stage gets at its sources."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from shardwise.components.sources.files import Source
+from shardwise.config.sections.ingest import IngestConfig
+
+
+class Sources(ABC):
+    """By itself it remembers no scan."""
+
+    sample_bytes: int | None = None
+    """If set, only this much of each source is read."""
+
+    @abstractmethod
+    def locate(self, settings: IngestConfig) -> Sequence[Source]: ...
+
+    @abstractmethod
+    def fetch(self, source: Source, settings: IngestConfig) -> Path:
+        """Return the source as a local file."""
+
+    def recall_scan(self, key: str) -> str | None:
+        return None
+
+    def remember_scan(self, key: str, content: str) -> None: ...
