@@ -6,23 +6,26 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config as AlembicConfig
 from alembic.migration import MigrationContext
-from sqlalchemy import text, update
+from sqlalchemy import MetaData, create_engine, insert, text, update
+from sqlalchemy.exc import IntegrityError
 
 import shardwise
 from shardwise import ShardwiseError
 from shardwise.metadata import database as database_module
 from shardwise.metadata import liveness
 from shardwise.metadata.claims import Request, claim_config
-from shardwise.metadata.database import REVISION, Database
+from shardwise.metadata.database import LEASE_SECONDS, REVISION, Database
 from shardwise.metadata.lease import LeaseLost
-from shardwise.metadata.liveness import LEASE_SECONDS
-from shardwise.metadata.reports import list_runs, read_attempts, read_curve, read_memory, read_status
-from shardwise.metadata.tables import Attempt, Base, Run
+from shardwise.metadata.reports import list_runs, read_attempts, read_curve, read_memory, read_status, read_trials
+from shardwise.metadata.tables import Attempt, Base, Metric, Run
 from shardwise.records import Finding
 from tests.project import COMMAND, wait_for
 from tests.servers import free_port
@@ -47,6 +50,41 @@ def database(url):
 def test_the_migrations_build_exactly_the_tables(database):
     assert database.read(lambda s: compare_metadata(MigrationContext.configure(s.connection()), Base.metadata)) == []
     assert database.read(lambda session: session.scalar(text("SELECT version_num FROM alembic_version"))) == REVISION
+
+
+def as_first_released(url, **run):
+    """Make a database of revision 0001 that holds one run."""
+    engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+    with engine.begin() as connection:
+        config = AlembicConfig(attributes={"connection": connection})
+        config.set_main_option("script_location", "shardwise.metadata:migrations")
+        command.upgrade(config, "0001")
+        (tables := MetaData()).reflect(connection)
+        texts = dict.fromkeys(["key", "name", "config_path"], "job")
+        documents = {"config": {"train": {"params": {"eta": 0.5}}}, "inputs": {}, "decisions": {}, "rows": {}}
+        training = {"training": {"round": 2, "best_round": 1}, "curve": {"l2": [0.25, None]}}
+        flags = {"id": 1, "attempt_id": 1, "created_at": 0, "cancel_requested": False}
+        connection.execute(insert(tables.tables["runs"]), texts | documents | training | flags | run)
+        process = {"host": "", "process_table": "", "pid": 1, "process_started": 0, "changes": {}, "versions": {}}
+        connection.execute(insert(Attempt), process | {"id": 1, "run_id": 1, "state": run["state"], "started_at": 0})
+        connection.execute(insert(Metric), {"run_id": 1, "split": "valid", "name": "rmse", "value": 0.5, "baseline": 1})
+    engine.dispose()
+
+
+def test_a_released_run_s_training_becomes_its_first_trial(url):
+    as_first_released(url, state="completed", heartbeat_at=time.time())
+    with closing(Database(url)) as database:
+        [trial] = read_trials(database, 1)
+        assert (trial.number, trial.state, trial.params, trial.metrics) == (0, "completed", {"eta": 0.5}, {"rmse": 0.5})
+        assert (trial.training.best_round, read_curve(database, 1)) == (1, {"l2": [0.25, None]})
+        with pytest.raises(IntegrityError):  # Foreign keys are checked again.
+            database.write(lambda session: session.execute(update(Attempt).values(run_id=2)))
+
+
+def test_the_tables_are_not_changed_under_an_older_release_s_live_run(url):
+    as_first_released(url, state="running", heartbeat_at=time.time())
+    with pytest.raises(ShardwiseError, match="an older Shardwise is using it for run 1"):
+        Database(url)
 
 
 def test_a_newer_database_is_refused(url, database):

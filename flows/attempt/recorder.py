@@ -43,5 +43,6 @@ class Recorder(Listener):
         self._lease.update_stage(stage, bad_rows=[batch.model_dump() for batch in batches])
 
     def trial_started(self, number: int, params: Mapping[str, Any]) -> TrialListener:
+        self._lease.start_trial(number, params)
         self._trials[number] = TrialProgress(self._lease, self.progress, number)
         return self._trials[number]

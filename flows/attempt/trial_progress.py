@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from collections.abc import Mapping
 from copy import deepcopy
 from math import isfinite
 
@@ -35,6 +36,10 @@ class TrialProgress(TrialListener):
             self._training = self._training.model_copy(update=update)
             self._write(reused=history.rounds <= resumed_from)
 
+    def completed(self, metrics: Mapping[str, float]) -> None:
+        figures = {name: _storable(value) for name, value in metrics.items()}
+        self._lease.update_trial(self._number, state="completed", metrics=figures)
+
     def flush(self) -> None:
         with self._lock:
             if self._unwritten:
@@ -48,7 +53,7 @@ class TrialProgress(TrialListener):
         self._stage.advance(new * self._share_a_round, new * self._rows, reused=reused)
         self._training = self._training.model_copy(update={"round": rounds})
         curve = {name: list(map(_storable, values[:rounds])) for name, values in self._history.metrics.items()}
-        self._lease.update_run(training=self._training.model_dump(), curve=curve)
+        self._lease.update_trial(self._number, training=self._training.model_dump(), curve=curve)
 
 
 def _storable(value: float) -> float | None:

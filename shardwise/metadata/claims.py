@@ -16,7 +16,7 @@ from shardwise.metadata.database import Database, clock
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.liveness import has_crashed, process_table, start_time
 from shardwise.metadata.reports import crash_report, find_run
-from shardwise.metadata.tables import Attempt, Error, Event, FindingRow, Json, Metric, Run, StageRow
+from shardwise.metadata.tables import Attempt, Error, Event, FindingRow, Json, Metric, Run, StageRow, TrialRow
 from shardwise.records import STAGES, Stage
 
 
@@ -106,7 +106,10 @@ def _latest(session: Session, request: Request) -> Run | None:
 
 
 def _require_free(session: Session, run: Run) -> None:
-    if run.state == "running" and not has_crashed(session, run, holder := session.get_one(Attempt, run.attempt_id)):
+    if run.state != "running":
+        return
+    holder = session.get_one(Attempt, run.attempt_id)
+    if not has_crashed(session, run, holder):
         since = f"{datetime.fromtimestamp(holder.started_at):%Y-%m-%d %H:%M:%S}"
         message = f"Run {run.id} is already running: process {holder.pid} on {holder.host} has held it since {since}."
         hint = f"Watch it with `shardwise status {run.id}`, or stop it with `shardwise cancel {run.id}`."
@@ -145,7 +148,7 @@ def _begin(
     session.flush()
     is_first = run.state == "pending"
     fresh = {"state": "running", "attempt_id": attempt.id, "heartbeat_at": now, "cancel_requested": False}
-    emptied: dict[str, Any] = {"rows": {}, "training": {}, "curve": {}, "model": None}
+    emptied: dict[str, Any] = {"rows": {}, "model": None}
     session.execute(update(Run).where(Run.id == run.id).values(**_identity(request), **fresh, **emptied))
     stages = update(StageRow).where(StageRow.run_id == run.id)
     session.execute(stages.values(state="pending", progress={}, bad_rows=[], output=None))
@@ -153,8 +156,13 @@ def _begin(
         session.execute(
             stages.where(StageRow.name.in_(STAGES[STAGES.index(redo_from) :])).values(fresh_since=attempt.id)
         )
-    for table in (FindingRow, Metric):
+    for table in (FindingRow, Metric, TrialRow):
         session.execute(delete(table).where(table.run_id == run.id))
-    verb = "starts" if is_first else f"is redone from {redo_from}" if redo_from else "resumes"
+    if is_first:
+        verb = "starts"
+    elif redo_from:
+        verb = f"is redone from {redo_from}"
+    else:
+        verb = "resumes"
     session.add(Event(run_id=run.id, at=now, kind="attempt", message=f"Run {run.id} ({request.config['name']}) {verb}"))
     return Lease(database, run.id, attempt.id)

@@ -12,10 +12,12 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, Operati
 from sqlalchemy.orm import Session
 
 from shardwise.errors import ShardwiseError, UsageError
-from shardwise.metadata.tables import Base, Identity
+from shardwise.metadata.tables import Base, Identity, Run
 
 # The newest migration. Knowing it here saves importing Alembic for every command.
-REVISION = "0001"
+REVISION = "0002"
+# How long a run on another host may be silent before it counts as crashed.
+LEASE_SECONDS = 30
 
 _OUTAGE_SECONDS = 120
 _LOCK = 0x5348415244  # PostgreSQL's advisory locks are numbered.
@@ -24,6 +26,11 @@ _LOCK = 0x5348415244  # PostgreSQL's advisory locks are numbered.
 _NOTICE_SILENCE = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 # A host that vanishes in the middle of a write must not keep its run locked against the next one.
 _STALL_SECONDS = 10
+
+# How SQLite begins each kind of transaction. To drop a column it makes the table anew, which foreign keys would forbid.
+_READ = ("BEGIN",)
+_WRITE = ("BEGIN IMMEDIATE",)
+_MIGRATE = ("PRAGMA foreign_keys = OFF", *_WRITE)
 
 _Result = TypeVar("_Result")
 
@@ -36,18 +43,19 @@ class Database:
         self._patience_seconds = 0.0  # A wrong address should fail at once.
         try:
             if self.read(_revision) != REVISION:
-                self.write(_migrate, alone=True)
+                self._transact(_migrate, _MIGRATE, alone=True)
+                self._engine.dispose()  # That connection no longer checks foreign keys.
         except ShardwiseError:
             self.close()
             raise
         self._patience_seconds = _OUTAGE_SECONDS if self._engine.name != "sqlite" else 0
 
     def read(self, work: Callable[[Session], _Result]) -> _Result:
-        return self._transact(work, writes=False, alone=False)
+        return self._transact(work, _READ, alone=False)
 
     def write(self, work: Callable[[Session], _Result], *, alone: bool = False) -> _Result:
         """With `alone`, no other such transaction runs meanwhile. SQLite's writers are always alone."""
-        return self._transact(work, writes=True, alone=alone)
+        return self._transact(work, _WRITE, alone=alone)
 
     @cached_property
     def id(self) -> str:
@@ -56,13 +64,13 @@ class Database:
     def close(self) -> None:
         self._engine.dispose()
 
-    def _transact(self, work: Callable[[Session], _Result], *, writes: bool, alone: bool) -> _Result:
+    def _transact(self, work: Callable[[Session], _Result], sqlite_begin: Sequence[str], *, alone: bool) -> _Result:
         deadline = time.monotonic() + self._patience_seconds
         while True:
             try:
-                engine = self._engine.execution_options(sqlite_begin="BEGIN IMMEDIATE" if writes else "BEGIN")
+                engine = self._engine.execution_options(sqlite_begin=sqlite_begin)
                 with Session(engine, expire_on_commit=False) as session, session.begin():
-                    if writes and engine.name == "postgresql":
+                    if sqlite_begin != _READ and engine.name == "postgresql":
                         session.execute(text(f"SET LOCAL idle_in_transaction_session_timeout = '{_STALL_SECONDS}s'"))
                     if alone and engine.name == "postgresql":
                         session.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
@@ -139,7 +147,8 @@ def _engine_for(address: str) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        connection.exec_driver_sql(connection.get_execution_options()["sqlite_begin"])
+        for statement in connection.get_execution_options()["sqlite_begin"]:
+            connection.exec_driver_sql(statement)
 
     return engine
 
@@ -167,9 +176,21 @@ def _migrate(session: Session) -> None:
     from alembic import command
     from alembic.config import Config
 
-    if (_revision(session) or "") > REVISION:
+    revision = _revision(session)
+    if revision and revision < REVISION:
+        _require_no_live_run(session)
+    if revision and revision > REVISION:
         message = "The metadata database was written by a newer Shardwise."
         raise ShardwiseError(message, "Upgrade Shardwise, or use another workspace.", kind="database")
     config = Config(attributes={"connection": session.connection()})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     command.upgrade(config, "head")
+
+
+def _require_no_live_run(session: Session) -> None:
+    """Changing the tables under an older release's run would end it, perhaps days in."""
+    heard = select(Run.id).where(Run.state == "running", Run.heartbeat_at > clock(session) - LEASE_SECONDS)
+    if run := session.scalar(heard.limit(1)):
+        message = f"The metadata database must be upgraded, but an older Shardwise is using it for run {run}."
+        hint = f"Let that run end, or stop it with Ctrl-C. If it has just been killed, wait {LEASE_SECONDS} seconds."
+        raise ShardwiseError(message, hint, kind="held")

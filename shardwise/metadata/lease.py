@@ -21,6 +21,7 @@ from shardwise.metadata.tables import (
     Run,
     Scan,
     StageRow,
+    TrialRow,
     UnitRow,
 )
 from shardwise.records import Finding, Record, Stage
@@ -52,6 +53,14 @@ class Lease:
 
     def update_stage(self, stage: Stage, **values: Any) -> None:
         self._write(lambda session: self._update_stage(session, stage, values))
+
+    def start_trial(self, number: int, params: Mapping[str, Any]) -> None:
+        row = {"run_id": self.run_id, "number": number, "state": "running", "params": dict(params)}
+        self._write(lambda session: upsert(session, TrialRow, [row | {"training": {}, "curve": {}, "metrics": {}}]))
+
+    def update_trial(self, number: int, **values: Any) -> None:
+        trial = update(TrialRow).where(TrialRow.run_id == self.run_id, TrialRow.number == number)
+        self._write(lambda session: session.execute(trial.values(**values)))
 
     def log(self, kind: str, message: str) -> None:
         text = message.replace("\0", "\\0")  # PostgreSQL's text cannot hold it.
@@ -128,9 +137,9 @@ class Lease:
             session.execute(
                 update(Attempt).where(Attempt.id == self.attempt_id).values(state=state, ended_at=clock(session))
             )
-            session.execute(
-                update(StageRow).where(StageRow.run_id == self.run_id, StageRow.state == "running").values(state=state)
-            )
+            for table in (StageRow, TrialRow):
+                running = update(table).where(table.run_id == self.run_id, table.state == "running")
+                session.execute(running.values(state=state))
             if failure:
                 session.add(Error(run_id=self.run_id, attempt_id=self.attempt_id, failure=failure.model_dump()))
 

@@ -7,11 +7,8 @@ from pathlib import Path
 import psutil
 from sqlalchemy.orm import Session
 
-from shardwise.metadata.database import clock, serving_since
+from shardwise.metadata.database import LEASE_SECONDS, clock, serving_since
 from shardwise.metadata.tables import Attempt, Run
-
-# How long a run on another host may be silent before it counts as crashed.
-LEASE_SECONDS = 30
 
 
 def start_time(process: psutil.Process) -> float:

@@ -7,14 +7,25 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import func, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from shardwise.errors import UsageError, spell_bytes
 from shardwise.metadata.database import Database
 from shardwise.metadata.liveness import has_crashed
-from shardwise.metadata.tables import Attempt, Error, Event, FindingRow, Json, MemoryReading, Metric, Run, StageRow
+from shardwise.metadata.tables import (
+    Attempt,
+    Error,
+    Event,
+    FindingRow,
+    Json,
+    MemoryReading,
+    Metric,
+    Run,
+    StageRow,
+    TrialRow,
+)
 from shardwise.records import STAGES, Finding, Record, Stage
-from shardwise.reporting import Failure, RunStatus, StageStatus, State
+from shardwise.reporting import Failure, RunStatus, StageStatus, State, Training
 
 _HEADLINES = ("auc", "ndcg@10", "rmse", "accuracy")
 _Output = TypeVar("_Output", bound=Record)
@@ -43,6 +54,14 @@ class AttemptReport(Record):
     changes: dict[str, Any]
     versions: dict[str, str]
     error: Failure | None
+
+
+class TrialReport(Record):
+    number: int
+    state: State
+    params: dict[str, Any]
+    training: Training
+    metrics: dict[str, float | None]
 
 
 class LogLine(Record):
@@ -96,7 +115,7 @@ def read_status(database: Database, run_id: int | None, workspace: Path) -> RunS
                 "state": state,
                 "stages": [_stage_status(stages[name], state) for name in STAGES],
                 "rows": run.rows,
-                "training": run.training,
+                "training": _of_latest_trial(session, run.id, TrialRow.training),
                 "metrics": metrics["value"],
                 "baseline": metrics["baseline"],
                 "findings": [Finding.model_validate(finding, from_attributes=True) for finding in findings],
@@ -168,7 +187,21 @@ def read_bad_row_batches(database: Database, run_id: int) -> list[Json]:
 
 
 def read_curve(database: Database, run_id: int) -> dict[str, list[float | None]]:
-    return database.read(lambda session: find_run(session, run_id).curve)
+    return database.read(lambda session: _of_latest_trial(session, run_id, TrialRow.curve))
+
+
+def read_trials(database: Database, run_id: int) -> list[TrialReport]:
+    def work(session: Session) -> list[TrialReport]:
+        run = find_run(session, run_id)
+        crashed = has_crashed(session, run, session.get_one(Attempt, run.attempt_id))
+        reports = []
+        for trial in session.scalars(select(TrialRow).where(TrialRow.run_id == run.id).order_by(TrialRow.number)):
+            report = TrialReport.model_validate(trial, from_attributes=True)
+            is_cut_short = crashed and report.state == "running"
+            reports.append(report.model_copy(update={"state": "crashed"}) if is_cut_short else report)
+        return reports
+
+    return database.read(work)
 
 
 def read_attempts(database: Database, run_id: int) -> list[AttemptReport]:
@@ -220,6 +253,12 @@ def crash_report(session: Session, run: Run, attempt: Attempt) -> Failure:
         cause = "It was probably killed, or its machine went down."
     failure = {"stage": stage, "unit": None, "kind": "crashed", "message": message}
     return Failure.model_validate(failure | {"hint": f"{cause} Finished work is kept."})
+
+
+def _of_latest_trial(session: Session, run_id: int, column: InstrumentedAttribute[Json]) -> Json:
+    """The trial that was begun last stands for the run: in the end, it is the one that gives the model."""
+    latest = select(column).where(TrialRow.run_id == run_id).order_by(TrialRow.number.desc()).limit(1)
+    return session.scalar(latest) or {}
 
 
 def _failure(session: Session, run: Run, attempt: Attempt, state: str) -> Failure | None:

@@ -49,8 +49,6 @@ class Run(Base):
     heartbeat_at: Mapped[float]
     cancel_requested: Mapped[bool] = mapped_column(default=False)
     rows: Mapped[Json] = mapped_column(default=dict)
-    training: Mapped[Json] = mapped_column(default=dict)
-    curve: Mapped[Json] = mapped_column(default=dict, deferred=True)
     model: Mapped[str | None]
     """The model folder, relative to the workspace."""
 
@@ -96,6 +94,21 @@ class StageRow(Base):
     """Checkpoints from attempts before this one do not count here. `restart --stage` sets it."""
     bad_rows: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
     output: Mapped[str | None] = mapped_column(deferred=True)
+
+
+class TrialRow(Base):
+    """One fit of a run, as its latest attempt has seen it."""
+
+    __tablename__ = "trials"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[str]
+    params: Mapped[Json]
+    training: Mapped[Json]
+    curve: Mapped[Json] = mapped_column(deferred=True)
+    metrics: Mapped[Json]
+    """Of the rows that it watched."""
 
 
 class Checkpoint(Base):
