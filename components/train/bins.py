@@ -63,30 +63,30 @@ def bin_examples(store: Store, examples: Examples, params: Parameters, lightgbm_
     )
 
 
-def matrices(store: Store, examples: Examples, split: int) -> Iterator[Vector]:
-    """Yield the split's encoded rows, in the order in which they were binned."""
+def matrices(store: Store, examples: Examples, role: int) -> Iterator[Vector]:
+    """Yield the TRAIN or VALID rows, encoded, in the order in which they were binned."""
     encoder = Encoder(examples.features, partial(read_table, store))
     for portion in examples.portions:
-        if len(matrix := _matrix(store, portion, examples.selection, encoder, split)):
+        if len(matrix := _matrix(store, portion, examples.selection, encoder, role)):
             yield matrix
 
 
-def _matrix(store: Store, portion: Portion, selection: Selection, encoder: Encoder, split: int) -> Vector:
-    selected = select(store, portion, selection, split)
+def _matrix(store: Store, portion: Portion, selection: Selection, encoder: Encoder, role: int) -> Vector:
+    selected = select(store, portion, selection, role)
     table = read_table(store, portion.shard, encoder.columns)
-    return encoder.encode(table, selected.rows, selected.folds if split == TRAIN else None)
+    return encoder.encode(table, selected.rows, selected.folds if role == TRAIN else None)
 
 
 def construct(
-    store: Store, examples: Examples, params: Parameters, split: int, reference: "lgb.Dataset | None"
+    store: Store, examples: Examples, params: Parameters, role: int, reference: "lgb.Dataset | None"
 ) -> "lgb.Dataset | None":
-    """Bin the split's rows, if it has any: by the reference's edges, or else by their own."""
+    """Bin the TRAIN or VALID rows, if there are any: by the reference's edges, or else by their own."""
     import lightgbm as lgb
 
     encoder = Encoder(examples.features, partial(read_table, store))
     portions, labels, weights, query_sizes = [], [], [], []
     for portion in examples.portions:
-        if len((selected := select(store, portion, examples.selection, split)).rows):
+        if len((selected := select(store, portion, examples.selection, role)).rows):
             portions.append(portion)
             labels.append(selected.labels.astype(np.float32))
             weights += [] if selected.weights is None else [selected.weights.astype(np.float32)]
@@ -95,7 +95,7 @@ def construct(
         return None
     lgb.Sequence.register(_ShardRows)
     with ThreadPoolExecutor(1) as thread:
-        loader = _Loader(thread, [partial(_matrix, store, p, examples.selection, encoder, split) for p in portions])
+        loader = _Loader(thread, [partial(_matrix, store, p, examples.selection, encoder, role) for p in portions])
         sequences: Any = [
             _ShardRows(loader, index, len(part), len(encoder.sources)) for index, part in enumerate(labels)
         ]

@@ -38,6 +38,12 @@ class Fitted(Record):
     features: list[Feature]
 
 
+def matrix_sources(features: Sequence[Feature]) -> list[int]:
+    """Return, for each column of the encoded matrix, the place of the feature that it comes from."""
+    further = [place for place, feature in enumerate(features) for _ in feature.outputs[1:]]
+    return [*range(len(features)), *further]
+
+
 @versioned(1)
 def fit_categories(
     store: Store, portions: Sequence[Portion], selection: Selection, columns: Mapping[str, ColumnType], mode: Mode

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shardwise.components.shard.transform import LoadTable
 from shardwise.components.tables import Vector, as_floats, as_text, vector, whole
-from shardwise.components.train.categories import TOP_VALUES, Feature, slots_in
+from shardwise.components.train.categories import TOP_VALUES, Feature, matrix_sources, slots_in
 from shardwise.components.train.selection import FOLDS
 
 
@@ -19,8 +19,7 @@ class Encoder:
         self.features = features
         self.columns = [feature.column for feature in features]
         self._tables = {feature.column: load(feature.table) for feature in features if feature.table}
-        self.sources = [*range(len(features)), *(i for i, f in enumerate(features) for _ in f.outputs[1:])]
-        """For each column of the matrix, the feature that it comes from."""
+        self.sources = matrix_sources(features)
 
     @property
     def categorical(self) -> list[int]:

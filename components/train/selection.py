@@ -1,20 +1,22 @@
 """Which rows of a shard take part, and with what label and weight."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from shardwise.artifacts import Store
 from shardwise.components.hashing import mix, unit_interval
-from shardwise.components.split.assign import Portion
+from shardwise.components.split.assign import TRAIN, VALID, Portion
 from shardwise.components.tables import Vector, as_floats, as_text, codes_of, read_table, run_starts, vector
 from shardwise.components.validate.target import Target
 from shardwise.config.sections.train import SampleConfig
-from shardwise.records import Record
+from shardwise.records import SPLITS, Record
 
 FOLDS = 5
+
+Usable = Literal["train", "valid"]
+"""The splits that may decide something. The test rows never do."""
 
 
 class Selection(Record):
@@ -22,6 +24,13 @@ class Selection(Record):
     weight: str | None
     query: str | None
     sample: SampleConfig
+    trains_on: tuple[Usable, ...] = ("train",)
+    watches: tuple[Usable, ...] = ("valid",)
+
+    def splits_serving_as(self, role: int) -> list[int]:
+        """Return the codes of the splits whose rows are this fit's TRAIN, VALID or TEST rows."""
+        names = {TRAIN: self.trains_on, VALID: self.watches}.get(role, ("test",))
+        return [SPLITS.index(name) for name in names]
 
 
 class Selected(NamedTuple):
@@ -33,25 +42,26 @@ class Selected(NamedTuple):
     query_sizes: Vector | None
 
 
-def select(store: Store, portion: Portion, selection: Selection, split: int) -> Selected:
+def select(store: Store, portion: Portion, selection: Selection, role: int) -> Selected:
     assignment, sample = read_table(store, portion.assignment), selection.sample
-    rows = np.flatnonzero(vector(assignment["split"]) == split)
+    rows = np.flatnonzero(np.isin(vector(assignment["split"]), selection.splits_serving_as(role), kind="sort"))
     # The key itself chose the split, so further draws scramble it again. A group's rows still draw alike.
     draws = mix(vector(assignment["key"])[rows])
     kept = unit_interval(draws) < sample.fraction
     rows, draws = rows[kept], draws[kept]
-    columns: Sequence[str | None] = [selection.target.label, selection.weight, selection.query]
-    table = read_table(store, portion.shard, [*filter(None, columns), *["_ordinal"] * (sample.negatives < 1)]).take(
-        rows
-    )
+    columns = [name for name in (selection.target.label, selection.weight, selection.query) if name]
+    if sample.negatives < 1:
+        columns.append("_ordinal")
+    table = read_table(store, portion.shard, columns).take(rows)
     labels = selection.target.encode(table)
     weights = as_floats(table[selection.weight]) if selection.weight else None
     if sample.negatives < 1:
         luck = unit_interval(mix(draws + vector(table["_ordinal"]).astype(np.uint64)))
         kept = (labels == 1) | (luck < sample.negatives)
         # Each kept negative stands for those that were dropped, so probabilities stay calibrated.
-        weights = (np.where(labels == 1, 1, 1 / sample.negatives) * (1 if weights is None else weights))[kept]
-        rows, draws, labels = rows[kept], draws[kept], labels[kept]
+        stands_for = np.where(labels == 1, 1, 1 / sample.negatives)
+        weights = stands_for if weights is None else stands_for * weights
+        rows, draws, labels, weights = rows[kept], draws[kept], labels[kept], weights[kept]
     sizes = _query_sizes(table, selection.query) if selection.query else None
     return Selected(rows, labels, weights, (draws % np.uint64(FOLDS)).astype(np.intp), sizes)
 

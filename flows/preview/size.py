@@ -19,7 +19,7 @@ def scaled_shape(job: Job, scale: float, sources: Sequence[Source]) -> Shape:
     rows, weight = sum(shard.rows for shard in shards) * scale, sum(shard.weight for shard in shards) * scale
     target = job.output(Validated).target
     positive_share = float((target.encode(read_table(job.store, shards[0].artifact, [target.label])) == 1).mean())
-    shape = shape_of(job, rows * fractions.train, rows * fractions.valid, positive_share)
+    shape = shape_of(job, job.config.train.params, rows * fractions.train, rows * fractions.valid, positive_share)
     count = ceil(weight / job.config.shard.size)
     # A column whose values seldom repeat in the sample goes on finding new ones.
     growing = [c._replace(distinct=c.distinct * scale) if c.distinct > 0.05 * shape.rows else c for c in shape.features]

@@ -1,12 +1,15 @@
 """Describe the data to the estimator of memory and disk."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from shardwise.components.estimate import Column, Shape
 from shardwise.components.train.categories import Mode
 from shardwise.config.parameters import canonical
 from shardwise.config.root import Config
 from shardwise.config.sections.train import SampleConfig
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Divided, Ingested, Sharded, Validated
+from shardwise.flows.stages.outputs import Ingested, Sharded, Validated
 from shardwise.records import Task
 
 
@@ -15,13 +18,7 @@ def category_mode(config: Config, task: Task) -> Mode:
     return "top" if config.train.categories == "auto" and task in ("multiclass", "ranking") else config.train.categories
 
 
-def exact_shape(job: Job) -> Shape:
-    splits, classes = job.output(Divided).splits, job.output(Validated).target.classes
-    positive = splits["train"].labels.get(classes[-1], 0) if classes else 1
-    return shape_of(job, splits["train"].rows, splits["valid"].rows, positive)
-
-
-def shape_of(job: Job, train_rows: float, valid_rows: float, positive_share: float) -> Shape:
+def shape_of(job: Job, params: Mapping[str, Any], train_rows: float, valid_rows: float, positive_share: float) -> Shape:
     config, sharded, validated = job.config, job.output(Sharded), job.output(Validated)
     sample = config.train.sample if isinstance(config.train.sample, SampleConfig) else SampleConfig()
     kept = sample.fraction * (positive_share + (1 - positive_share) * sample.negatives)
@@ -45,5 +42,5 @@ def shape_of(job: Job, train_rows: float, valid_rows: float, positive_share: flo
         shards=len(sharded.shards),
         shard_bytes=max(shard.weight for shard in sharded.shards),
         stored_bytes=sum(artifact.size for artifact in stored),
-        params=canonical(config.train.params),
+        params=canonical(params),
     )

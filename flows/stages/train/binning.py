@@ -15,9 +15,9 @@ from shardwise.config.parameters import canonical, difference_on_ranks
 from shardwise.errors import counted
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.train.ranks import Lineup
-from shardwise.flows.units.unit import Unit
+from shardwise.flows.stages.train.trials import Trial
 
-_SHARE_OF_STAGE = 0.1
+_SHARE_OF_TRIAL = 0.1
 _MOST_SAMPLE_UNITS = 64
 
 
@@ -27,9 +27,9 @@ class Prepared(NamedTuple):
     line_up: Callable[[], Lineup]
 
 
-def bin_whole(job: Job, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
+def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
     arguments = {"examples": examples, "params": params, "lightgbm_version": version("lightgbm")}
-    unit = Unit("bins", bin_examples, arguments, share=_SHARE_OF_STAGE)
+    unit = trial.unit("bins", bin_examples, arguments, share=_SHARE_OF_TRIAL)
     job.executor.prepare_large_unit(0 if job.executor.is_done(unit) else shape.sampled(fit.fraction).binned_bytes)
     binned = job.executor.run_one(unit)
     return Prepared(
@@ -37,13 +37,15 @@ def bin_whole(job: Job, examples: Examples, params: Parameters, shape: Shape, fi
     )
 
 
-def share_edges(job: Job, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
+def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
     """Ranks bin their own shards as they start, since who holds which changes with the workers that are there."""
-    tallies, samples = _sample(job, examples, params, shape.sampled(fit.fraction).train_rows)
+    tallies, samples = _sample(job, trial, examples, params, shape.sampled(fit.fraction).train_rows)
     if not (rows := sum(tally.train_rows for tally in tallies)):
         raise no_rows_to_train_on()
     arguments = {"samples": samples, "features": examples.features, "params": params}
-    edges = job.executor.run_one(Unit("bin edges", find_edges, arguments | {"lightgbm_version": version("lightgbm")}))
+    edges = job.executor.run_one(
+        trial.unit("bin edges", find_edges, arguments | {"lightgbm_version": version("lightgbm")})
+    )
 
     def line_up() -> Lineup:
         machines = job.executor.machines()
@@ -53,7 +55,7 @@ def share_edges(job: Job, examples: Examples, params: Parameters, shape: Shape, 
         job.listener.note(
             _describe([sum(tallies[place].train_rows for place in hand) for hand in hands], len(machines))
         )
-        if len(hands) > 1 and (difference := difference_on_ranks(canonical(job.config.train.params))):
+        if len(hands) > 1 and (difference := difference_on_ranks(canonical(trial.params))):
             job.listener.note(f"Unlike on one machine, {difference}")
         dealt = (examples.of_shards(hand) for hand in hands)
         could_use_more = len(hands) < sum(tally.train_rows > 0 for tally in tallies)
@@ -62,16 +64,18 @@ def share_edges(job: Job, examples: Examples, params: Parameters, shape: Shape, 
     return Prepared(rows, prior_of(np.sum([tally.label_totals for tally in tallies], axis=0)), line_up)
 
 
-def _sample(job: Job, examples: Examples, params: Parameters, rows: float) -> tuple[list[Tally], list[Artifact]]:
+def _sample(
+    job: Job, trial: Trial, examples: Examples, params: Parameters, rows: float
+) -> tuple[list[Tally], list[Artifact]]:
     shards = len(examples.portions)
     batches = np.array_split(range(shards), min(shards, _MOST_SAMPLE_UNITS))
     drawing = {"rate": min(1, int(params["bin_construct_sample_cnt"]) / rows), "seed": int(params["data_random_seed"])}
     units = [
-        Unit(
+        trial.unit(
             f"bin sample {index}",
             sample_examples,
             {"examples": examples.of_shards(batch)} | drawing,
-            share=_SHARE_OF_STAGE / len(batches),
+            share=_SHARE_OF_TRIAL / len(batches),
         )
         for index, batch in enumerate(batches, start=1)
     ]

@@ -13,14 +13,15 @@ from shardwise.config.root import Config
 from shardwise.errors import counted
 from shardwise.fingerprints import fingerprint
 from shardwise.flows.stages.job import Job
+from shardwise.flows.stages.listener import TrialListener
 from shardwise.flows.stages.train.binning import Prepared
 from shardwise.flows.stages.train.ranks import Crew
-from shardwise.flows.units.unit import Unit
+from shardwise.flows.stages.train.trials import Trial
 from shardwise.records import Finding
 
 # They change how fast boosting goes and how much memory it takes, but not what it means.
 _MACHINE_PARAMS = ("num_threads", "force_col_wise", "force_row_wise", "histogram_pool_size", "verbosity")
-_SHARE_OF_STAGE = 0.8
+_SHARE_OF_TRIAL = 0.8
 
 
 def resume_warnings(config: Config) -> Iterator[Finding]:
@@ -33,45 +34,52 @@ def resume_warnings(config: Config) -> Iterator[Finding]:
 
 
 def grow_forest(
-    job: Job, examples: Examples, prepared: Prepared, binning: Parameters, params: Parameters
-) -> tuple[Forest, int]:
-    """Return the model, and how many rounds it keeps."""
-    settings = job.config.train
+    job: Job,
+    trial: Trial,
+    listener: TrialListener,
+    examples: Examples,
+    prepared: Prepared,
+    binning: Parameters,
+    params: Parameters,
+) -> tuple[Forest, int, History]:
+    """Return the model, how many rounds it keeps, and the curve."""
+    executor, note = job.executor, job.listener.note
     machine_params = {name: params[name] for name in _MACHINE_PARAMS if name in params}
     params = {name: value for name, value in params.items() if name not in _MACHINE_PARAMS}
     # DART rescales earlier trees, so the model of an earlier round no longer exists.
-    patience = settings.early_stopping if str(params.get("boosting")).lower() != "dart" else 0
-    stopping = Stopping(rounds=settings.rounds, patience=patience, min_gain=params.pop("early_stopping_min_delta", 0))
-    resumable, share = not inexact_mode(params), _SHARE_OF_STAGE / settings.rounds
-    seconds = settings.checkpoint_seconds if resumable else inf
-    listener = job.listener.trial_started(0, settings.params)
-    listener.boosting_planned(share, prepared.rows)
-    crew = Crew(job.executor, listener, prepared.line_up, binning, params, machine_params, stopping, seconds)
+    patience = trial.patience if str(params.get("boosting")).lower() != "dart" else 0
+    stopping = Stopping(rounds=trial.rounds, patience=patience, min_gain=params.pop("early_stopping_min_delta", 0))
+    resumable = not inexact_mode(params)
+    seconds = job.config.train.checkpoint_seconds if resumable else inf
+    crew = Crew(executor, listener, prepared.line_up, binning, params, machine_params, stopping, seconds)
+    listener.boosting_planned(_SHARE_OF_TRIAL * trial.share / trial.rounds, prepared.rows)
 
     stretches: list[Stretch] = []
     history, resumed_from = History(), None
     after = fingerprint(examples, binning, params, version("lightgbm"), None if resumable else stopping)
     while (rounds := history.outcome(stopping)) is None:
         name, context = f"boosting from round {history.rounds}", {"earlier": tuple(stretches)}
-        unit = Unit(name, crew.boost, {"after": after}, context, leads_workers=True)
-        if resumed_from is None and not job.executor.is_done(unit):
+        unit = trial.unit(name, crew.boost, {"after": after}, context=context, leads_workers=True)
+        if resumed_from is None and not executor.is_done(unit):
             resumed_from = resume_round(history.rounds, params)
             news = f"resumes from round {resumed_from:,}" if resumed_from else f"begins, on {prepared.rows:,} rows"
-            job.listener.note(f"Boosting {news}")
+            note(f"Boosting {news}")
             listener.rounds_checkpointed(history, resumed_from=resumed_from)
-        stretches.append(stretch := job.executor.run_one(unit))
+        stretch = executor.run_one(unit)
+        stretches.append(stretch)
         history.extend(stretch)
         after = fingerprint(after, stretch)
         if resumed_from is not None:
             listener.rounds_checkpointed(history, resumed_from=resumed_from)
         if stretch.exhausted and stretch.last < stopping.rounds:
-            job.listener.note(f"After round {stretch.last:,}, no leaf can be split any further")
+            note(f"After round {stretch.last:,}, no leaf can be split any further")
             stopping = stopping.model_copy(update={"rounds": stretch.last})
     crew.disband()
 
-    history.rounds = min(history.rounds, settings.rounds)  # An earlier run may have gone further.
+    history.rounds = min(history.rounds, trial.rounds)  # An earlier run may have gone further.
     resumed_from = history.rounds if resumed_from is None else resumed_from
     listener.rounds_checkpointed(history, resumed_from=resumed_from, best_round=rounds)
-    job.listener.note(f"The model keeps {counted(rounds, 'round')} of {history.rounds:,}")
+    note(f"The model keeps {counted(rounds, 'round')} of {history.rounds:,}")
     pieces = trees_of([stretch for stretch in stretches if stretch.first < rounds])
-    return job.executor.run_one(Unit("model", assemble_model, {"pieces": pieces, "rounds": rounds})), rounds
+    forest = executor.run_one(trial.unit("model", assemble_model, {"pieces": pieces, "rounds": rounds}))
+    return forest, rounds, history

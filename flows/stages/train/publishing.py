@@ -1,6 +1,7 @@
-"""Gather what the stages learned into the model folder."""
+"""Gather what the stages learned into the model folder's files."""
 
 import json
+from collections import defaultdict
 
 from shardwise.artifacts import Artifact
 from shardwise.components.columns import training_only
@@ -8,16 +9,34 @@ from shardwise.components.predict.card import model_card
 from shardwise.components.predict.folder import ModelSpec, folder_files
 from shardwise.components.predict.probe import probe_hook
 from shardwise.components.train.bins import Examples
+from shardwise.components.train.categories import matrix_sources
 from shardwise.config.sections.ingest import LAYOUT_SETTINGS, VALUE_SETTINGS
 from shardwise.flows.stages.inputs import library_versions
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import Ingested, Sharded, Trained, Validated
+from shardwise.flows.stages.train.fitting import FittedTrial
 from shardwise.flows.units.unit import Unit
 
 
-def publish(job: Job, examples: Examples, trained: Trained) -> Trained:
-    files = _model_files(job, _model_spec(job, examples), trained)
+def publish(job: Job, fitted: FittedTrial) -> Trained:
+    trained = Trained(
+        model=fitted.forest.artifact,
+        rounds=fitted.rounds,
+        classes=job.output(Validated).target.classes,
+        importance=_importance(fitted),
+        evaluation=fitted.evaluation,
+    )
+    files = _model_files(job, _model_spec(job, fitted.examples), trained)
     return trained.model_copy(update={"files": files})
+
+
+def _importance(fitted: FittedTrial) -> dict[str, float]:
+    """Return each feature's share of the total gain, the largest first."""
+    features, gains = fitted.examples.features, fitted.forest.gain
+    total, shares = sum(gains) or 1, defaultdict[str, float](float)
+    for source, gain in zip(matrix_sources(features), gains, strict=True):
+        shares[features[source].column] += gain / total
+    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
 
 
 def _model_spec(job: Job, examples: Examples) -> ModelSpec:

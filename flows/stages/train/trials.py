@@ -1,0 +1,36 @@
+"""A trial is one fit. A run has one or many, and there is no other way to train."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from shardwise.components.train.selection import Usable
+from shardwise.config.root import Config
+from shardwise.flows.units.unit import Result, Unit
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    params: Mapping[str, Any]
+    """LightGBM's, as a user would give them."""
+    rounds: int
+    patience: int
+    """Rounds without gain on the watched rows before boosting stops. 0 turns that off."""
+    trains_on: tuple[Usable, ...] = ("train",)
+    watches: tuple[Usable, ...] = ("valid",)
+    share: float = 1
+    """How much of the stage it is."""
+
+    def unit(
+        self, name: str, function: Callable[..., Result], arguments: Mapping[str, Any], share: float = 0, **options: Any
+    ) -> Unit[Result]:
+        """Make a unit that is that share of this trial. Its fingerprint knows no trial, so trials share equal units."""
+        name = f"trial {self.number}: {name}" if self.number else name
+        return Unit(name, function, arguments, share=share * self.share, **options)
+
+
+def trials_of(config: Config) -> list[Trial]:
+    """Return the run's trials, in order. The last one gives the model."""
+    settings = config.train
+    return [Trial(0, settings.params, settings.rounds, settings.early_stopping)]
