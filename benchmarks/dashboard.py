@@ -17,7 +17,7 @@ from sqlalchemy import insert, select, update
 from sqlalchemy.orm import Session
 
 import shardwise
-from shardwise.flows.stages.outputs import Sharded
+from shardwise.flows.stages.outputs import ShardOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.tables import Attempt, Event, MemoryReading, Metric, Run, StageRow, UnitRow
 
@@ -49,7 +49,7 @@ def inflate(session: Session) -> None:
                 del row["id"]
         session.execute(insert(table.__table__), [row for _, row in copies])
     stage = session.get_one(StageRow, (1, "shard"))
-    sharded = Sharded.model_validate_json(stage.output)
+    sharded = ShardOutput.model_validate_json(stage.output)
     stage.output = sharded.model_copy(update={"shards": sharded.shards[:1] * UNITS}).model_dump_json()
     session.execute(update(StageRow).where(StageRow.run_id == 1).values(progress={"units": UNITS, "done": UNITS}))
     for table, make in {

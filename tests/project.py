@@ -29,8 +29,8 @@ from shardwise.config.origin import Origin
 from shardwise.flows.pools.interface import Machine
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.listener import Listener
-from shardwise.flows.stages.outputs import Divided, Ingested, Sharded, Trained
-from shardwise.flows.stages.registry import PLANS
+from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, SplitOutput, TrainOutput
+from shardwise.flows.stages.registry import STAGE_FUNCTIONS
 from shardwise.flows.stages.sources import Sources
 from shardwise.flows.units.executor import InlineExecutor
 from shardwise.records import STAGES
@@ -107,7 +107,7 @@ class RecordingExecutor(InlineExecutor):
         for unit in units:
             self.ran.append(unit)
             if unit.leads_workers and self._forgetful:
-                unit.function.__self__.disband()
+                unit.function.__self__.close()
             [result] = super().run([unit])
             result = unit.decode(result.model_dump_json())
             if unit.leads_workers:
@@ -153,9 +153,9 @@ class InlineJob(Job):
 
     def go_through(self, stages):
         for stage in stages:
-            self.perform(stage, PLANS[stage])
+            self.perform(stage, STAGE_FUNCTIONS[stage])
         if "train" in stages:
-            write_folder(self.store, self.model, self.output(Trained).files)
+            write_folder(self.store, self.model, self.output(TrainOutput).files)
 
     @property
     def bad_rows(self):
@@ -167,12 +167,12 @@ class InlineJob(Job):
 
     @property
     def types(self):
-        return self.output(Ingested).columns
+        return self.output(IngestOutput).columns
 
     @property
     def table(self):
         """The rows as ingest read them."""
-        pieces = self.output(Ingested).pieces
+        pieces = self.output(IngestOutput).pieces
         tables = [
             conform(read_table(self.store, p.artifact), self.types, absent_is_zero=p.absent_is_zero) for p in pieces
         ]
@@ -184,16 +184,16 @@ class InlineJob(Job):
 
     @property
     def shards(self):
-        return [plain(read_table(self.store, shard.artifact)) for shard in self.output(Sharded).shards]
+        return [plain(read_table(self.store, shard.artifact)) for shard in self.output(ShardOutput).shards]
 
     @property
     def exported(self):
-        shards = [shard.artifact for shard in self.output(Sharded).shards]
-        return pa.concat_tables(split_rows(self.store, shards, self.output(Divided).assignments, None))
+        shards = [shard.artifact for shard in self.output(ShardOutput).shards]
+        return pa.concat_tables(split_rows(self.store, shards, self.output(SplitOutput).assignments, None))
 
     @property
     def metrics(self):
-        return self.output(Trained).evaluation.splits["test"].metrics
+        return self.output(TrainOutput).evaluation.splits["test"].metrics
 
 
 class Project:

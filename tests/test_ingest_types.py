@@ -3,7 +3,7 @@
 import pytest
 
 from shardwise import ShardwiseError, load_model
-from shardwise.flows.stages.outputs import Divided, Trained
+from shardwise.flows.stages.outputs import SplitOutput, TrainOutput
 
 
 def column(project, values, **settings):
@@ -63,7 +63,7 @@ def test_padded_ids_are_groups_of_their_own(project):
     project.write("a.csv", "shop,units,sold_out\n" + "007,3,1\n7,5,0\n070,2,1\n007,3,0\n7,5,1\n070,2,0\n")
     columns = {"label": "sold_out", "group": "shop"}
     job = project.inline("split", ingest={"files": "a.csv"}, columns=columns, split={"method": "balanced"})
-    assert job.output(Divided).proof.groups == (1, 1, 1)
+    assert job.output(SplitOutput).proof.groups == (1, 1, 1)
 
 
 def test_a_json_value_that_changes_type(project):
@@ -88,6 +88,6 @@ def test_awkward_names_train_and_are_reported_as_written(project):
     project.write("a.csv", 'rate:day,net weight,net_weight,"size, [cm]",y\n' + rows)
     job = project.inline(ingest={"files": "a.csv"}, columns={"label": "y"})
     names = ["rate:day", "net weight", "net_weight", "size, [cm]"]
-    assert sorted(job.output(Trained).importance) == sorted(names)
+    assert sorted(job.output(TrainOutput).importance) == sorted(names)
     explained = load_model(job.model).predict(job.table.select(names), explain=True)
     assert [f"contribution_{name}" for name in names] == explained.column_names[2:-1]

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import shardwise
-from shardwise.flows.stages.outputs import Trained
+from shardwise.flows.stages.outputs import TrainOutput
 from tests.project import ROOT, public
 
 ADULT = ["age", "workclass", "fnlwgt", "education", "years", "marital", "occupation", "relationship", "race", "sex"]
@@ -100,8 +100,8 @@ def test_parkinsons_is_split_by_subject_or_warned_about(project):
 
 def test_wine_quality_as_multiclass(project):
     job = project.inline(ingest={"files": str(public("wine_quality"))}, columns={"label": "quality"}, train={})
-    measured = job.output(Trained).evaluation.splits["test"]
-    assert (job.rows.read, job.output(Trained).classes) == (6_497, tuple("3456789"))
+    measured = job.output(TrainOutput).evaluation.splits["test"]
+    assert (job.rows.read, job.output(TrainOutput).classes) == (6_497, tuple("3456789"))
     assert measured.metrics["accuracy"] > measured.baseline["accuracy"] + 0.1
     assert {code for code, _ in job.codes} == {"duplicates", "imbalance"}
 

@@ -13,7 +13,7 @@ from shardwise import ShardwiseError
 from shardwise.components.hashing import row_keys, stable_keys
 from shardwise.components.split.proof import count_groups
 from shardwise.components.tables import normalize, write_table
-from shardwise.flows.stages.outputs import Divided
+from shardwise.flows.stages.outputs import SplitOutput
 from tests.project import TASKS, customers
 
 QUERIES = {"label": "y", "query": "q", "features": ["x"]}
@@ -90,7 +90,7 @@ def test_balancing_spreads_a_rare_class(project):
     job = project.inline(
         "split", ingest={"files": "a.csv"}, columns={"label": "y", "group": "g"}, split={"method": "balanced"}
     )
-    assert [summary.labels["true"] for summary in job.output(Divided).splits.values()] == [0.1] * 3
+    assert [summary.labels["true"] for summary in job.output(SplitOutput).splits.values()] == [0.1] * 3
 
 
 def test_time_splits_leave_a_gap_and_report_recurring_groups(project):
@@ -102,7 +102,7 @@ def test_time_splits_leave_a_gap_and_report_recurring_groups(project):
     assert [(min(visits), max(visits)) for visits in spans.values()] == [(0, 234), (240, 264), (270, 299)]
     assert (job.rows.filtered, job.rows.train, job.rows.valid, job.rows.test) == (100, 2_350, 250, 300)
     recurring = sum(len(list(pairs)) > 1 for _, pairs in groupby(sorted(placed(job)), lambda pair: pair[0]))
-    assert job.output(Divided).proof.overlapping == recurring > 0
+    assert job.output(SplitOutput).proof.overlapping == recurring > 0
     assert ("group_overlap", None) in job.codes
 
 

@@ -14,7 +14,7 @@ from shardwise.components.split.assign import TRAIN
 from shardwise.components.tables import read_table
 from shardwise.components.train.selection import select
 from shardwise.flows.commands.predict import predict_to_file
-from shardwise.flows.stages.outputs import Trained
+from shardwise.flows.stages.outputs import TrainOutput
 from tests.project import TASKS, RecordingExecutor, customers, scores
 
 
@@ -76,7 +76,7 @@ def test_the_baseline_is_the_training_mean(project):
     job = project.inline(task="regression")
     mean = pc.mean(job.exported.filter(pc.field("_split") == "train")["amount"]).as_py()
     truth = held_out(job)["amount"].to_numpy()
-    baseline = job.output(Trained).evaluation.splits["test"].baseline
+    baseline = job.output(TrainOutput).evaluation.splits["test"].baseline
     assert baseline["rmse"] == pytest.approx(sk.root_mean_squared_error(truth, np.full(len(truth), mean)))
 
 
@@ -130,7 +130,7 @@ def test_a_mode_that_cannot_resume_says_so_and_boosts_in_one_piece(project, task
     assert ("no_resume", None) in job.codes
     assert len(job.stretches) == 1
     measured, name = (
-        job.output(Trained).evaluation.splits["test"],
+        job.output(TrainOutput).evaluation.splits["test"],
         {"binary": "auc", "regression": "r2"}.get(task, "ndcg@5"),
     )
     assert measured.metrics[name] > measured.baseline[name] + 0.1
@@ -174,7 +174,9 @@ def test_target_encoding_finds_signal_in_many_values_and_none_in_random_ids(proj
 def test_a_sample_takes_whole_groups_and_spares_the_test_split(project):
     full, job = project.inline(), project.inline(train={"rounds": 5, "sample": {"fraction": 0.3}})
     examples = examples_of(job)
-    taken = job.shards[0]["customer"].take(select(job.store, examples.portions[0], examples.selection, TRAIN).rows)
+    taken = job.shards[0]["customer"].take(
+        select(job.store, examples.assigned_shards[0], examples.selection, TRAIN).rows
+    )
     assert (
         len(taken)
         == job.rows.train - job.rows.sampled_out
@@ -182,7 +184,7 @@ def test_a_sample_takes_whole_groups_and_spares_the_test_split(project):
     )
     assert len(taken) == pytest.approx(0.3 * job.rows.train, rel=0.2)
     counts = [
-        sum(cell["rows"] for cell in each.output(Trained).evaluation.splits["test"].charts["confusion"])
+        sum(cell["rows"] for cell in each.output(TrainOutput).evaluation.splits["test"].charts["confusion"])
         for each in (full, job)
     ]
     assert (counts, full.rows.sampled_out) == ([full.rows.test] * 2, 0)
@@ -205,7 +207,7 @@ def test_the_positive_class_is_the_one_named(project):
 def test_data_with_nothing_to_split_on_gives_the_constant_model(project):
     project.write("a.csv", "x,y\n" + "".join(f"1,{n % 4 == 0}\n" for n in range(400)))
     job = project.inline(ingest={"files": "a.csv"}, columns={"label": "y"})
-    measured = job.output(Trained).evaluation.splits["test"]
+    measured = job.output(TrainOutput).evaluation.splits["test"]
     assert measured.metrics == pytest.approx(measured.baseline)
 
 
@@ -216,6 +218,6 @@ def test_an_unlucky_draw_of_features_ends_nothing_and_resumes_exactly(project, s
     train = {"rounds": 30, "early_stopping": 0, "params": params}
     setup = {"transform": {"derive": rare}, "columns": {"label": "left", "features": ["age", *rare]}}
     unbroken = project.inline(train=train, **setup)
-    assert unbroken.output(Trained).rounds == 30
+    assert unbroken.output(TrainOutput).rounds == 30
     resumed = project.inline(executor=FORGETFUL, train=train | {"checkpoint_seconds": 0}, **setup)
     np.testing.assert_allclose(scores(resumed.model), scores(unbroken.model), rtol=0, atol=1e-9)

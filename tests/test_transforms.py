@@ -1,7 +1,7 @@
 import pytest
 
 from shardwise import ShardwiseError
-from shardwise.flows.stages.outputs import Validated
+from shardwise.flows.stages.outputs import ValidateOutput
 
 JOIN = {"join": [{"files": "cities.csv", "keys": "city"}]}
 
@@ -13,7 +13,7 @@ def test_derive_and_filter_work_in_order_and_count_their_rows(project):
     kept = [row for row in source if (row["spend"] or 0) > 10]
     assert job.shards[0]["old"].to_pylist() == [row["age"] >= 60 for row in kept]
     assert job.rows.filtered == len(source) - len(kept)
-    assert "age" not in job.output(Validated).features  # The label is derived from it.
+    assert "age" not in job.output(ValidateOutput).features  # The label is derived from it.
 
 
 def test_times_in_sql_are_utc_whatever_the_machine_s_zone(project, monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 
 from shardwise import ShardwiseError
 from shardwise.components.validate.profiles import QUANTILES, Profiles
-from shardwise.flows.stages.outputs import Validated
+from shardwise.flows.stages.outputs import ValidateOutput
 from tests.project import TASKS, customers
 
 
@@ -60,7 +60,8 @@ def test_profiles_merged_over_many_shards_are_close_to_the_truth(project):
     project.write("data.csv", table := customers(30_000))
     job = project.inline("validate", shard={"size": "100KB"})
     profiles = {
-        p.name: p for p in Profiles.model_validate_json(job.store.read_text(job.output(Validated).profiles)).columns
+        p.name: p
+        for p in Profiles.model_validate_json(job.store.read_text(job.output(ValidateOutput).profiles)).columns
     }
     spend, values = profiles["spend"], table["spend"].drop_null().to_numpy()
     assert (spend.missing, spend.minimum, spend.maximum) == (table["spend"].null_count, values.min(), values.max())

@@ -6,7 +6,7 @@ import streamlit as st
 
 from shardwise.components.validate.profiles import QUANTILES, Profile, Profiles
 from shardwise.errors import ShardwiseError, counted, listing, spell_bytes
-from shardwise.flows.stages.outputs import Divided, Sharded, Validated
+from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, ValidateOutput
 from shardwise.metadata.reports import read_output
 from shardwise.reporting import RunStatus
 from shardwise.ui import charts, failure_view
@@ -27,11 +27,11 @@ def show(status: RunStatus) -> None:
     if status.rows.bad and not (status.error and status.error.kind == "bad_rows"):
         heading("Bad rows")
         failure_view.bad_rows(status, key="data")
-    if divided := read_output(database, status.run, "split", Divided):
-        _splits(divided)
-    if validated := read_output(database, status.run, "validate", Validated):
+    if split_output := read_output(database, status.run, "split", SplitOutput):
+        _splits(split_output)
+    if validated := read_output(database, status.run, "validate", ValidateOutput):
         _columns(validated)
-    if sharded := read_output(database, status.run, "shard", Sharded):
+    if sharded := read_output(database, status.run, "shard", ShardOutput):
         _shards(sharded)
 
 
@@ -49,9 +49,9 @@ def _rows(status: RunStatus) -> None:
         st.caption(f"The sample leaves {rows.sampled_out:,} of the training rows unused.")
 
 
-def _splits(divided: Divided) -> None:
+def _splits(split_output: SplitOutput) -> None:
     heading("Splits")
-    proof = divided.proof
+    proof = split_output.proof
     table(
         [
             {
@@ -66,7 +66,7 @@ def _splits(divided: Divided) -> None:
                     10,
                 ),
             }
-            for index, (name, summary) in enumerate(divided.splits.items())
+            for index, (name, summary) in enumerate(split_output.splits.items())
         ]
     )
     if proof is None:
@@ -77,7 +77,7 @@ def _splits(divided: Divided) -> None:
         st.success(f"Checked on the written splits: none of the {sum(proof.groups):,} groups is in two.")
 
 
-def _columns(validated: Validated) -> None:
+def _columns(validated: ValidateOutput) -> None:
     heading("Columns")
     try:
         profiles = Profiles.model_validate_json(workspace().store().read_text(validated.profiles)).columns
@@ -132,7 +132,7 @@ def _profile(profile: Profile) -> None:
             )
 
 
-def _shards(sharded: Sharded) -> None:
+def _shards(sharded: ShardOutput) -> None:
     sizes = [shard.rows for shard in sharded.shards]
     stored = spell_bytes(sum(shard.artifact.size for shard in sharded.shards))
     spread = f", of {min(sizes):,} to {max(sizes):,} rows" if len(sizes) > 1 else ""

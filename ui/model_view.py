@@ -6,7 +6,7 @@ from itertools import islice
 import streamlit as st
 
 from shardwise.errors import counted, spell_number
-from shardwise.flows.stages.outputs import Trained
+from shardwise.flows.stages.outputs import TrainOutput
 from shardwise.metadata.reports import read_curve, read_output
 from shardwise.reporting import RunStatus
 from shardwise.ui import charts
@@ -16,7 +16,7 @@ _MOST_FEATURES = 20
 
 
 def show(status: RunStatus) -> None:
-    trained = read_output(workspace().database, status.run, "train", Trained)
+    trained = read_output(workspace().database, status.run, "train", TrainOutput)
     if trained is None:
         st.caption("Metrics and charts appear here once training is complete.")
         return

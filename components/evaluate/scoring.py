@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.evaluate.metrics import Measured, measure_split, ndcg_terms, row_terms
-from shardwise.components.split.assign import TEST, VALID, Portion
+from shardwise.components.split.assign import TEST, VALID, AssignedShard
 from shardwise.components.tables import Vector, read_table, write_table
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
@@ -31,10 +31,10 @@ class Evaluation(Record):
     splits: dict[Split, Measured]
 
 
-@versioned(1)
+@versioned(1, released_names={"assigned": "portion"})
 def score_shard(
     store: Store,
-    portion: Portion,
+    assigned: AssignedShard,
     selection: Selection,
     features: Sequence[Feature],
     model: Artifact,
@@ -44,11 +44,11 @@ def score_shard(
     threads: int,
 ) -> Scored:
     encoder, booster = Encoder(features, partial(read_table, store)), _load_booster(store, model)
-    held_out = {SPLITS[code]: select(store, portion, selection, code) for code in (VALID, TEST)}
+    held_out = {SPLITS[code]: select(store, assigned, selection, code) for code in (VALID, TEST)}
     rows = np.concatenate([selected.rows for selected in held_out.values()])
     if not len(rows):
         return Scored(terms={})
-    matrix = encoder.encode(read_table(store, portion.shard, encoder.columns), rows)
+    matrix = encoder.encode(read_table(store, assigned.shard, encoder.columns), rows)
     both = np.split(predict_matrix(booster, matrix, threads), [len(held_out["valid"].rows)])
     terms = {}
     for (split, selected), scores in zip(held_out.items(), both, strict=True):

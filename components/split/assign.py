@@ -28,14 +28,14 @@ from shardwise.records import SPLITS, Record
 TRAIN, VALID, TEST, GAP, BAD = range(5)
 
 
-class Masked(Record):
+class MaskedShard(Record):
     """A shard, and the bad rows that validation found in it."""
 
     shard: Artifact
     bad: Artifact | None
 
 
-class Portion(Record):
+class AssignedShard(Record):
     """A shard, and the file beside it that gives each row's `split` and its group's `key`."""
 
     shard: Artifact
@@ -73,7 +73,9 @@ class Assigned(Record):
 
 
 @versioned(1)
-def assign_shard(store: Store, masked: Masked, keying: Keying, rule: Rule, label: str, has_classes: bool) -> Assigned:
+def assign_shard(
+    store: Store, masked: MaskedShard, keying: Keying, rule: Rule, label: str, has_classes: bool
+) -> Assigned:
     columns = None if rule.test_if else [label, *filter(None, [rule.time])]
     table, good = read_good_rows(store, masked, keying, columns)
     keys = group_keys(table, keying)
@@ -108,7 +110,7 @@ def by_hash(keys: Vector, valid_share: float, test_share: float) -> Vector:
 
 
 def read_good_rows(
-    store: Store, masked: Masked, keying: Keying, columns: Sequence[str] | None
+    store: Store, masked: MaskedShard, keying: Keying, columns: Sequence[str] | None
 ) -> tuple[pa.Table, Vector]:
     needed = [*keying.group, *PROVENANCE, *filter(None, [keying.query])]
     table = read_table(store, masked.shard, None if columns is None else [*columns, *needed])

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components import sql
-from shardwise.components.split.assign import Keying, Masked, by_hash, group_keys, read_good_rows, row_times
+from shardwise.components.split.assign import Keying, MaskedShard, by_hash, group_keys, read_good_rows, row_times
 from shardwise.components.tables import Vector, vector, write_table
 from shardwise.components.validate.target import Target
 from shardwise.config.sections.split import Fractions
@@ -29,7 +29,9 @@ class Placements(Record):
 
 
 @versioned(1)
-def find_cut_offs(store: Store, shards: Sequence[Masked], keying: Keying, time: str, fractions: Fractions) -> CutOffs:
+def find_cut_offs(
+    store: Store, shards: Sequence[MaskedShard], keying: Keying, time: str, fractions: Fractions
+) -> CutOffs:
     """Find the times that come closest to the fractions. Rows of the same time stay together."""
 
     def times() -> Iterator[pa.Table]:
@@ -49,7 +51,7 @@ def find_cut_offs(store: Store, shards: Sequence[Masked], keying: Keying, time: 
 
 @versioned(1)
 def balance_groups(
-    store: Store, shards: Sequence[Masked], keying: Keying, target: Target, fractions: Fractions
+    store: Store, shards: Sequence[MaskedShard], keying: Keying, target: Target, fractions: Fractions
 ) -> Placements:
     """Place groups so that each split comes close to its fraction, in rows and in every class."""
     classes = max(1, len(target.classes))

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _BY_PAIRS = ("auc", "auc_mu", "average_precision")
 
 
-class Tally(Record):
+class ShardCounts(Record):
     """What a shard brings to training."""
 
     train_rows: int
@@ -35,7 +35,7 @@ class Tally(Record):
     label_totals: list[float]
 
 
-class Holding(NamedTuple):
+class ValidRows(NamedTuple):
     """What a rank's valid rows count for in a metric."""
 
     weight: float
@@ -44,7 +44,7 @@ class Holding(NamedTuple):
 
 class Sample(Record):
     artifact: Artifact
-    tallies: list[Tally]
+    tallies: list[ShardCounts]
 
 
 class Edges(Record):
@@ -58,13 +58,15 @@ def sample_examples(store: Store, examples: Examples, rate: float, seed: int) ->
     encoder, selection = Encoder(examples.features, partial(read_table, store)), examples.selection
     arrays: dict[str, list[Vector]] = {"rows": [], "labels": [], "weights": []}
     tallies = []
-    for portion in examples.portions:
-        train, valid = (select(store, portion, selection, split) for split in (TRAIN, VALID))
+    for assigned in examples.assigned_shards:
+        train, valid = (select(store, assigned, selection, split) for split in (TRAIN, VALID))
         totals = label_totals(train.labels, train.weights, len(selection.target.classes))
-        tallies.append(Tally(train_rows=len(train.rows), valid_rows=len(valid.rows), label_totals=totals.tolist()))
-        random = np.random.default_rng([abs(seed), int(portion.shard.checksum, 16)])
+        tallies.append(
+            ShardCounts(train_rows=len(train.rows), valid_rows=len(valid.rows), label_totals=totals.tolist())
+        )
+        random = np.random.default_rng([abs(seed), int(assigned.shard.checksum, 16)])
         drawn = np.sort(random.choice(len(train.rows), ceil(rate * len(train.rows)), replace=False))
-        table = read_table(store, portion.shard, encoder.columns)
+        table = read_table(store, assigned.shard, encoder.columns)
         arrays["rows"].append(encoder.encode(table, train.rows[drawn], train.folds[drawn]))
         arrays["labels"].append(train.labels[drawn])
         arrays["weights"].append(np.ones(len(drawn)) if train.weights is None else train.weights[drawn])
@@ -109,25 +111,25 @@ def common_start(edges: "lgb.Dataset", params: Parameters, task: Task) -> float 
     return booster.get_leaf_output(0, 0)
 
 
-def deal(tallies: Sequence[Tally], most_ranks: int) -> list[list[int]]:
+def distribute_shards(tallies: Sequence[ShardCounts], most_ranks: int) -> list[list[int]]:
     """Give each rank the places of about as many rows. Each gets training rows, even if that leaves fewer ranks."""
     ranks = min(most_ranks, sum(tally.train_rows > 0 for tally in tallies))
-    hands, rows = [list[int]() for _ in range(ranks)], np.zeros(ranks)
+    places_by_rank, rows = [list[int]() for _ in range(ranks)], np.zeros(ranks)
     # The largest go first, each to the rank that has the least. Neighbours in a sorted table then part ways too.
     for place in sorted(range(len(tallies)), key=lambda place: -tallies[place].train_rows):
         if size := tallies[place].train_rows + tallies[place].valid_rows:
-            hands[rank := int(rows.argmin())].append(place)
+            places_by_rank[rank := int(rows.argmin())].append(place)
             rows[rank] += size
-    return [sorted(hand) for hand in hands]
+    return [sorted(places) for places in places_by_rank]
 
 
-def join_curves(curves: Sequence[Curve], holdings: Sequence[Holding], *, stops_early: bool) -> Curve:
+def join_curves(curves: Sequence[Curve], valid_rows: Sequence[ValidRows], *, stops_early: bool) -> Curve:
     """Return the metrics of all ranks' valid rows together.
 
     That is exact, except for those that compare rows of different classes, such as AUC. They are averaged over the
     ranks that have every class: on another, LightGBM gives a constant or NaN, and early stopping would keep one round.
     """
-    ranks = [(curve, held) for curve, held in zip(curves, holdings, strict=True) if held.weight and curve.metrics]
+    ranks = [(curve, held) for curve, held in zip(curves, valid_rows, strict=True) if held.weight and curve.metrics]
     if not ranks:
         return curves[0]
     metrics: dict[str, list[float]] = {}

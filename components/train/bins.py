@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import Field
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.memory import give_back_memory
-from shardwise.components.split.assign import TRAIN, VALID, Portion
+from shardwise.components.split.assign import TRAIN, VALID, AssignedShard
 from shardwise.components.tables import Vector, read_table
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
@@ -29,12 +30,12 @@ if TYPE_CHECKING:
 class Examples(Record):
     """All that is needed to produce the encoded rows again."""
 
-    portions: tuple[Portion, ...]
+    assigned_shards: tuple[AssignedShard, ...] = Field(serialization_alias="portions")  # its name in fingerprints
     selection: Selection
     features: tuple[Feature, ...]
 
     def of_shards(self, places: Iterable[int]) -> "Examples":
-        return self.model_copy(update={"portions": tuple(self.portions[place] for place in places)})
+        return self.model_copy(update={"assigned_shards": tuple(self.assigned_shards[place] for place in places)})
 
 
 class Binned(Record):
@@ -66,14 +67,14 @@ def bin_examples(store: Store, examples: Examples, params: Parameters, lightgbm_
 def matrices(store: Store, examples: Examples, role: int) -> Iterator[Vector]:
     """Yield the TRAIN or VALID rows, encoded, in the order in which they were binned."""
     encoder = Encoder(examples.features, partial(read_table, store))
-    for portion in examples.portions:
-        if len(matrix := _matrix(store, portion, examples.selection, encoder, role)):
+    for assigned in examples.assigned_shards:
+        if len(matrix := _matrix(store, assigned, examples.selection, encoder, role)):
             yield matrix
 
 
-def _matrix(store: Store, portion: Portion, selection: Selection, encoder: Encoder, role: int) -> Vector:
-    selected = select(store, portion, selection, role)
-    table = read_table(store, portion.shard, encoder.columns)
+def _matrix(store: Store, assigned: AssignedShard, selection: Selection, encoder: Encoder, role: int) -> Vector:
+    selected = select(store, assigned, selection, role)
+    table = read_table(store, assigned.shard, encoder.columns)
     return encoder.encode(table, selected.rows, selected.folds if role == TRAIN else None)
 
 
@@ -84,18 +85,20 @@ def construct(
     import lightgbm as lgb
 
     encoder = Encoder(examples.features, partial(read_table, store))
-    portions, labels, weights, query_sizes = [], [], [], []
-    for portion in examples.portions:
-        if len((selected := select(store, portion, examples.selection, role)).rows):
-            portions.append(portion)
+    assigned_shards, labels, weights, query_sizes = [], [], [], []
+    for assigned in examples.assigned_shards:
+        if len((selected := select(store, assigned, examples.selection, role)).rows):
+            assigned_shards.append(assigned)
             labels.append(selected.labels.astype(np.float32))
             weights += [] if selected.weights is None else [selected.weights.astype(np.float32)]
             query_sizes += [] if selected.query_sizes is None else [selected.query_sizes]
-    if not portions:
+    if not assigned_shards:
         return None
     lgb.Sequence.register(_ShardRows)
     with ThreadPoolExecutor(1) as thread:
-        loader = _Loader(thread, [partial(_matrix, store, p, examples.selection, encoder, role) for p in portions])
+        loader = _Loader(
+            thread, [partial(_matrix, store, p, examples.selection, encoder, role) for p in assigned_shards]
+        )
         sequences: Any = [
             _ShardRows(loader, index, len(part), len(encoder.sources)) for index, part in enumerate(labels)
         ]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwise.artifacts import Artifact, Store
-from shardwise.components.split.assign import TRAIN, Portion
+from shardwise.components.split.assign import TRAIN, AssignedShard
 from shardwise.components.tables import Vector, as_text, codes_of, per_row, read_table, vector, write_table
 from shardwise.components.train.selection import FOLDS, Selected, Selection, select
 from shardwise.components.validate.profiles import largest
@@ -44,13 +44,17 @@ def matrix_sources(features: Sequence[Feature]) -> list[int]:
     return [*range(len(features)), *further]
 
 
-@versioned(1)
+@versioned(1, released_names={"assigned_shards": "portions"})
 def fit_categories(
-    store: Store, portions: Sequence[Portion], selection: Selection, columns: Mapping[str, ColumnType], mode: Mode
+    store: Store,
+    assigned_shards: Sequence[AssignedShard],
+    selection: Selection,
+    columns: Mapping[str, ColumnType],
+    mode: Mode,
 ) -> Fitted:
     def shards(names: Sequence[str]) -> Iterator[tuple[Selected, str, pa.DictionaryArray]]:
-        for portion in portions if names else ():
-            selected, table = select(store, portion, selection, TRAIN), read_table(store, portion.shard, names)
+        for assigned in assigned_shards if names else ():
+            selected, table = select(store, assigned, selection, TRAIN), read_table(store, assigned.shard, names)
             yield from ((selected, name, as_text(table[name])) for name in names)
 
     counters = {name: _Commonest(16 * TOP_VALUES if mode == "top" else TARGET_VALUES) for name in columns}

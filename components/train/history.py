@@ -43,10 +43,10 @@ class History:
 
     def outcome(self, stopping: "Stopping") -> int | None:
         """Return how many rounds the model keeps, or None while boosting should go on."""
-        watch = Watch(stopping, self.higher_is_better)
+        early_stopping = EarlyStopping(stopping, self.higher_is_better)
         for value in self.watched(self.rounds):
-            if watch.see(value):
-                return watch.kept
+            if early_stopping.see(value):
+                return early_stopping.kept
         return None
 
     def watched(self, rounds: int) -> Sequence[float | None]:
@@ -61,7 +61,7 @@ class Stopping(Record):
 
 
 @dataclass
-class Watch:
+class EarlyStopping:
     """Early stopping, fed a round at a time."""
 
     stopping: Stopping

@@ -34,7 +34,7 @@ def check_lengths(given: Mapping[str, Any], features: Sequence[str]) -> Iterator
             )
 
 
-def part_parameters(
+def lightgbm_parameters(
     given: Mapping[str, Any], target: Target, features: int, width: int
 ) -> tuple[Parameters, Parameters]:
     """Return the parameters that shape the bins, and the others. `width` counts the encoded matrix's columns."""

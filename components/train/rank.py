@@ -16,7 +16,7 @@ from shardwise.artifacts import Artifact, Store
 from shardwise.components.memory import give_back_memory
 from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import Vector
-from shardwise.components.train.across_ranks import Edges, Holding, common_start
+from shardwise.components.train.across_ranks import Edges, ValidRows, common_start
 from shardwise.components.train.bins import Binned, Examples, construct, matrices
 from shardwise.components.train.history import Curve
 from shardwise.components.train.network import NETWORK_PARAMS
@@ -59,7 +59,7 @@ _held: list[_Rank] = []
 
 def load(
     store: Store, examples: Examples, bins: Binned | Edges, params: Parameters, trees: Sequence[Trees], first: int
-) -> Holding:
+) -> ValidRows:
     """Take up the rows as they stand after `first` rounds."""
     import lightgbm as lgb
 
@@ -85,9 +85,9 @@ def load(
     _held.append(_Rank(train, valid, first, bias))
     give_back_memory()
     if not valid:
-        return Holding(weight=0, has_every_class=False)
+        return ValidRows(weight=0, has_every_class=False)
     classes, labels = len(examples.selection.target.classes), np.asarray(valid.get_field("label"))
-    return Holding(_weight(valid), has_every_class=not classes or len(np.unique(labels)) == classes)
+    return ValidRows(_weight(valid), has_every_class=not classes or len(np.unique(labels)) == classes)
 
 
 def begin(params: Parameters, first: int) -> None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shardwise.artifacts import Store
 from shardwise.components.hashing import mix, unit_interval
-from shardwise.components.split.assign import TRAIN, VALID, Portion
+from shardwise.components.split.assign import TRAIN, VALID, AssignedShard
 from shardwise.components.tables import Vector, as_floats, as_text, codes_of, read_table, run_starts, vector
 from shardwise.components.validate.target import Target
 from shardwise.config.sections.train import SampleConfig
@@ -42,8 +42,8 @@ class Selected(NamedTuple):
     query_sizes: Vector | None
 
 
-def select(store: Store, portion: Portion, selection: Selection, role: int) -> Selected:
-    assignment, sample = read_table(store, portion.assignment), selection.sample
+def select(store: Store, assigned: AssignedShard, selection: Selection, role: int) -> Selected:
+    assignment, sample = read_table(store, assigned.assignment), selection.sample
     rows = np.flatnonzero(np.isin(vector(assignment["split"]), selection.splits_serving_as(role), kind="sort"))
     # The key itself chose the split, so further draws scramble it again. A group's rows still draw alike.
     draws = mix(vector(assignment["key"])[rows])
@@ -52,7 +52,7 @@ def select(store: Store, portion: Portion, selection: Selection, role: int) -> S
     columns = [name for name in (selection.target.label, selection.weight, selection.query) if name]
     if sample.negatives < 1:
         columns.append("_ordinal")
-    table = read_table(store, portion.shard, columns).take(rows)
+    table = read_table(store, assigned.shard, columns).take(rows)
     labels = selection.target.encode(table)
     weights = as_floats(table[selection.weight]) if selection.weight else None
     if sample.negatives < 1:

@@ -13,12 +13,12 @@ from shardwise.flows.attempt.recorder import Recorder
 from shardwise.flows.attempt.sources import LiveSources
 from shardwise.flows.attempt.stop_signal import StopSignal
 from shardwise.flows.pools.interface import Pool
-from shardwise.flows.pools.local import Workers
+from shardwise.flows.pools.local import LocalPool
 from shardwise.flows.pools.machine import local_capacity
 from shardwise.flows.stages.inputs import describe_inputs
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Trained
-from shardwise.flows.stages.registry import PLANS
+from shardwise.flows.stages.outputs import TrainOutput
+from shardwise.flows.stages.registry import STAGE_FUNCTIONS
 from shardwise.flows.stages.train.boosting import resume_warnings
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.lease import Lease
@@ -72,9 +72,9 @@ class Attempt:
     def run_stage(self, stage: Stage, submit: Submit) -> None:
         self._begin(stage, submit)
         with self.stop_signal.explaining_closed_pool():
-            output = self._job.perform(stage, PLANS[stage])
+            output = self._job.perform(stage, STAGE_FUNCTIONS[stage])
         self._fail_on(self._job.findings[stage])
-        if isinstance(output, Trained):
+        if isinstance(output, TrainOutput):
             self._publish(output)
         figures = self.recorder.progress.complete()
         self.lease.complete_stage(stage, output)
@@ -103,7 +103,7 @@ class Attempt:
         if stage == "ingest":
             self.lease.update_run(inputs=describe_inputs(self.config, self._sources.locate))
 
-    def _publish(self, trained: Trained) -> None:
+    def _publish(self, trained: TrainOutput) -> None:
         folder = self.workspace.model_folder(self.lease.run_id, self.lease.attempt_id)
         self.lease.beat()
         write_folder(self.store, folder, trained.files)
@@ -127,4 +127,4 @@ class Attempt:
 
             return DaskPool(self.config, self.store, self.lease.run_id, partial(self.recorder.log, "worker"))
         capacity, has_hook = local_capacity(self.config.resources), bool(self.config.transform.python)
-        return Workers(capacity, self.store.scratch_file, run_user_code=has_hook, helpers=helpers)
+        return LocalPool(capacity, self.store.scratch_file, run_user_code=has_hook, helpers=helpers)

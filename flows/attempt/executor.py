@@ -136,7 +136,7 @@ class LiveExecutor(Executor):
         arguments = {"store": self._store, **unit.arguments, **unit.context}
         if unit.leads_workers:
             return unit.function(**arguments)
-        result: Result = self._pool.call(unit.function, arguments, apart=is_last_try)
+        result: Result = self._pool.call(unit.function, arguments, isolated=is_last_try)
         return result
 
     def _describe_limit(self) -> str:

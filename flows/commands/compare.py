@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shardwise.config.changes import changed_settings, differences, flatten
-from shardwise.flows.stages.outputs import Divided
+from shardwise.flows.stages.outputs import SplitOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_output, read_setup
 from shardwise.records import Record
@@ -29,7 +29,7 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
     )
     rows = differences(*({"rows": status.rows.model_dump()} for status in statuses))
     metrics = [flatten(status.metrics) for status in statuses]
-    outputs = {run: read_output(workspace.database, run, "split", Divided) for run in runs}
+    outputs = {run: read_output(workspace.database, run, "split", SplitOutput) for run in runs}
     warnings = []
     if len({output.test_rows for output in outputs.values() if output}) > 1:
         warnings.append(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shardwise.artifacts import Artifact
-from shardwise.flows.stages.outputs import Trained
+from shardwise.flows.stages.outputs import TrainOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import artifacts_of, forget_work
 from shardwise.metadata.reports import list_runs, read_attempts, read_output
@@ -29,7 +29,7 @@ def collect_garbage(workspace: Workspace, keep: int, *, dry_run: bool) -> Freed:
     kept = live | {r.run for name in {run.name for run in runs} for r in [r for r in runs if r.name == name][:keep]}
     needed = {artifact.name for run in kept for artifact in artifacts_of(database, run)}
     if workspace.artifacts_url:  # The workspace that has a model's folder may be gone.
-        models = filter(None, (read_output(database, run.run, "train", Trained) for run in runs))
+        models = filter(None, (read_output(database, run.run, "train", TrainOutput) for run in runs))
         needed |= {artifact.name for trained in models for artifact in trained.files.values()}
     # A live run publishes an artifact before it records it, so anything as young as its attempt may be its own.
     young = min([began, *(read_attempts(database, run)[-1].started.timestamp() for run in live)]) - 1e-2

@@ -18,7 +18,7 @@ from shardwise.config.secrets import is_url, without_secrets
 from shardwise.errors import UsageError
 from shardwise.flows.preview.checks import preview
 from shardwise.flows.preview.sample import SampleJob, sampling
-from shardwise.flows.stages.outputs import Ingested, Validated
+from shardwise.flows.stages.outputs import IngestOutput, ValidateOutput
 from shardwise.records import FindingCode
 
 SCHEMA_FILE = "shardwise.schema.json"
@@ -47,7 +47,7 @@ def write_config(
     preview(config, problems, thorough=True)
     with sampling(config, _SAMPLE_BYTES, may_fetch=True) as job:
         job.go_through("ingest")
-        if "qid" in job.output(Ingested).columns:
+        if "qid" in job.output(IngestOutput).columns:
             job.config = config.model_copy(update={"columns": config.columns.model_copy(update={"query": "qid"})})
         job.go_through("shard", "validate")
         text = "\n".join(_lines(job, document.data["ingest"])) + "\n"
@@ -59,7 +59,7 @@ def write_config(
 
 
 def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
-    validated, columns = job.output(Validated), job.config.columns
+    validated, columns = job.output(ValidateOutput), job.config.columns
     profiles = {p.name: p for p in Profiles.model_validate_json(job.store.read_text(validated.profiles)).columns}
 
     def flagged(code: FindingCode, unless: Sequence[str] = ()) -> list[str]:
@@ -100,7 +100,7 @@ def _ingest_lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     settings = without_secrets(ingest)
     files = settings.pop("files")
     yield "ingest:"
-    yield f"  files: {_spell(files[0] if len(files) == 1 else files)}  # {job.output(Ingested).layout}"
+    yield f"  files: {_spell(files[0] if len(files) == 1 else files)}  # {job.output(IngestOutput).layout}"
     yield from (f"  {key}: {_spell(value)}" for key, value in settings.items())
     if job.rows.bad and "bad_rows" not in settings:
         share = float(f"{2 * job.rows.bad / job.rows.read:.1g}")

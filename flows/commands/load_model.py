@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from shardwise.components.predict.folder import write_folder
 from shardwise.components.predict.model import Model
 from shardwise.errors import ShardwiseError
-from shardwise.flows.stages.outputs import Trained
+from shardwise.flows.stages.outputs import TrainOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_attempts, read_output
 from shardwise.reporting import RunStatus
@@ -25,7 +25,7 @@ def _fetch_model(workspace: Workspace, status: RunStatus) -> Path:
     """Write the folder of a model that was trained in another workspace, or whose folder has been removed."""
     run, store = status.run, workspace.store()
     folders = [workspace.model_folder(run, attempt.id) for attempt in read_attempts(workspace.database, run)]
-    trained = read_output(workspace.database, run, "train", Trained)
+    trained = read_output(workspace.database, run, "train", TrainOutput)
     if trained and trained.files and all(map(store.has, trained.files.values())):
         workspace.create()
         with TemporaryDirectory(prefix=".", dir=workspace.root) as scratch:

@@ -20,7 +20,7 @@ from shardwise.flows.pools.machine import free_disk, local_capacity
 from shardwise.flows.preview.checks import preview
 from shardwise.flows.stages.inputs import Inputs, current_inputs, locate_now
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.registry import PLANS
+from shardwise.flows.stages.registry import STAGE_FUNCTIONS
 from shardwise.flows.stages.sources import Sources
 from shardwise.flows.stages.train.boosting import resume_warnings
 from shardwise.flows.units.executor import InlineExecutor
@@ -154,7 +154,7 @@ def _dry_run(config: Config, workspace: Workspace, budget: Budget, own: Setup | 
     for position, stage in enumerate(STAGES):
         executor.fresh_since = own.fresh_since[stage] if own else 0
         try:
-            job.perform(stage, PLANS[stage])
+            job.perform(stage, STAGE_FUNCTIONS[stage])
         except _Pending:
             return _DryRun(position, executor.shape, [])
         except ShardwiseError as error:

@@ -54,15 +54,15 @@ def die_with_parent(clean_up: Callable[[], None] = lambda: None) -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def shun_optional_imports() -> None:
+def block_optional_imports() -> None:
     """Arrow, DuckDB and LightGBM import these if they are installed, which costs each process two seconds and 100 MB.
 
     Call it only in a process of our own that runs no code of the user's.
     """
-    sys.meta_path.insert(0, _Shunning())
+    sys.meta_path.insert(0, _BlockingFinder())
 
 
-class _Shunning(MetaPathFinder):
+class _BlockingFinder(MetaPathFinder):
     def find_spec(self, name: str, *_: object) -> None:
         if name in ("pandas", "sklearn"):
             raise ModuleNotFoundError(name=name)

@@ -65,10 +65,10 @@ class Pool(ABC):
         """Start processes for this many units, which are about to come."""
 
     @abstractmethod
-    def call(self, function: Callable[..., Any], arguments: Arguments, *, apart: bool = False) -> Any:
+    def call(self, function: Callable[..., Any], arguments: Arguments, *, isolated: bool = False) -> Any:
         """Run the function wherever there is room. Raise what it raised, or WorkerDied.
 
-        With `apart`, it neither dies with another call nor takes one with it. In local processes, no call does.
+        With `isolated`, it neither dies with another call nor takes one with it. In local processes, no call does.
         """
 
     @abstractmethod

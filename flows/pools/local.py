@@ -25,11 +25,11 @@ _OWN_BYTES = 300_000_000
 
 class _Worker:
     def __init__(self, output: Path, lean: bool) -> None:
-        self.connection, theirs = Pipe()
-        with theirs:
+        self.connection, child_end = Pipe()
+        with child_end:
             self.process = start_child(
                 "shardwise.flows.pools.worker_main",
-                theirs.fileno(),
+                child_end.fileno(),
                 output,
                 _ENVIRONMENT | dict(os.environ),
                 ["lean"] * lean,
@@ -43,7 +43,7 @@ class _Worker:
         self.output.unlink(missing_ok=True)
 
 
-class Workers(Pool):
+class LocalPool(Pool):
     def __init__(
         self, capacity: Capacity, scratch_file: Callable[[], Path], *, run_user_code: bool, helpers: Sequence[int] = ()
     ) -> None:
@@ -65,7 +65,7 @@ class Workers(Pool):
             while not self._closed and len(self._idle) + len(self._busy) < min(count, self.limit):
                 self._idle.insert(0, self._spawn())
 
-    def call(self, function: Callable[..., Any], arguments: Arguments, *, apart: bool = False) -> Any:
+    def call(self, function: Callable[..., Any], arguments: Arguments, *, isolated: bool = False) -> Any:
         worker, healthy = self._acquire(), False
         try:
             worker.connection.send((function, arguments))
@@ -86,15 +86,15 @@ class Workers(Pool):
         return [Machine(cores())]
 
     def call_each(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
-        [ours] = arguments.values()
-        return [self.call(function, ours)]
+        [only] = arguments.values()
+        return [self.call(function, only)]
 
     def measure(self) -> int:
         with self._changed:
             pids = [worker.process.pid for worker in (*self._idle, *self._busy)]
         usage = memory_of([os.getpid(), *self._helpers, *pids])
         if (used := sum(usage.values()) - self._foreign_bytes) > self._capacity.memory_bytes:
-            self._relieve(usage)
+            self._get_under_budget(usage)
         return used
 
     def shrink(self, limit: int) -> None:
@@ -113,7 +113,7 @@ class Workers(Pool):
                 kill_child(worker.process)
             self._changed.notify_all()
 
-    def _relieve(self, usage: Mapping[int, int]) -> None:
+    def _get_under_budget(self, usage: Mapping[int, int]) -> None:
         """Get back under the memory budget: end the idle workers if there are any, else the largest."""
         with self._changed:
             if self._idle and self._busy:

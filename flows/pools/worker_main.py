@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shardwise.errors import ShardwiseError
-from shardwise.flows.pools.child_processes import die_with_parent, shun_optional_imports
+from shardwise.flows.pools.child_processes import block_optional_imports, die_with_parent
 
 
 def serve(connection: Connection) -> None:
@@ -56,5 +56,5 @@ def portable(error: Exception) -> Exception:
 if __name__ == "__main__":
     die_with_parent()
     if "lean" in sys.argv:
-        shun_optional_imports()
+        block_optional_imports()
     serve(Connection(int(sys.argv[1])))

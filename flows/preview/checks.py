@@ -16,7 +16,7 @@ from shardwise.flows.preview.sample import USUAL_FILES, CannotSample, SampleJob,
 from shardwise.flows.preview.size import scaled_shape
 from shardwise.flows.stages.ingest import read_sources
 from shardwise.flows.stages.inputs import locate_now, lookup_settings
-from shardwise.flows.stages.outputs import Ingested
+from shardwise.flows.stages.outputs import IngestOutput
 
 # Before a name is called wrong, this many files are searched for it, each this far.
 _SEARCHED_FILES, _SEARCHED_BYTES = 200, 50_000
@@ -49,7 +49,7 @@ def preview(config: Config, problems: Sequence[Problem], *, thorough: bool) -> P
         config.origin.reject(found)
         try:
             if config.transform.python:  # Users' code runs in workers only, where a crash is contained.
-                job.config = _without_hook(config, job.output(Ingested))
+                job.config = _without_hook(config, job.output(IngestOutput))
             job.go_through("shard", "validate")
             scale = job.scale()
             return Preview(shape=scaled_shape(job, scale, job.sources.matches[config.ingest.files]) if scale else None)
@@ -92,10 +92,10 @@ def _wrong_names(job: SampleJob) -> list[Problem]:
 def _names_absent_from(job: SampleJob) -> list[Problem]:
     config = job.config
     lookups = [read_sources(job, lookup_settings(config.ingest, join)) for join in config.transform.join]
-    return list(check_names(config, list(job.output(Ingested).columns), [list(table.columns) for table in lookups]))
+    return list(check_names(config, list(job.output(IngestOutput).columns), [list(table.columns) for table in lookups]))
 
 
-def _without_hook(config: Config, ingested: Ingested) -> Config:
+def _without_hook(config: Config, ingested: IngestOutput) -> Config:
     """Size the job by the columns that are there before the hook."""
 
     def known(names: Sequence[str] | None) -> tuple[str, ...]:

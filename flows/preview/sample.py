@@ -14,10 +14,10 @@ from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError
-from shardwise.flows.stages.inputs import impatient, locate_now
+from shardwise.flows.stages.inputs import locate_now, without_retries
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Ingested
-from shardwise.flows.stages.registry import PLANS
+from shardwise.flows.stages.outputs import IngestOutput
+from shardwise.flows.stages.registry import STAGE_FUNCTIONS
 from shardwise.flows.stages.sources import Sources
 from shardwise.flows.units.executor import InlineExecutor
 from shardwise.records import Stage
@@ -55,7 +55,7 @@ class SampledSources(Sources):
         return self.paths[source]
 
     def _download(self, source: Source, settings: IngestConfig) -> Path:
-        remote = Remote(impatient(settings))
+        remote = Remote(without_retries(settings))
         if compression_of(source.name) != ".zip" and not reader_for_file(source.name, settings.format).needs_whole_file:
             return remote.download(source, self._scratch, at_least=self.sample_bytes + _EXTRA_BYTES)
         if (source.size or 0) > _LARGEST_WHOLE_DOWNLOAD:
@@ -68,7 +68,7 @@ class SampleJob(Job):
 
     def go_through(self, *stages: Stage) -> None:
         for stage in stages:
-            self.perform(stage, PLANS[stage])
+            self.perform(stage, STAGE_FUNCTIONS[stage])
 
     def scale(self) -> float | None:
         """Return how many times larger the data is than its ingested sample, if the sources' sizes are known."""
@@ -82,7 +82,7 @@ class SampleJob(Job):
         if len(unpacked) == len(sizes) and max(unpacked.values()) < part_bytes:
             return 1
         total = sum(unpacked.values()) * sum(sizes.values()) / sum(sizes[source] for source in unpacked)
-        return max(1, total / sum(piece.weight for piece in self.output(Ingested).pieces))
+        return max(1, total / sum(piece.weight for piece in self.output(IngestOutput).pieces))
 
 
 @contextmanager

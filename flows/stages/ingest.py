@@ -14,7 +14,7 @@ from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, counted, listing
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Ingested
+from shardwise.flows.stages.outputs import IngestOutput
 from shardwise.flows.stages.parts import PartReader, Read
 from shardwise.records import ColumnType, Finding
 
@@ -24,7 +24,7 @@ Parts = dict[tuple[str, int], tuple[Read, Part]]
 _HOPELESS_ROWS, _HOPELESS_SHARE = 1_000, 0.9
 
 
-def ingest(job: Job) -> Ingested:
+def ingest(job: Job) -> IngestOutput:
     ingested = read_sources(job, job.config.ingest, share=1)
     job.listener.bad_rows_found(job.stage, ingested.bad)
     job.count_rows(read=ingested.rows_read, bad=sum(batch.count for batch in ingested.bad))
@@ -37,7 +37,7 @@ def ingest(job: Job) -> Ingested:
     return ingested
 
 
-def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Ingested:
+def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> IngestOutput:
     sources, declared = job.sources.locate(settings), Reading.declared_in(settings)
     reader = PartReader(job, settings, sources)
     parts: Parts = {}
@@ -78,7 +78,7 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
     kept = sum(part.rows + (part.bad.count if part.bad else 0) for _, part in parts.values())
     assert kept == rows, f"The scan counted {rows:,} records, but the parts hold {kept:,}."
     job.add_findings(abridged(list(_findings(files, parts, types))))
-    return Ingested(
+    return IngestOutput(
         files=[file.layout.file for file in files],
         layout=files[0].layout.dialect.describe(),
         has_types=reader_for(files[0].layout.dialect.format).has_types,

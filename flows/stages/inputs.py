@@ -50,10 +50,10 @@ def locate_now(config: Config, settings: IngestConfig) -> list[Source]:
         return locate(settings.files, config.folder, None)
     from shardwise.components.sources.remote import Remote
 
-    return locate(settings.files, config.folder, Remote(impatient(settings)))
+    return locate(settings.files, config.folder, Remote(without_retries(settings)))
 
 
-def impatient(settings: IngestConfig) -> IngestConfig:
+def without_retries(settings: IngestConfig) -> IngestConfig:
     retry = settings.retry.model_copy(
         update={"attempts": 1, "timeout_seconds": min(10, settings.retry.timeout_seconds)}
     )

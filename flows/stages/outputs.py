@@ -11,7 +11,7 @@ from shardwise.components.validate.target import Target
 from shardwise.records import ColumnType, Record, Split
 
 
-class Ingested(Record):
+class IngestOutput(Record):
     files: list[str]
     layout: str
     """The first file's format, in words."""
@@ -24,14 +24,14 @@ class Ingested(Record):
     rows_read: int
 
 
-class Sharded(Record):
+class ShardOutput(Record):
     columns: dict[str, ColumnType]
     transforms: Transforms
     shards: list[Shard]
     manifest: Artifact
 
 
-class Validated(Record):
+class ValidateOutput(Record):
     target: Target
     features: list[str]
     distinct: dict[str, int]
@@ -49,7 +49,7 @@ class SplitSummary(Record):
     """Each class's share, or the label's `mean`."""
 
 
-class Divided(Record):
+class SplitOutput(Record):
     assignments: list[Artifact]
     splits: dict[Split, SplitSummary]
     proof: Proof | None
@@ -58,7 +58,7 @@ class Divided(Record):
     """Equal for runs that test on the same rows with the same labels, however they were sharded."""
 
 
-class Trained(Record):
+class TrainOutput(Record):
     model: Artifact
     rounds: int
     classes: tuple[str, ...]

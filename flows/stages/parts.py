@@ -53,7 +53,7 @@ class PartReader:
         self._total_bytes = sum(source.size or 0 for source in sources) or 1
         self.fraction_read = 0.0
         self.scans: dict[Source, list[Scanned]] = {}
-        self._lent: dict[str, Artifact] = {}
+        self._shared_files: dict[str, Artifact] = {}
         """Whole files that are in the store for a cluster's sake, by name."""
 
     def read(self, sources: Sequence[Source], choose: Choose, *, share: float = 0) -> Iterator[tuple[Read, Part]]:
@@ -72,9 +72,9 @@ class PartReader:
             read, fraction = planned[index]
             self.fraction_read += fraction
             if (before := planned[max(0, index - 1)][0].file.layout.file) != read.file.layout.file:
-                self._take_back([before])
+                self._unshare([before])
             yield read, part
-        self._take_back(list(self._lent))
+        self._unshare(list(self._shared_files))
 
     def _units(self, source: Source, choose: Choose) -> Iterator[tuple[Read, Unit[Part]]]:
         scanned_by = LAYOUT_SETTINGS | {"null_values"}
@@ -114,7 +114,7 @@ class PartReader:
                 is_in_reach = _is_the_source(read) or (
                     isinstance(cut.content, Path) and not job.executor.is_distributed
                 )
-                yield read, unit if is_in_reach or job.executor.is_done(unit) else self._handed_over(read, cut)
+                yield read, unit if is_in_reach or job.executor.is_done(unit) else self._unit_on_a_copy(read, cut)
             files.append(file.model_copy(update={"extents": tuple(extents)}))
         self.scans[source] = files
         if not source.is_remote and not job.is_sample and file_stamp(path) != (source.stamp or ())[:4]:
@@ -127,13 +127,13 @@ class PartReader:
         )
         return Place(path, read.extent.offset, read.extent.length, stamp)
 
-    def _handed_over(self, read: Read, cut: Cut) -> Unit[Part]:
+    def _unit_on_a_copy(self, read: Read, cut: Cut) -> Unit[Part]:
         """Put unpacked or downloaded bytes where the workers can read them: in scratch, or for a cluster the store."""
         store, content, extent = self._job.store, cut.content, cut.extent
         if isinstance(content, Path) and read.reader.needs_whole_file:
-            if (name := read.file.layout.file) not in self._lent:
-                self._lent[name] = store.write(unique_suffix(), partial(shutil.copyfile, content))
-            return _unit(read, Place(self._lent[name], 0, extent.length))
+            if (name := read.file.layout.file) not in self._shared_files:
+                self._shared_files[name] = store.write(unique_suffix(), partial(shutil.copyfile, content))
+            return _unit(read, Place(self._shared_files[name], 0, extent.length))
 
         def fill(path: Path) -> Path:
             with path.open("wb") as sink:
@@ -143,9 +143,9 @@ class PartReader:
         spool = store.write(unique_suffix(), fill) if self._job.executor.is_distributed else fill(store.scratch_file())
         return replace(_unit(read, Place(spool, 0, extent.length)), scratch=spool)
 
-    def _take_back(self, names: Sequence[str]) -> None:
-        for name in self._lent.keys() & names:
-            self._job.store.discard(self._lent.pop(name))
+    def _unshare(self, names: Sequence[str]) -> None:
+        for name in self._shared_files.keys() & names:
+            self._job.store.discard(self._shared_files.pop(name))
 
 
 def _is_the_source(read: Read) -> bool:

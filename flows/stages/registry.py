@@ -10,7 +10,7 @@ from shardwise.flows.stages.train.stage import train
 from shardwise.flows.stages.validate import validate
 from shardwise.records import Record, Stage
 
-PLANS: dict[Stage, Callable[[Job], Record]] = {
+STAGE_FUNCTIONS: dict[Stage, Callable[[Job], Record]] = {
     "ingest": ingest,
     "shard": shard,
     "validate": validate,

@@ -9,7 +9,7 @@ from shardwise.config.parameters import canonical
 from shardwise.config.root import Config
 from shardwise.config.sections.train import SampleConfig
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Ingested, Sharded, Validated
+from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, ValidateOutput
 from shardwise.records import Task
 
 
@@ -19,10 +19,10 @@ def category_mode(config: Config, task: Task) -> Mode:
 
 
 def shape_of(job: Job, params: Mapping[str, Any], train_rows: float, valid_rows: float, positive_share: float) -> Shape:
-    config, sharded, validated = job.config, job.output(Sharded), job.output(Validated)
+    config, sharded, validated = job.config, job.output(ShardOutput), job.output(ValidateOutput)
     sample = config.train.sample if isinstance(config.train.sample, SampleConfig) else SampleConfig()
     kept = sample.fraction * (positive_share + (1 - positive_share) * sample.negatives)
-    stored = {shard.artifact for shard in (*job.output(Ingested).pieces, *sharded.shards)}
+    stored = {shard.artifact for shard in (*job.output(IngestOutput).pieces, *sharded.shards)}
     return Shape(
         rows=sum(shard.rows for shard in sharded.shards),
         train_rows=train_rows * kept,

@@ -21,7 +21,7 @@ from shardwise.errors import ShardwiseError, counted, listing
 from shardwise.flows.stages.ingest import read_sources
 from shardwise.flows.stages.inputs import lookup_settings
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Ingested, Sharded
+from shardwise.flows.stages.outputs import IngestOutput, ShardOutput
 from shardwise.flows.units.unit import Unit
 from shardwise.records import ColumnType, Finding
 
@@ -31,8 +31,8 @@ _MOST_PASSES = 8
 _UNMATCHED = 0.05
 
 
-def shard(job: Job) -> Sharded:
-    config, ingested = job.config, job.output(Ingested)
+def shard(job: Job) -> ShardOutput:
+    config, ingested = job.config, job.output(IngestOutput)
     tables = [read_sources(job, lookup_settings(config.ingest, join)) for join in config.transform.join]
     names = list(ingested.columns), [list(table.columns) for table in tables]
     config.origin.reject(check_names(config, *names))
@@ -55,10 +55,10 @@ def shard(job: Job) -> Sharded:
     if config.columns.query and not job.is_sample:
         shards = _with_whole_queries(job, shards, config.columns.query)
     manifest = job.executor.run_one(Unit("manifest", write_manifest, {"shards": shards, "schema": columns}))
-    return Sharded(columns=columns, transforms=transforms, shards=shards, manifest=manifest.artifact)
+    return ShardOutput(columns=columns, transforms=transforms, shards=shards, manifest=manifest.artifact)
 
 
-def _lookup(job: Job, join: JoinConfig, table: Ingested) -> Lookup:
+def _lookup(job: Job, join: JoinConfig, table: IngestOutput) -> Lookup:
     if table.bad:
         rows = describe_bad_rows(first_bad_rows(job.store, table.bad, SHOWN))
         hint = "Mend them: no budget covers a lookup table, since one lost row may stand for many."
@@ -68,7 +68,7 @@ def _lookup(job: Job, join: JoinConfig, table: Ingested) -> Lookup:
     return job.executor.run_one(Unit(f"lookup {listing(table.files, 1)}", build_lookup, arguments))
 
 
-def _build(job: Job, ingested: Ingested, transforms: Transforms) -> list[Built]:
+def _build(job: Job, ingested: IngestOutput, transforms: Transforms) -> list[Built]:
     condition = job.config.transform.filter
     batches = list(pack(ingested.pieces, job.config.shard.size))
     shared = {"schema": ingested.columns, "transforms": transforms, "condition": condition}

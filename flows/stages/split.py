@@ -4,24 +4,24 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
-from shardwise.components.split.assign import GAP, Assigned, Keying, Masked, Rule, assign_shard
+from shardwise.components.split.assign import GAP, Assigned, Keying, MaskedShard, Rule, assign_shard
 from shardwise.components.split.planning import balance_groups, find_cut_offs
 from shardwise.components.split.proof import Proof, compare_splits, count_groups
 from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError, counted, listing
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Divided, Sharded, SplitSummary, Validated
+from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, SplitSummary, ValidateOutput
 from shardwise.flows.units.unit import Unit
 from shardwise.records import SPLITS, Finding, Split
 
 Summaries = dict[Split, SplitSummary]
 
 
-def split(job: Job) -> Divided:
-    config, shards, validated = job.config, job.output(Sharded).shards, job.output(Validated)
+def split(job: Job) -> SplitOutput:
+    config, shards, validated = job.config, job.output(ShardOutput).shards, job.output(ValidateOutput)
     target = validated.target
     keying = Keying(group=config.columns.group_key, query=config.columns.query, seed=config.split.seed)
-    masked = [Masked(shard=shard.artifact, bad=mask) for shard, mask in zip(shards, validated.masks, strict=True)]
+    masked = [MaskedShard(shard=shard.artifact, bad=mask) for shard, mask in zip(shards, validated.masks, strict=True)]
     shared = {
         "keying": keying,
         "rule": _rule(job, masked, keying),
@@ -54,7 +54,7 @@ def split(job: Job) -> Divided:
     }
     job.add_findings(job.executor.run_one(Unit("comparison", compare_splits, arguments, share=0.1)).findings)
     test_rows = f"{sum(each.test_rows for each in assigned) % 2**64:016x}"
-    return Divided(assignments=assignments, splits=splits, proof=proof, test_rows=test_rows)
+    return SplitOutput(assignments=assignments, splits=splits, proof=proof, test_rows=test_rows)
 
 
 def expected_shares(config: Config) -> dict[Split, float | None]:
@@ -74,7 +74,7 @@ def _carved_share(config: Config) -> float:
     return fractions.valid / (fractions.train + fractions.valid)
 
 
-def _rule(job: Job, masked: Sequence[Masked], keying: Keying) -> Rule:
+def _rule(job: Job, masked: Sequence[MaskedShard], keying: Keying) -> Rule:
     settings, time = job.config.split, job.config.columns.time
     by_hash = Rule(valid_share=settings.fractions.valid, test_share=settings.fractions.test)
     shared = {"shards": masked, "keying": keying, "fractions": settings.fractions}
@@ -84,7 +84,7 @@ def _rule(job: Job, masked: Sequence[Masked], keying: Keying) -> Rule:
         return Rule(valid_share=_carved_share(job.config), valid_if=settings.valid, test_if=settings.test)
     if settings.method == "balanced":
         placements = job.executor.run_one(
-            Unit("balance", balance_groups, shared | {"target": job.output(Validated).target})
+            Unit("balance", balance_groups, shared | {"target": job.output(ValidateOutput).target})
         )
         return by_hash.model_copy(update={"placements": placements.artifact})
     rule = Rule(time=time, gap=_number(settings.gap) or 0)
@@ -92,7 +92,7 @@ def _rule(job: Job, masked: Sequence[Masked], keying: Keying) -> Rule:
         starts = {"valid_from": _number(settings.valid_from), "test_from": _number(settings.test_from)}
         return rule.model_copy(update=starts | {"valid_share": _carved_share(job.config)})
     cut_offs = job.executor.run_one(Unit("cut-offs", find_cut_offs, shared | {"time": time}))
-    is_timestamp = job.output(Sharded).columns[time or ""] == "timestamp"
+    is_timestamp = job.output(ShardOutput).columns[time or ""] == "timestamp"
     for name, start in cut_offs:
         if start is not None:
             moment = f"{datetime(1970, 1, 1) + timedelta(seconds=start)}" if is_timestamp else f"{start:.15g}"

@@ -12,12 +12,12 @@ from shardwise.config.loading import check_task, declared_task
 from shardwise.config.parameters import check_parameters
 from shardwise.errors import ShardwiseError, listing
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Ingested, Sharded, Validated
+from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, ValidateOutput
 from shardwise.flows.units.unit import Unit
 
 
-def validate(job: Job) -> Validated:
-    config, ingested, sharded = job.config, job.output(Ingested), job.output(Sharded)
+def validate(job: Job) -> ValidateOutput:
+    config, ingested, sharded = job.config, job.output(IngestOutput), job.output(ShardOutput)
     rows, label = sum(shard.rows for shard in sharded.shards), config.columns.label
     shared = {
         "roles": Roles(**dict(config.columns)),
@@ -69,7 +69,7 @@ def validate(job: Job) -> Validated:
     }
     reviewed = job.executor.run_one(Unit("review", review_columns, arguments, share=0.1))
     job.add_findings(reviewed.findings)
-    return Validated(
+    return ValidateOutput(
         target=target,
         features=features,
         distinct=reviewed.distinct,

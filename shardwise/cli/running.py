@@ -51,9 +51,9 @@ def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOpt
     """Say what would run and why, and the memory and disk it needs."""
     from shardwise.config.document import parse_overrides
     from shardwise.flows.commands.plan import plan_run
-    from shardwise.flows.pools.child_processes import shun_optional_imports
+    from shardwise.flows.pools.child_processes import block_optional_imports
 
-    shun_optional_imports()
+    block_optional_imports()
     found = plan_run(config, parse_overrides(assignments or []))
     if as_json:
         return say_json(found)
@@ -130,9 +130,9 @@ def cancel(run: RunArgument = None, as_json: JsonOption = False) -> None:
 def _follow(start: "Callable[[Observer], RunStatus]", as_json: bool) -> None:
     from shardwise.api import status as read_status
     from shardwise.cli.display import Display, next_steps, report
-    from shardwise.flows.pools.child_processes import shun_optional_imports
+    from shardwise.flows.pools.child_processes import block_optional_imports
 
-    shun_optional_imports()
+    block_optional_imports()
     with Display() as display:
         try:
             status = start(display)

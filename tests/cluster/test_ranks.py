@@ -13,11 +13,11 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 import shardwise
 from shardwise.artifacts import Store
-from shardwise.components.train.across_ranks import Tally, deal
+from shardwise.components.train.across_ranks import ShardCounts, distribute_shards
 from shardwise.components.train.history import History
 from shardwise.config.root import Config
 from shardwise.flows.pools.dask.pool import DaskPool
-from shardwise.flows.stages.outputs import Trained
+from shardwise.flows.stages.outputs import TrainOutput
 from tests.cluster.servers import Cluster, OnRanks
 from tests.project import TASKS, customers, public, scores
 
@@ -58,7 +58,7 @@ def test_ranks_that_hold_different_ranges_of_a_feature_train_as_one_machine_does
     assert "Binning on 3 Dask workers" in " ".join(ranked.notes)
     assert ranked.metrics[HEADLINE[task]] == pytest.approx(alone.metrics[HEADLINE[task]], abs=0.01)
     assert np.corrcoef(scores(ranked.model)[:, -1], scores(alone.model)[:, -1])[0, 1] > 0.99
-    baselines = [job.output(Trained).evaluation.splits["test"].baseline for job in (alone, ranked)]
+    baselines = [job.output(TrainOutput).evaluation.splits["test"].baseline for job in (alone, ranked)]
     assert baselines[0] == pytest.approx(baselines[1])
 
 
@@ -67,7 +67,7 @@ def test_early_stopping_sees_the_metric_of_all_valid_rows(project, pool, task, m
     train = {"rounds": 500, "early_stopping": 5, "params": {"metric": metric, "learning_rate": 0.3}}
     columns = TASKS[task] | {"weight": "importance"}
     job = project.inline(executor=partial(OnRanks, pool), columns=columns, shard=SHARDS, train=train)
-    values, kept = curve(job)[metric], job.output(Trained).rounds
+    values, kept = curve(job)[metric], job.output(TrainOutput).rounds
     assert (len(values), int(np.argmin(values)) + 1) == (kept + 5, kept)
 
     valid = job.exported.filter(pa.compute.field("_split") == "valid")
@@ -91,7 +91,7 @@ def test_ndcg_over_ranks_is_that_of_all_valid_queries(project, pool):
     [(_, _, expected, *_)] = lgb.Booster(
         {"objective": "lambdarank", "eval_at": 10, "verbose": -1}, dataset
     ).eval_train()
-    assert curve(job)["ndcg@10"][job.output(Trained).rounds - 1] == pytest.approx(expected, abs=1e-6)
+    assert curve(job)["ndcg@10"][job.output(TrainOutput).rounds - 1] == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_auc_is_watched_on_the_ranks_whose_valid_rows_have_every_class(project, 
     settings |= {"shard": {"size": "100KB"}}
     ranked = project.inline(ingest={"files": ["all.csv", "top.csv", "rest.csv"]}, **settings)
     assert np.isfinite(curve(ranked)["auc_mu"]).all()
-    assert ranked.output(Trained).rounds > 1
+    assert ranked.output(TrainOutput).rounds > 1
     with pytest.raises(shardwise.ShardwiseError, match="no Dask worker's valid rows have every class"):
         project.inline(ingest={"files": ["top.csv", "rest.csv"]}, **settings)
 
@@ -173,7 +173,7 @@ def test_ranks_of_unequal_size_and_labels_start_from_the_mean_of_all_rows(projec
 def test_data_with_nothing_to_split_on_gives_the_constant_model(project, both):
     project.write("a.csv", "x,y\n" + "".join(f"1,{n % 4 == 0}\n" for n in range(4_000)))
     _, ranked = both(ingest={"files": "a.csv"}, columns={"label": "y"}, shard={"size": "16KB"})
-    measured = ranked.output(Trained).evaluation.splits["test"]
+    measured = ranked.output(TrainOutput).evaluation.splits["test"]
     assert measured.metrics == pytest.approx(measured.baseline)
 
 
@@ -215,7 +215,9 @@ def test_lambdarank(project, both, is_sorted):
     st.lists(st.tuples(st.integers(0, 50), st.integers(0, 50)), min_size=1).filter(lambda s: s[0][0]), st.integers(1, 9)
 )
 def test_dealing_gives_every_shard_to_one_rank_and_every_rank_training_rows(sizes, workers):
-    hands = deal([Tally(train_rows=train, valid_rows=valid, label_totals=[]) for train, valid in sizes], workers)
+    hands = distribute_shards(
+        [ShardCounts(train_rows=train, valid_rows=valid, label_totals=[]) for train, valid in sizes], workers
+    )
     assert sorted(chain(*hands)) == [place for place, size in enumerate(sizes) if sum(size)]
     assert all(any(sizes[place][0] for place in hand) for hand in hands)
     assert len(hands) == min(workers, sum(train > 0 for train, _ in sizes))

@@ -20,7 +20,7 @@ import shardwise
 from shardwise.artifacts import Store
 from shardwise.flows.pools.dask import pool
 from shardwise.flows.pools.interface import WorkerDied
-from shardwise.flows.stages.outputs import Divided, Sharded
+from shardwise.flows.stages.outputs import ShardOutput, SplitOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_output
 from tests.cluster.servers import Cluster
@@ -38,7 +38,9 @@ def cluster(project):
 
 def shards_and_splits(run):
     with Workspace.current() as workspace:
-        return [read_output(workspace.database, run, *output) for output in (("shard", Sharded), ("split", Divided))]
+        return [
+            read_output(workspace.database, run, *output) for output in (("shard", ShardOutput), ("split", SplitOutput))
+        ]
 
 
 def log_of(project):
@@ -262,7 +264,7 @@ def test_a_worker_that_dies_with_its_result_unfetched_is_not_waited_for(project,
             monkeypatch.setattr(Future, "result", fetch_too_late)
             with pytest.raises(WorkerDied) as caught:
                 workers.call(os.getpid, {})
-    assert caught.value.output == ""  # No timeout: the roster saw it go.
+    assert caught.value.output == ""  # No timeout: the membership saw it go.
 
 
 def test_an_artifact_that_only_a_worker_cannot_see_is_kept(project, cluster, monkeypatch):

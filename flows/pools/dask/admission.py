@@ -27,20 +27,21 @@ _SECONDS = 120
 _INSTALL = "Install the same Shardwise, Python and libraries on the scheduler, on every worker and here."
 
 
-class Offer(NamedTuple):
+class WorkerResources(NamedTuple):
     threads: int
     memory_bytes: int
 
 
-def offer_of(client: Client, address: str) -> Offer:
+def resources_of(client: Client, address: str) -> WorkerResources:
     """Return what the worker has to give, once it is known to run the same code."""
     if isinstance(_ask(client, address, version, "shardwise"), Exception):
         raise ShardwiseError(f"Shardwise is not installed on the Dask worker {address}.", _INSTALL, kind="dask")
-    ours, theirs = _versions(), _ask(client, address, _versions)
-    theirs = {"shardwise": "of another release"} if isinstance(theirs, Exception) else theirs
-    if differing := [f"{name} {v}, not {ours.get(name)}" for name, v in theirs.items() if v != ours.get(name)]:
+    local, remote = _versions(), _ask(client, address, _versions)
+    if isinstance(remote, Exception):
+        remote = {"shardwise": "of another release"}
+    if differing := [f"{name} {v}, not {local.get(name)}" for name, v in remote.items() if v != local.get(name)]:
         raise ShardwiseError(f"The Dask worker {address} has {'; '.join(differing)}.", _INSTALL, kind="dask")
-    return Offer(*_ask(client, address, _offer))
+    return WorkerResources(*_ask(client, address, _own_resources))
 
 
 def require_installed_on_scheduler(client: Client) -> None:
@@ -73,7 +74,7 @@ def require_access(client: Client, address: str, store: Store, files: Sequence[P
     except DamagedArtifact:
         raise _no_store(address, store, "what it writes there is not seen here") from None
     store.discard(returned)
-    if unseen := [str(path) for path, theirs in zip(files, seen, strict=True) if theirs != _size_and_time(path)]:
+    if unseen := [str(path) for path, stamp in zip(files, seen, strict=True) if stamp != _size_and_time(path)]:
         message = f"The Dask worker {address} cannot read {listing(unseen, 3)}, or has another size or time for it."
         raise ShardwiseError(message, "Mount the sources at the same path on every machine.", kind="dask")
 
@@ -105,9 +106,11 @@ def _versions() -> dict[str, str]:
     return {"shardwise": f"{version('shardwise')} (code {code[:8]})", "Python": python, **libraries}
 
 
-def _offer(dask_worker: Worker) -> Offer:
+def _own_resources(dask_worker: Worker) -> WorkerResources:
     limit = dask_worker.memory_manager.memory_limit
-    return Offer(dask_worker.state.nthreads, int(DEFAULT_SHARE * limit) if limit else memory_budget(ResourcesConfig()))
+    return WorkerResources(
+        dask_worker.state.nthreads, int(DEFAULT_SHARE * limit) if limit else memory_budget(ResourcesConfig())
+    )
 
 
 async def _look(
@@ -115,9 +118,9 @@ async def _look(
 ) -> tuple[Artifact, list[object]]:
     def look() -> tuple[Artifact, list[object]]:
         with TemporaryDirectory(dir=dask_worker.local_directory) as scratch:
-            theirs = store.with_scratch(Path(scratch))
-            theirs.require_reachable()
-            returned = theirs.write_text(unique_suffix(), theirs.read_text(sent))
+            worker_store = store.with_scratch(Path(scratch))
+            worker_store.require_reachable()
+            returned = worker_store.write_text(unique_suffix(), worker_store.read_text(sent))
         return returned, [_size_and_time(path) for path in files]
 
     return await asyncio.to_thread(look)  # The worker's event loop must not wait for a disk.

@@ -38,14 +38,15 @@ def connect(address: str) -> Client:
 def local_cluster(capacity: Capacity, scratch: Path) -> Iterator[str]:
     """Yield its address. It has a process of its own, because Dask's would import the user's script again."""
     scratch.mkdir(parents=True, exist_ok=True)
-    (ours, theirs), output = Pipe(), scratch / "dask-output"
-    with theirs:
+    parent_end, child_end = Pipe()
+    output = scratch / "dask-output"
+    with child_end:
         arguments = [str(capacity.dask_workers), str(capacity.processes), str(scratch)]
-        process = start_child(__name__, theirs.fileno(), output, os.environ, arguments)
+        process = start_child(__name__, child_end.fileno(), output, os.environ, arguments)
     try:
-        with ours:
+        with parent_end:
             try:
-                address: str = ours.recv()
+                address: str = parent_end.recv()
             except EOFError:
                 message = "The local Dask cluster did not start."
                 raise ShardwiseError(message, "See its last output.", kind="dask", details=last_lines(output)) from None

@@ -8,26 +8,30 @@ from contextlib import suppress
 from distributed import Client
 
 from shardwise.errors import ShardwiseError
-from shardwise.flows.pools.dask.admission import Offer
+from shardwise.flows.pools.dask.admission import WorkerResources
 from shardwise.flows.pools.dask.connection import connect
 
 ANSWER_SECONDS = 5
 
 
-class Roster:
+class Membership:
     def __init__(
-        self, address: str, most: int | None, admit: Callable[[Client, str], Offer], log: Callable[[str], None]
+        self,
+        address: str,
+        most: int | None,
+        admit: Callable[[Client, str], WorkerResources],
+        log: Callable[[str], None],
     ) -> None:
         self.address, self.client = address, connect(address)
         self.refusals: dict[str, ShardwiseError] = {}
         self.is_connected, self.changed_at = True, float("-inf")
         self._most, self._admit, self._log = most, admit, log
-        self._admitted: dict[str, Offer] = {}
+        self._admitted: dict[str, WorkerResources] = {}
         self._checking: set[str] = set()
         self._lock = threading.Lock()
 
     @property
-    def members(self) -> dict[str, Offer]:
+    def members(self) -> dict[str, WorkerResources]:
         """Those that came first. Any beyond `most` stand by."""
         return dict(list(self._admitted.copy().items())[: self._most])
 
@@ -70,9 +74,9 @@ class Roster:
 
     def _check(self, address: str) -> None:
         try:
-            offer = self._admit(self.client, address)
+            available = self._admit(self.client, address)
             with self._lock:
-                self._admitted[address], self.changed_at = offer, time.monotonic()
+                self._admitted[address], self.changed_at = available, time.monotonic()
         except ShardwiseError as refusal:
             with self._lock:
                 self.refusals[address] = refusal

@@ -23,16 +23,16 @@ from shardwise.errors import ShardwiseError, counted, spell_seconds
 from shardwise.fingerprints import fingerprint
 from shardwise.flows.pools.dask import on_worker
 from shardwise.flows.pools.dask.admission import (
-    Offer,
-    offer_of,
+    WorkerResources,
     require_access,
     require_installed_on_scheduler,
+    resources_of,
     shared_files,
 )
 from shardwise.flows.pools.dask.capacity import capacity_from, require_as_large
 from shardwise.flows.pools.dask.connection import local_cluster
 from shardwise.flows.pools.dask.errors import on_dask_worker
-from shardwise.flows.pools.dask.membership import ANSWER_SECONDS, Roster
+from shardwise.flows.pools.dask.membership import ANSWER_SECONDS, Membership
 from shardwise.flows.pools.interface import Arguments, Capacity, Machine, Pool, PoolClosed, WorkerDied
 from shardwise.flows.pools.machine import local_capacity
 
@@ -52,10 +52,10 @@ class DaskPool(Pool):
         self._capacity = local_capacity(config.resources)
         self.limit = self._capacity.processes
         run = fingerprint(store.place, config.name, run_id, config.ingest.files)
-        self._terms = on_worker.Terms(
+        self._settings = on_worker.AttemptSettings(
             run, uuid4().hex, 0, self._capacity, bool(config.transform.python), SILENCE_SECONDS
         )
-        self._roster: Roster
+        self._membership: Membership
         self._running = Counter[str]()
         self._used_bytes = 0
         self._changed, self._closed = threading.Condition(), threading.Event()
@@ -69,35 +69,35 @@ class DaskPool(Pool):
         """Wait for the workers. At the start, one that fails its checks stops the run; later, it is passed over."""
         files, address, is_open = shared_files(self._config), self._resources.dask or "", False
 
-        def admit(client: Client, worker: str) -> Offer:
-            offer = offer_of(client, worker)
+        def admit(client: Client, worker: str) -> WorkerResources:
+            available = resources_of(client, worker)
             if is_open:
-                require_as_large(self._resources, self._capacity, worker, offer)
+                require_as_large(self._resources, self._capacity, worker, available)
             require_access(client, worker, self._store, files)
-            return offer
+            return available
 
         with self._closing:
             self._raise_if_closed()
             if address == "local":
                 address = self._cleanup.enter_context(local_cluster(self._capacity, self._store.scratch))
-            self._roster = Roster(address, self._resources.workers, admit, self._log)
-            self._cleanup.callback(self._roster.close)
-        require_installed_on_scheduler(self._roster.client)
+            self._membership = Membership(address, self._resources.workers, admit, self._log)
+            self._cleanup.callback(self._membership.close)
+        require_installed_on_scheduler(self._membership.client)
         self._gather_workers()
         self.limit, is_open = self._capacity.processes, True
-        self._terms = replace(self._terms, capacity=self._capacity)
+        self._settings = replace(self._settings, capacity=self._capacity)
         with self._closing:
             self._raise_if_closed()
-            self._cleanup.callback(self._tell_all, on_worker.dismiss, self._terms.attempt)
-            # The roster writes to the log. Workers must go on hearing from us while that waits for the database.
-            for step in (self._roster.refresh, self._report):
+            self._cleanup.callback(self._tell_all, on_worker.end_attempt, self._settings.attempt)
+            # Refreshing writes to the log. Workers must go on hearing from us while that waits for the database.
+            for step in (self._membership.refresh, self._send_heartbeat):
                 (thread := threading.Thread(target=self._repeat, args=[step], daemon=True)).start()
                 self._cleanup.callback(thread.join, ANSWER_SECONDS)
 
-    def call(self, function: Callable[..., Any], arguments: Arguments, *, apart: bool = False) -> Any:
-        places = self._capacity.processes if apart else 1
+    def call(self, function: Callable[..., Any], arguments: Arguments, *, isolated: bool = False) -> Any:
+        places = self._capacity.processes if isolated else 1
         with self._changed:
-            while not (free := [a for a in self._members() if self._running[a] < (1 if apart else self.limit)]):
+            while not (free := [a for a in self._members() if self._running[a] < (1 if isolated else self.limit)]):
                 self._changed.wait(_TICK_SECONDS)
             address = min(free, key=lambda address: self._running[address])
             self._running[address] += places
@@ -113,11 +113,13 @@ class DaskPool(Pool):
             while self._expects_more_than(members := self._members()):
                 self._changed.wait(_TICK_SECONDS)
         self._capacity = self._capacity._replace(dask_workers=len(members))
-        return [Machine(offer.threads, address) for address, offer in members.items()]
+        return [Machine(available.threads, address) for address, available in members.items()]
 
     def call_each(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
         try:
-            return self._run(function, {str(machine.address): theirs for machine, theirs in arguments.items()})
+            return self._run(
+                function, {str(machine.address): own_arguments for machine, own_arguments in arguments.items()}
+            )
         except BaseException:
             self.release_memory()
             raise
@@ -129,7 +131,7 @@ class DaskPool(Pool):
         self.limit = max(1, min(self.limit, limit))
 
     def release_memory(self) -> None:
-        self._terms = replace(self._terms, generation=self._terms.generation + 1)
+        self._settings = replace(self._settings, generation=self._settings.generation + 1)
 
     def close(self) -> None:
         self._closed.set()
@@ -137,47 +139,49 @@ class DaskPool(Pool):
             self._cleanup.close()
 
     def _gather_workers(self) -> None:
-        roster, wanted, started = self._roster, self._resources.workers or 1, time.monotonic()
+        membership, wanted, started = self._membership, self._resources.workers or 1, time.monotonic()
         wanted = self._capacity.dask_workers if self._resources.dask == "local" else wanted
-        roster.refresh()
-        if len(roster.client.nthreads()) < wanted:
+        membership.refresh()
+        if len(membership.client.nthreads()) < wanted:
             self._log(f"Waiting up to {spell_seconds(PATIENCE_SECONDS)} for {counted(wanted, 'Dask worker')}")
-        while roster.is_checking or len(roster.members) < wanted:
-            if roster.refusals or time.monotonic() - started > PATIENCE_SECONDS:
+        while membership.is_checking or len(membership.members) < wanted:
+            if membership.refusals or time.monotonic() - started > PATIENCE_SECONDS:
                 break
             self._closed.wait(0.1)
             self._raise_if_closed()
-            roster.refresh()
-        if roster.refusals:
-            raise roster.refusals[min(roster.refusals)]
-        if not roster.members:
+            membership.refresh()
+        if membership.refusals:
+            raise membership.refusals[min(membership.refusals)]
+        if not membership.members:
             raise self._no_workers()
-        self._capacity = capacity_from(self._resources, list(roster.members.values()))
-        self._log(f"Running on {counted(len(roster.members), 'Dask worker')}, of the scheduler at {roster.address}")
+        self._capacity = capacity_from(self._resources, list(membership.members.values()))
+        self._log(
+            f"Running on {counted(len(membership.members), 'Dask worker')}, of the scheduler at {membership.address}"
+        )
 
-    def _members(self) -> dict[str, Offer]:
+    def _members(self) -> dict[str, WorkerResources]:
         """Return the workers, waiting for one if there is none. The caller holds `_changed`."""
-        while not (members := self._roster.members):
+        while not (members := self._membership.members):
             self._raise_if_closed()
-            if time.monotonic() > self._roster.changed_at + PATIENCE_SECONDS:
+            if time.monotonic() > self._membership.changed_at + PATIENCE_SECONDS:
                 raise self._no_workers()
             self._changed.wait(_TICK_SECONDS)
         self._raise_if_closed()
         return members
 
     def _expects_more_than(self, members: Sized) -> bool:
-        is_settling = self._roster.is_checking or time.monotonic() < self._roster.changed_at + _SETTLING_SECONDS
+        is_settling = self._membership.is_checking or time.monotonic() < self._membership.changed_at + _SETTLING_SECONDS
         return len(members) < self._capacity.dask_workers and is_settling
 
     def _run(self, function: Callable[..., Any], arguments: Mapping[str, Arguments]) -> list[Any]:
-        terms = replace(self._terms, capacity=self._terms.capacity._replace(processes=self.limit))
+        settings = replace(self._settings, capacity=self._settings.capacity._replace(processes=self.limit))
         waiting: dict[str, futures.Future[Any]] = {}
-        client, results = self._roster.client, {}
+        client, results = self._membership.client, {}
         with ExitStack() as tasks:
-            for address, theirs in arguments.items():
-                packed, key = pickle.dumps((function, theirs)), f"{function.__name__}-{uuid4().hex}"
-                with self._blaming(address):
-                    task = client.submit(on_worker.call, terms, packed, key=key, workers=[address])
+            for address, own_arguments in arguments.items():
+                packed, key = pickle.dumps((function, own_arguments)), f"{function.__name__}-{uuid4().hex}"
+                with self._reporting_loss(address):
+                    task = client.submit(on_worker.call, settings, packed, key=key, workers=[address])
                     tasks.callback(task.release)
                     loop = client.loop.asyncio_loop  # type: ignore[union-attr]
                     waiting[address] = asyncio.run_coroutine_threadsafe(_fetch(task), loop)
@@ -187,12 +191,12 @@ class DaskPool(Pool):
                 for address in list(waiting):
                     if waiting[address].done():
                         results[address] = self._result(address, waiting.pop(address))
-                    elif address not in self._roster.members:
+                    elif address not in self._membership.members:
                         raise WorkerDied(None, "", address=address)
         return [results[address] for address in arguments]
 
     def _result(self, address: str, fetched: futures.Future[Any]) -> Any:
-        with self._blaming(address):
+        with self._reporting_loss(address):
             succeeded, outcome = fetched.result()
         if succeeded:
             return pickle.loads(outcome)
@@ -200,13 +204,13 @@ class DaskPool(Pool):
         raise on_dask_worker(outcome, address)
 
     @contextmanager
-    def _blaming(self, address: str) -> Iterator[None]:
+    def _reporting_loss(self, address: str) -> Iterator[None]:
         """Our own errors come back as results, so any that Dask raises means that the task was lost."""
         try:
             yield
         except Exception as error:
             self._raise_if_closed()
-            self._roster.refresh()
+            self._membership.refresh()
             raise WorkerDied(None, f"{type(error).__name__}: {error}", address=address) from None
 
     def _repeat(self, step: Callable[[], None]) -> None:
@@ -214,12 +218,12 @@ class DaskPool(Pool):
             step()
             self._closed.wait(_TICK_SECONDS)
 
-    def _report(self) -> None:
-        self._used_bytes = max(self._tell_all(on_worker.report, self._terms), default=0)
+    def _send_heartbeat(self) -> None:
+        self._used_bytes = max(self._tell_all(on_worker.heartbeat, self._settings), default=0)
 
     def _tell_all(self, function: Callable[..., Any], argument: object) -> list[Any]:
         """Call the function on every worker, beside its tasks, and return the answers that come in time."""
-        client, workers = self._roster.client, list(self._roster.members)
+        client, workers = self._membership.client, list(self._membership.members)
         with suppress(Exception):
             if workers:
                 answers = client.run(
@@ -233,12 +237,12 @@ class DaskPool(Pool):
             raise PoolClosed
 
     def _no_workers(self) -> ShardwiseError:
-        scheduler, waited = f"The Dask scheduler at {self._roster.address}", spell_seconds(PATIENCE_SECONDS)
-        if refusals := list(self._roster.refusals.values()):
+        scheduler, waited = f"The Dask scheduler at {self._membership.address}", spell_seconds(PATIENCE_SECONDS)
+        if refusals := list(self._membership.refusals.values()):
             return refusals[0]
-        if not self._roster.is_connected:
+        if not self._membership.is_connected:
             return ShardwiseError(f"{scheduler} has been away for {waited}.", "Start it again.", kind="dask")
-        hint = f"Start some with `dask worker {self._roster.address}`. If they died, their own logs may say why."
+        hint = f"Start some with `dask worker {self._membership.address}`. If they died, their own logs may say why."
         return ShardwiseError(f"{scheduler} has had no worker for {waited}.", hint, kind="dask")
 
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from shardwise.artifacts import Artifact
 from shardwise.components.estimate import Fit, Shape
-from shardwise.components.train.across_ranks import Tally, deal, find_edges, sample_examples
+from shardwise.components.train.across_ranks import ShardCounts, distribute_shards, find_edges, sample_examples
 from shardwise.components.train.bins import Examples, bin_examples, no_rows_to_train_on, prior_of
 from shardwise.components.train.parameters import Parameters
 from shardwise.config.parameters import canonical, difference_on_ranks
 from shardwise.errors import counted
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.train.ranks import Lineup
+from shardwise.flows.stages.train.ranks import Placement
 from shardwise.flows.stages.train.trials import Trial
 
 _SHARE_OF_TRIAL = 0.1
@@ -24,7 +24,7 @@ _MOST_SAMPLE_UNITS = 64
 class Prepared(NamedTuple):
     rows: int
     prior: list[float]
-    line_up: Callable[[], Lineup]
+    place_shards: Callable[[], Placement]
 
 
 def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
@@ -33,7 +33,7 @@ def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, sh
     job.executor.prepare_large_unit(0 if job.executor.is_done(unit) else shape.sampled(fit.fraction).binned_bytes)
     binned = job.executor.run_one(unit)
     return Prepared(
-        binned.rows, binned.prior, lambda: Lineup({job.executor.machines()[0]: examples}, binned, fit.column_wise)
+        binned.rows, binned.prior, lambda: Placement({job.executor.machines()[0]: examples}, binned, fit.column_wise)
     )
 
 
@@ -47,27 +47,27 @@ def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, 
         trial.unit("bin edges", find_edges, arguments | {"lightgbm_version": version("lightgbm")})
     )
 
-    def line_up() -> Lineup:
+    def place_shards() -> Placement:
         machines = job.executor.machines()
-        hands = deal(tallies, len(machines))
+        places_by_rank = distribute_shards(tallies, len(machines))
         column_wise = job.executor.fit(shape).column_wise  # Those that remain may be too few to hold the rows.
         job.executor.prepare_large_unit()
         job.listener.note(
-            _describe([sum(tallies[place].train_rows for place in hand) for hand in hands], len(machines))
+            _describe([sum(tallies[place].train_rows for place in places) for places in places_by_rank], len(machines))
         )
-        if len(hands) > 1 and (difference := difference_on_ranks(canonical(trial.params))):
+        if len(places_by_rank) > 1 and (difference := difference_on_ranks(canonical(trial.params))):
             job.listener.note(f"Unlike on one machine, {difference}")
-        dealt = (examples.of_shards(hand) for hand in hands)
-        could_use_more = len(hands) < sum(tally.train_rows > 0 for tally in tallies)
-        return Lineup(dict(zip(machines, dealt, strict=False)), edges, column_wise, could_use_more)
+        dealt = (examples.of_shards(places) for places in places_by_rank)
+        could_use_more = len(places_by_rank) < sum(tally.train_rows > 0 for tally in tallies)
+        return Placement(dict(zip(machines, dealt, strict=False)), edges, column_wise, could_use_more)
 
-    return Prepared(rows, prior_of(np.sum([tally.label_totals for tally in tallies], axis=0)), line_up)
+    return Prepared(rows, prior_of(np.sum([tally.label_totals for tally in tallies], axis=0)), place_shards)
 
 
 def _sample(
     job: Job, trial: Trial, examples: Examples, params: Parameters, rows: float
-) -> tuple[list[Tally], list[Artifact]]:
-    shards = len(examples.portions)
+) -> tuple[list[ShardCounts], list[Artifact]]:
+    shards = len(examples.assigned_shards)
     batches = np.array_split(range(shards), min(shards, _MOST_SAMPLE_UNITS))
     drawing = {"rate": min(1, int(params["bin_construct_sample_cnt"]) / rows), "seed": int(params["data_random_seed"])}
     units = [

@@ -15,7 +15,7 @@ from shardwise.fingerprints import fingerprint
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.listener import TrialListener
 from shardwise.flows.stages.train.binning import Prepared
-from shardwise.flows.stages.train.ranks import Crew
+from shardwise.flows.stages.train.ranks import Ranks
 from shardwise.flows.stages.train.trials import Trial
 from shardwise.records import Finding
 
@@ -51,7 +51,7 @@ def grow_forest(
     stopping = Stopping(rounds=trial.rounds, patience=patience, min_gain=params.pop("early_stopping_min_delta", 0))
     resumable = not inexact_mode(params)
     seconds = job.config.train.checkpoint_seconds if resumable else inf
-    crew = Crew(executor, listener, prepared.line_up, binning, params, machine_params, stopping, seconds)
+    ranks = Ranks(executor, listener, prepared.place_shards, binning, params, machine_params, stopping, seconds)
     listener.boosting_planned(_SHARE_OF_TRIAL * trial.share / trial.rounds, prepared.rows)
 
     stretches: list[Stretch] = []
@@ -59,7 +59,7 @@ def grow_forest(
     after = fingerprint(examples, binning, params, version("lightgbm"), None if resumable else stopping)
     while (rounds := history.outcome(stopping)) is None:
         name, context = f"boosting from round {history.rounds}", {"earlier": tuple(stretches)}
-        unit = trial.unit(name, crew.boost, {"after": after}, context=context, leads_workers=True)
+        unit = trial.unit(name, ranks.boost, {"after": after}, context=context, leads_workers=True)
         if resumed_from is None and not executor.is_done(unit):
             resumed_from = resume_round(history.rounds, params)
             news = f"resumes from round {resumed_from:,}" if resumed_from else f"begins, on {prepared.rows:,} rows"
@@ -74,7 +74,7 @@ def grow_forest(
         if stretch.exhausted and stretch.last < stopping.rounds:
             note(f"After round {stretch.last:,}, no leaf can be split any further")
             stopping = stopping.model_copy(update={"rounds": stretch.last})
-    crew.disband()
+    ranks.close()
 
     history.rounds = min(history.rounds, trial.rounds)  # An earlier run may have gone further.
     resumed_from = history.rounds if resumed_from is None else resumed_from

@@ -7,7 +7,7 @@ from shardwise.config.parameters import canonical
 from shardwise.config.sections.train import SampleConfig
 from shardwise.errors import ShardwiseError
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Validated
+from shardwise.flows.stages.outputs import ValidateOutput
 from shardwise.flows.stages.train.trials import Trial
 
 _SHARE_OF_TRIAL = 0.05
@@ -18,17 +18,17 @@ def evaluate(
 ) -> Evaluation:
     selection = examples.selection.model_copy(update={"sample": SampleConfig()})  # Held-out rows all count.
     shared = {"selection": selection, "features": examples.features, "model": model, "prior": prior, "gains": gains}
-    context = {"threads": max(1, job.executor.machines()[0].threads // len(examples.portions))}
-    share = _SHARE_OF_TRIAL / len(examples.portions)
+    context = {"threads": max(1, job.executor.machines()[0].threads // len(examples.assigned_shards))}
+    share = _SHARE_OF_TRIAL / len(examples.assigned_shards)
     units = [
-        trial.unit(f"scores {index}", score_shard, {"portion": portion} | shared, share, context=context)
-        for index, portion in enumerate(examples.portions, start=1)
+        trial.unit(f"scores {index}", score_shard, {"assigned": assigned} | shared, share, context=context)
+        for index, assigned in enumerate(examples.assigned_shards, start=1)
     ]
     arguments = {"scored": list(job.executor.run(units)), "target": selection.target}
     return job.executor.run_one(trial.unit("metrics", measure_model, arguments))
 
 
-def ranking_gains(trial: Trial, validated: Validated) -> list[float]:
+def ranking_gains(trial: Trial, validated: ValidateOutput) -> list[float]:
     """Return the gain of each ranking label, or raise if a label has none."""
     if validated.target.task != "ranking":
         return []

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from math import ceil
 
-from shardwise.components.split.assign import Portion
+from shardwise.components.split.assign import AssignedShard
 from shardwise.components.train.bins import Examples
 from shardwise.components.train.categories import MAX_TARGET_CLASSES, Feature, fit_categories
 from shardwise.components.train.selection import Selection
 from shardwise.config.sections.train import SampleConfig
 from shardwise.errors import ShardwiseError
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Divided, Sharded, Validated
+from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, ValidateOutput
 from shardwise.flows.stages.shapes import category_mode
 from shardwise.flows.stages.train.trials import Trial
 
@@ -22,21 +22,27 @@ _SHARE_OF_TRIAL = 0.05
 def examples_for(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
     """`fitting_fraction` is the share of the rows that the memory budget holds."""
     columns, asked = job.config.columns, job.config.train.sample
-    pairs = zip(job.output(Sharded).shards, job.output(Divided).assignments, strict=True)
-    portions = tuple(Portion(shard=shard.artifact, assignment=assignment) for shard, assignment in pairs)
+    pairs = zip(job.output(ShardOutput).shards, job.output(SplitOutput).assignments, strict=True)
+    assigned_shards = tuple(AssignedShard(shard=shard.artifact, assignment=assignment) for shard, assignment in pairs)
     selection = Selection(
-        target=job.output(Validated).target,
+        target=job.output(ValidateOutput).target,
         weight=columns.weight,
         query=columns.query,
         sample=asked if isinstance(asked, SampleConfig) else SampleConfig(fraction=fitting_fraction),
         trains_on=trial.trains_on,
         watches=trial.watches,
     )
-    return Examples(portions=portions, selection=selection, features=_fit_features(job, trial, portions, selection))
+    return Examples(
+        assigned_shards=assigned_shards,
+        selection=selection,
+        features=_fit_features(job, trial, assigned_shards, selection),
+    )
 
 
-def _fit_features(job: Job, trial: Trial, portions: Sequence[Portion], selection: Selection) -> tuple[Feature, ...]:
-    config, types, names = job.config, job.output(Sharded).columns, job.output(Validated).features
+def _fit_features(
+    job: Job, trial: Trial, assigned_shards: Sequence[AssignedShard], selection: Selection
+) -> tuple[Feature, ...]:
+    config, types, names = job.config, job.output(ShardOutput).columns, job.output(ValidateOutput).features
     categories = [name for name in names if types[name] == "text" or name in config.columns.categorical]
     mode = category_mode(config, selection.target.task)
     if categories and mode == "target" and len(selection.target.classes) > MAX_TARGET_CLASSES:
@@ -45,7 +51,7 @@ def _fit_features(job: Job, trial: Trial, portions: Sequence[Portion], selection
     count, units = min(_MOST_UNITS, ceil(len(categories) / _COLUMNS_A_UNIT)), []
     for index in range(count):
         columns = {name: types[name] for name in categories[index::count]}
-        arguments = {"columns": columns, "portions": portions, "selection": selection, "mode": mode}
+        arguments = {"columns": columns, "assigned_shards": assigned_shards, "selection": selection, "mode": mode}
         units.append(trial.unit(f"encoders {index + 1}", fit_categories, arguments, _SHARE_OF_TRIAL / count))
     fitted = {feature.column: feature for result in job.executor.run(units) for feature in result.features}
     return tuple(fitted.get(name) or Feature(column=name, type=types[name]) for name in names)

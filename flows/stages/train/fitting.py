@@ -7,11 +7,11 @@ from shardwise.components.evaluate.scoring import Evaluation
 from shardwise.components.train.bins import Examples
 from shardwise.components.train.categories import matrix_sources
 from shardwise.components.train.history import History
-from shardwise.components.train.parameters import part_parameters
+from shardwise.components.train.parameters import lightgbm_parameters
 from shardwise.components.train.trees import Forest
 from shardwise.errors import ShardwiseError
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Divided, Validated
+from shardwise.flows.stages.outputs import SplitOutput, ValidateOutput
 from shardwise.flows.stages.shapes import shape_of
 from shardwise.flows.stages.train.binning import bin_whole, share_edges
 from shardwise.flows.stages.train.boosting import grow_forest
@@ -32,7 +32,7 @@ class FittedTrial(NamedTuple):
 
 
 def fit_trial(job: Job, trial: Trial) -> FittedTrial:
-    validated, splits = job.output(Validated), job.output(Divided).splits
+    validated, splits = job.output(ValidateOutput), job.output(SplitOutput).splits
     gains = ranking_gains(trial, validated)
     shape = _shape(job, trial)
     fit = job.executor.fit(shape)
@@ -43,7 +43,7 @@ def fit_trial(job: Job, trial: Trial) -> FittedTrial:
 
     examples = examples_for(job, trial, fit.fraction)
     width = len(matrix_sources(examples.features))
-    binning, boosting = part_parameters(trial.params, validated.target, len(examples.features), width)
+    binning, boosting = lightgbm_parameters(trial.params, validated.target, len(examples.features), width)
     prepare = share_edges if job.executor.is_distributed else bin_whole
     prepared = prepare(job, trial, examples, binning, shape, fit)
     job.count_rows(sampled_out=sum(splits[name].rows for name in trial.trains_on) - prepared.rows)
@@ -56,7 +56,7 @@ def fit_trial(job: Job, trial: Trial) -> FittedTrial:
 
 
 def _shape(job: Job, trial: Trial) -> Shape:
-    splits, classes = job.output(Divided).splits, job.output(Validated).target.classes
+    splits, classes = job.output(SplitOutput).splits, job.output(ValidateOutput).target.classes
     train_rows = sum(splits[name].rows for name in trial.trains_on)
     watched_rows = sum(splits[name].rows for name in trial.watches)
     positive_share = splits["train"].labels.get(classes[-1], 0) if classes else 1

@@ -13,16 +13,16 @@ from shardwise.components.train.categories import matrix_sources
 from shardwise.config.sections.ingest import LAYOUT_SETTINGS, VALUE_SETTINGS
 from shardwise.flows.stages.inputs import library_versions
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import Ingested, Sharded, Trained, Validated
+from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, TrainOutput, ValidateOutput
 from shardwise.flows.stages.train.fitting import FittedTrial
 from shardwise.flows.units.unit import Unit
 
 
-def publish(job: Job, fitted: FittedTrial) -> Trained:
-    trained = Trained(
+def publish(job: Job, fitted: FittedTrial) -> TrainOutput:
+    trained = TrainOutput(
         model=fitted.forest.artifact,
         rounds=fitted.rounds,
-        classes=job.output(Validated).target.classes,
+        classes=job.output(ValidateOutput).target.classes,
         importance=_importance(fitted),
         evaluation=fitted.evaluation,
     )
@@ -40,8 +40,8 @@ def _importance(fitted: FittedTrial) -> dict[str, float]:
 
 
 def _model_spec(job: Job, examples: Examples) -> ModelSpec:
-    config, ingested, sharded = job.config, job.output(Ingested), job.output(Sharded)
-    features = job.output(Validated).features
+    config, ingested, sharded = job.config, job.output(IngestOutput), job.output(ShardOutput)
+    features = job.output(ValidateOutput).features
     spare = [n for n in training_only(config, [*ingested.columns, *sharded.columns], features) if n in ingested.columns]
     if sharded.transforms.hook and spare:
         arguments = {"piece": ingested.pieces[0], "schema": ingested.columns, "transforms": sharded.transforms}
@@ -58,8 +58,8 @@ def _model_spec(job: Job, examples: Examples) -> ModelSpec:
     )
 
 
-def _model_files(job: Job, spec: ModelSpec, trained: Trained) -> dict[str, Artifact]:
-    config, ingested = job.config, job.output(Ingested)
+def _model_files(job: Job, spec: ModelSpec, trained: TrainOutput) -> dict[str, Artifact]:
+    config, ingested = job.config, job.output(IngestOutput)
     findings = [finding for found in job.findings.values() for finding in found]
     splits = trained.evaluation.splits
     metrics = {kind: {name: getattr(each, kind) for name, each in splits.items()} for kind in ("metrics", "baseline")}

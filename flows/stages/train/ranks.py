@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 from shardwise.artifacts import Store
 from shardwise.components.train import rank
-from shardwise.components.train.across_ranks import Edges, Holding, join_curves
+from shardwise.components.train.across_ranks import Edges, ValidRows, join_curves
 from shardwise.components.train.bins import Binned, Examples
-from shardwise.components.train.history import Curve, History, Stopping, Stretch, Watch
+from shardwise.components.train.history import Curve, EarlyStopping, History, Stopping, Stretch
 from shardwise.components.train.network import network_parameters, release_port, reserve_port, unreachable
 from shardwise.components.train.parameters import Parameters, reseed_period, resume_round
 from shardwise.components.train.trees import trees_of
@@ -27,10 +27,10 @@ _STEP_SECONDS = 0.5
 _WORTH_REGROUPING = 1.25
 
 
-class Lineup(NamedTuple):
+class Placement(NamedTuple):
     """Which machine boosts on which rows."""
 
-    hands: Mapping[Machine, Examples]
+    examples: Mapping[Machine, Examples]
     bins: Binned | Edges
     column_wise: bool
     could_use_more: bool = False
@@ -38,10 +38,10 @@ class Lineup(NamedTuple):
 
 
 @dataclass
-class Crew:
+class Ranks:
     executor: Executor
     listener: TrialListener
-    line_up: Callable[[], Lineup]
+    place_shards: Callable[[], Placement]
     """Called again after a rank is lost, when there may be other machines."""
     binning: Parameters
     params: Parameters
@@ -52,7 +52,7 @@ class Crew:
 
     def __post_init__(self) -> None:
         self._period = None if inexact_mode(self.params) else reseed_period(self.params)
-        self._holdings: dict[Machine, Holding] = {}
+        self._valid_rows: dict[Machine, ValidRows] = {}
         self._could_use_more = False
         self._reached: str | None = None
         self._round_seconds = _STEP_SECONDS
@@ -70,34 +70,34 @@ class Crew:
         if reached != fingerprint(earlier[-1:], first) or self._is_outgrown():
             self._assemble(store, earlier, first)
         curve, exhausted, may_go_on = self._steps(history, first)
-        leader = next(iter(self._holdings))
+        leader = next(iter(self._valid_rows))
         [trees] = self._call(rank.save, {leader: {"store": store, "first": first, "last": curve.last}})
         stretch = Stretch(**dict(curve), trees=trees, exhausted=exhausted)
         if may_go_on:
             self._reached = fingerprint([stretch], stretch.last)
         return stretch
 
-    def disband(self) -> None:
-        machines, self._holdings, self._reached = self._holdings, {}, None
+    def close(self) -> None:
+        machines, self._valid_rows, self._reached = self._valid_rows, {}, None
         if machines:
             with suppress(WorkerDied):
                 self._call(rank.leave, {machine: {} for machine in machines})
 
     def _is_outgrown(self) -> bool:
-        return self._could_use_more and len(self.executor.machines()) >= _WORTH_REGROUPING * len(self._holdings)
+        return self._could_use_more and len(self.executor.machines()) >= _WORTH_REGROUPING * len(self._valid_rows)
 
     def _assemble(self, store: Store, earlier: Sequence[Stretch], first: int) -> None:
-        hands, bins, column_wise, self._could_use_more = self.line_up()
+        examples, bins, column_wise, self._could_use_more = self.place_shards()
         layout = {"force_col_wise": column_wise, "force_row_wise": not column_wise}
         params = {
-            m: self.binning | self.params | {"num_threads": m.threads} | self.machine_params | layout for m in hands
+            m: self.binning | self.params | {"num_threads": m.threads} | self.machine_params | layout for m in examples
         }
-        networks = self._networks(list(hands))
+        networks = self._networks(list(examples))
         shared = {"store": store, "bins": bins, "trees": trees_of(earlier), "first": first}
-        held = self._call(rank.load, {m: shared | {"examples": hands[m], "params": params[m]} for m in hands})
-        self._holdings = dict(zip(hands, held, strict=True))
-        self._call(release_port, {m: {} for m in hands})  # All of them first, or a rank would connect to a stand-in.
-        self._call(rank.begin, {m: {"params": params[m] | networks[m], "first": first} for m in hands})
+        held = self._call(rank.load, {m: shared | {"examples": examples[m], "params": params[m]} for m in examples})
+        self._valid_rows = dict(zip(examples, held, strict=True))
+        self._call(release_port, {m: {} for m in examples})  # All of them first, or a rank would connect to a stand-in.
+        self._call(rank.begin, {m: {"params": params[m] | networks[m], "first": first} for m in examples})
 
     def _networks(self, machines: Sequence[Machine]) -> dict[Machine, Parameters]:
         if len(machines) == 1:
@@ -113,36 +113,39 @@ class Crew:
 
     def _steps(self, history: History, first: int) -> tuple[Curve, bool, bool]:
         """Return the stretch's curve, whether no leaf could be split, and whether the boosters may go on from it."""
-        watch, grown = Watch(self.stopping, history.higher_is_better), History()
+        early_stopping, grown = EarlyStopping(self.stopping, history.higher_is_better), History()
         for value in history.watched(first):
-            watch.see(value)
+            early_stopping.see(value)
         deadline, is_in_step, finished = time.monotonic() + self.seconds, True, False
         while True:
-            step, curve = self._step(watch.seen, self._rounds_to_take(watch, deadline))
+            step, curve = self._step(early_stopping.seen, self._rounds_to_take(early_stopping, deadline))
             self.listener.rounds_boosted(curve)
             grown.extend(curve.model_copy(update={"first": curve.first - first}))
-            watch.higher_is_better = watch.higher_is_better or curve.higher_is_better
+            early_stopping.higher_is_better = early_stopping.higher_is_better or curve.higher_is_better
             for value in next(iter(curve.metrics.values()), [None] * (curve.last - curve.first)):
-                finished = watch.see(value)
+                finished = early_stopping.see(value)
             is_in_step &= step.is_in_step
             is_due = not is_in_step or time.monotonic() >= deadline
-            if finished or step.exhausted or (is_due and watch.seen % (self._period or 1) == 0):
+            if finished or step.exhausted or (is_due and early_stopping.seen % (self._period or 1) == 0):
                 whole = Curve(
-                    first=first, last=watch.seen, metrics=grown.metrics, higher_is_better=watch.higher_is_better
+                    first=first,
+                    last=early_stopping.seen,
+                    metrics=grown.metrics,
+                    higher_is_better=early_stopping.higher_is_better,
                 )
                 return whole, step.exhausted, is_in_step
 
-    def _rounds_to_take(self, watch: Watch, deadline: float) -> int:
+    def _rounds_to_take(self, early_stopping: EarlyStopping, deadline: float) -> int:
         """A step never passes a round at which boosting could stop, or at which it could be checkpointed."""
         seconds = _STEP_SECONDS if self._period else min(_STEP_SECONDS, deadline - time.monotonic())
-        limits = [watch.rounds_assured, int(seconds / self._round_seconds)]
-        return max(1, min(limits + ([self._period - watch.seen % self._period] if self._period else [])))
+        limits = [early_stopping.rounds_assured, int(seconds / self._round_seconds)]
+        return max(1, min(limits + ([self._period - early_stopping.seen % self._period] if self._period else [])))
 
     def _step(self, first: int, rounds: int) -> tuple[rank.Step, Curve]:
         arguments, started = {"params": self.params, "first": first, "rounds": rounds}, time.monotonic()
-        steps = self._call(rank.advance, dict.fromkeys(self._holdings, arguments))
+        steps = self._call(rank.advance, dict.fromkeys(self._valid_rows, arguments))
         self._round_seconds = (time.monotonic() - started) / rounds
-        return steps[0], join_curves(steps, list(self._holdings.values()), stops_early=bool(self.stopping.patience))
+        return steps[0], join_curves(steps, list(self._valid_rows.values()), stops_early=bool(self.stopping.patience))
 
     def _call(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
         try:
