@@ -58,7 +58,8 @@ def check_names(
 
 def check_types(config: Config, schema: Schema) -> Iterator[Problem]:
     for role, allowed in {"weight": ("integer", "float"), "time": ("timestamp", "integer", "float")}.items():
-        if (name := getattr(config.columns, role)) and schema[name] not in allowed:
+        name = getattr(config.columns, role)
+        if name and schema[name] not in allowed:
             advice = (
                 f"Declare it in ingest.types as {allowed[0] if role == 'time' else 'float'} to see which rows are not."
             )
@@ -66,7 +67,8 @@ def check_types(config: Config, schema: Schema) -> Iterator[Problem]:
     for setting in ("valid_from", "test_from", "gap") if config.columns.time else ():
         value, kind = getattr(config.split, setting), schema[config.columns.time or ""]
         if value is not None and isinstance(value, float) == (kind == "timestamp"):
-            wanted = "a number" if kind != "timestamp" else "a span such as 7d" if setting == "gap" else "a date"
+            for_timestamps = "a span such as 7d" if setting == "gap" else "a date"
+            wanted = for_timestamps if kind == "timestamp" else "a number"
             yield Problem(("split", setting), f"must be {wanted}, since {config.columns.time!r} is of type {kind}.")
     if not features_of(config, list(schema)):
         yield Problem(("columns",), "no column is left to be a feature.")

@@ -23,6 +23,7 @@ _LIGHTGBM_BYTES = 130 * _MB  # with the heap that binning leaves in pieces
 MARGIN = 1.08
 # Row-wise histograms are the faster for a narrow table only.
 _WIDE = 200
+_SPARSE = 0.3
 
 
 class Column(NamedTuple):
@@ -71,13 +72,12 @@ class Shape:
 
     @property
     def binned_row_bytes(self) -> float:
-        # LightGBM packs up to 16 bins in half a byte, and stores a mostly constant column sparsely.
-        widths = ((0.5 if bins <= 16 else 1 if bins <= 256 else 2, density) for bins, density in self.bins)
-        return sum(width if density > 0.3 else (width + 1.5) * density for width, density in widths)
+        return sum(_binned_value_bytes(bins, density) for bins, density in self.bins)
 
     @property
     def binned_bytes(self) -> float:
-        return (self.train_rows + self.valid_rows) * (self.binned_row_bytes + 4 + 4 * self.weighted)
+        label_and_weight_bytes = 8 if self.weighted else 4
+        return (self.train_rows + self.valid_rows) * (self.binned_row_bytes + label_and_weight_bytes)
 
 
 class Fit(NamedTuple):
@@ -89,26 +89,50 @@ class Fit(NamedTuple):
 
 def peak_memory(shape: Shape, workers: int, column_wise: bool) -> float:
     """Return what one machine needs: the only one, or each of a cluster's."""
-    held = shape.held
-    width, shard_rows = len(shape.bins), shape.rows / shape.shards
-    matrix = shard_rows * width * 8
+    shard_rows = shape.rows / shape.shards
+    matrix = shard_rows * len(shape.bins) * 8
     reading = _WORKER_BYTES + 2.6 * shape.shard_bytes + 5 * shard_rows * shape.columns
     scoring = _WORKER_BYTES + _LIGHTGBM_BYTES + shape.shard_bytes + 2 * matrix * (1 - shape.train_rows / shape.rows)
-    stored = held.binned_bytes
-    sample = (
-        min(shape.train_rows, int(shape.params.get("bin_construct_sample_cnt", bin_sample_rows(width)))) * width * 20
-    )
-    encoders = shape.target_encoded * sum(min(c.distinct, TARGET_VALUES) for c in shape.features if c.is_category) * 64
-    matrices = min(2, shape.shards) * matrix * shape.train_rows / shape.rows
-    binning = encoders + matrices + 1.5 * shape.shard_bytes + max(sample, stored + 8 * held.train_rows)
-    # A score, a gradient and a hessian for each class, and the indices that order the rows by leaf.
-    row_bytes = 16 * shape.classes + (20 if column_wise else 12 + sum(d if d < 0.3 else 1 for _, d in shape.bins))
-    histograms = int(shape.params.get("num_leaves", 31)) * sum(bins for bins, _ in shape.bins) * 16
-    boosting = stored + held.train_rows * (row_bytes + 8 * bags(dict(shape.params))) + histograms
-    boosting += held.valid_rows * 8 * shape.classes
-    training = _WORKER_BYTES + _LIGHTGBM_BYTES + max(binning, boosting)
+    side_by_side = min(workers, shape.shards) * max(reading, scoring) + shape.shard_bytes
+    training = _WORKER_BYTES + _LIGHTGBM_BYTES + max(_binning_bytes(shape, matrix), _boosting_bytes(shape, column_wise))
     base = _DASK_WORKER_BYTES if shape.dask_workers else _COORDINATOR_BYTES
-    return base + max(min(workers, shape.shards) * max(reading, scoring) + shape.shard_bytes, training)
+    return base + max(side_by_side, training)
+
+
+def _binned_value_bytes(bins: float, density: float) -> float:
+    """LightGBM packs up to 16 bins in half a byte, and stores a mostly constant column sparsely."""
+    if bins <= 16:
+        width = 0.5
+    elif bins <= 256:
+        width = 1
+    else:
+        width = 2
+    return width if density > _SPARSE else (width + 1.5) * density
+
+
+def _binning_bytes(shape: Shape, matrix_bytes: float) -> float:
+    held, width = shape.held, len(shape.bins)
+    sample_rows = min(shape.train_rows, int(shape.params.get("bin_construct_sample_cnt", bin_sample_rows(width))))
+    encoders = 0.0
+    if shape.target_encoded:
+        encoders = 64 * sum(min(column.distinct, TARGET_VALUES) for column in shape.features if column.is_category)
+    matrices = min(2, shape.shards) * matrix_bytes * shape.train_rows / shape.rows
+    dataset = max(sample_rows * width * 20, held.binned_bytes + 8 * held.train_rows)
+    return encoders + matrices + 1.5 * shape.shard_bytes + dataset
+
+
+def _boosting_bytes(shape: Shape, column_wise: bool) -> float:
+    held = shape.held
+    row_bytes: float = 16 * shape.classes  # a score, a gradient and a hessian for each class
+    if column_wise:
+        row_bytes += 20  # the indices that order the rows by leaf, and the gradients in that order
+    else:
+        second_copy_of_bins = sum(density if density < _SPARSE else 1 for _, density in shape.bins)
+        row_bytes += 12 + second_copy_of_bins
+    if bags(dict(shape.params)):
+        row_bytes += 8
+    histograms = int(shape.params.get("num_leaves", 31)) * sum(bins for bins, _ in shape.bins) * 16
+    return held.binned_bytes + held.train_rows * row_bytes + histograms + held.valid_rows * 8 * shape.classes
 
 
 def disk(shape: Shape) -> int:

@@ -117,7 +117,8 @@ def holds(condition: str, table: pa.Table, *, setting: str, when_null: bool = Fa
 
 def columns_read(expression: str, columns: Sequence[str]) -> list[str]:
     """Return those of the columns that the expression names."""
-    return [column for name in names_in(expression) if (column := resolve(name, columns))]
+    found = (resolve(name, columns) for name in names_in(expression))
+    return [column for column in found if column]
 
 
 def resolve(name: str, columns: Sequence[str]) -> str | None:

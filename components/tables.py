@@ -228,6 +228,12 @@ def constant_text(value: str, rows: int) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), pa.array([value], pa.string()))
 
 
+def first_break_within(keys: Vector, values: Vector) -> int | None:
+    """Return the first row whose key the next row shares, but not its value."""
+    breaks = np.flatnonzero((keys[1:] == keys[:-1]) & (values[1:] != values[:-1]))
+    return int(breaks[0]) if len(breaks) else None
+
+
 def run_starts(values: Vector) -> Vector:
     """Return where each stretch of equal neighbours begins."""
     return np.flatnonzero(np.append(True, values[1:] != values[:-1])[: len(values)])

@@ -108,7 +108,8 @@ class Workspace:
         if parts.scheme != "s3" or not parts.hostname or parts.username:
             # The address may hold a password, so it is not repeated.
             raise UsageError("SHARDWISE_ARTIFACTS_URL must be a folder, or look like s3://bucket/prefix.")
-        (store := BucketStore.at(f"{url.rstrip('/')}/{folder}", scratch)).require_reachable()
+        store = BucketStore.at(f"{url.rstrip('/')}/{folder}", scratch)
+        store.require_reachable()
         return store
 
     @cached_property

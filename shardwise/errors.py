@@ -106,4 +106,7 @@ def spell_seconds(seconds: float) -> str:
 
 
 def spell_number(value: float | None) -> str:
-    return "" if value is None else f"{value:.4f}" if 1e-3 <= abs(value) < 1e4 or not value else f"{value:.4g}"
+    if value is None:
+        return ""
+    is_ordinary = value == 0 or 1e-3 <= abs(value) < 1e4
+    return f"{value:.4f}" if is_ordinary else f"{value:.4g}"

@@ -106,8 +106,8 @@ def _uncounted_in(value: object) -> dict[Any, Any]:
     else:
         return {}
     for key, child in children.items():
-        if key not in uncounted and (below := _uncounted_in(child)):
-            uncounted[key] = below
+        if below := _uncounted_in(child):
+            uncounted.setdefault(key, below)
     return uncounted
 
 

@@ -95,7 +95,7 @@ def measure_split(store: Store, terms: Sequence[Artifact], target: Target) -> Me
             [spread] = rows(
                 f"SELECT fsum(weight * (label - ({mean['label']!r})::DOUBLE) ^ 2) / fsum(weight) AS v FROM terms"
             )
-            names = ["rmse", "mae", *["r2"] * (spread["v"] > 0)]
+            names = ["rmse", "mae", "r2"] if spread["v"] > 0 else ["rmse", "mae"]
             for values in (own, constant):
                 values |= {"rmse": values["mse"] ** 0.5, "r2": 1 - values["mse"] / (spread["v"] or 1)}
             charts["residuals"] = rows(_RESIDUALS)

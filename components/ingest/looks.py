@@ -87,7 +87,10 @@ class Spelled:
         places = np.flatnonzero(matches(values, _CANDIDATE) & ~foreign)
         rest = values.take(places)
         for look, pattern in _PATTERNS.items():
-            if len(places) and (found := matches(rest, f"^(?:{pattern})$")).any():
+            if not len(places):
+                break
+            found = matches(rest, f"^(?:{pattern})$")
+            if found.any():
                 looks[places[found]] = _look_closer(look, rest.filter(found))
                 places, rest = places[~found], rest.filter(~found)
         return cls(values, looks)

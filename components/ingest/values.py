@@ -45,7 +45,8 @@ def type_column(column: pa.Array | pa.ChunkedArray, declared: ColumnType | None,
         return Typed(array, Counter())
     if declared not in (None, kind) or (kind == "text" and (notation.null_values or notation.trim)):
         return _from_text(as_text(array), declared or kind, notation if kind == "text" else Notation())
-    if (numeric_markers := _numeric_markers(notation)) and kind in ("integer", "float"):
+    numeric_markers = _numeric_markers(notation)
+    if numeric_markers and kind in ("integer", "float"):
         array = pc.if_else(pc.is_in(array.cast(pa.float64(), safe=False), pa.array(numeric_markers)), None, array)
     return Typed(array, _looks_of_typed(array, kind))
 
@@ -86,7 +87,8 @@ def _plain_numbers(column: pa.Array | pa.ChunkedArray, declared: ColumnType | No
         return None
     validity = pa.array((lengths > 0) & vector(array.is_valid())).buffers()[1]
     array = pa.Array.from_buffers(pa.string(), len(array), [validity, pa.py_buffer(offsets), data_buffer])
-    kind: ColumnType = "float" if np.any((data == ord(".")) | (data > ord("9"))) else "integer"
+    points_and_letters = np.count_nonzero((data == ord(".")) | (data > ord("9")))
+    kind: ColumnType = "float" if points_and_letters else "integer"
     try:
         numbers = array.cast(ARROW_TYPES[kind])
     except pa.ArrowInvalid:
@@ -95,10 +97,11 @@ def _plain_numbers(column: pa.Array | pa.ChunkedArray, declared: ColumnType | No
         return None
     looks = _looks_of_typed(numbers, kind)
     if kind == "float":
-        short = (offsets[1:] - starts > 4) & (offsets[1:] - starts < 8) & (data.take(starts, mode="clip") != ord("0"))
-        if np.count_nonzero(data[offsets[1:][short] - 4] == ord(".")) == np.count_nonzero(
-            (data == ord(".")) | (data > ord("9"))
-        ):
+        # If every point has one to three digits before it and three after, it may group thousands.
+        widths = offsets[1:] - starts
+        could_be_grouped = (widths > 4) & (widths < 8) & (data.take(starts, mode="clip") != ord("0"))
+        fourth_from_end = data[offsets[1:][could_be_grouped] - 4]
+        if np.count_nonzero(fourth_from_end == ord(".")) == points_and_letters:
             looks = Counter({Look.EITHER_POINT: looks.total()})
     return Typed(numbers.cast(ARROW_TYPES[declared or kind], safe=False), looks)
 
@@ -111,7 +114,8 @@ def _from_text(text: pa.DictionaryArray, declared: ColumnType | None, notation: 
         markers = pa.array([marker.strip().lower() for marker in notation.null_values])
         blank |= vector(pc.is_in(pc.utf8_lower(values), markers))
     spelled = Spelled.of(values, notation) if declared != "text" else None
-    if spelled and (numeric_markers := _numeric_markers(notation)):  # -999 also stands for -999.0
+    numeric_markers = _numeric_markers(notation)
+    if spelled and numeric_markers:  # -999 also stands for -999.0
         blank |= np.isin(as_floats(spelled.convert("float")), numeric_markers)
     looks = np.where(blank, Look.BLANK, spelled.looks if spelled else Look.TEXT)
     totals = np.bincount(looks, weights=counts_of(text), minlength=len(Look))

@@ -69,11 +69,13 @@ class Model:
             ) from None
 
         def parse(reading: Reading) -> tuple[tuple[dict[str, pa.Array], Faults], dict[str, Seen]]:
-            arrays, seen = type_cells(cells_of("The table", table), reading, faults := Faults(len(table)))
+            faults = Faults(len(table))
+            arrays, seen = type_cells(cells_of("The table", table), reading, faults)
             return (arrays, faults), seen
 
         arrays, faults = scorer.read("The table", IngestConfig(files=("",), **self._spec.ingest), parse)
-        if len(bad := np.flatnonzero(faults.cause_of >= 0)):
+        bad = np.flatnonzero(faults.cause_of >= 0)
+        if len(bad):
             column, reason = faults.causes[faults.cause_of[bad[0]]]
             raise ShardwiseError(f"Row {bad[0]} (counting from 0), column {column!r}: {reason}.", kind="bad_rows")
         places = {"_file": constant_text("the table", len(table)), "_line": np.arange(1, len(table) + 1)}
@@ -201,7 +203,8 @@ class Scorer:
 
 def _require(source: str, names: Sequence[str], present: set[str]) -> None:
     if missing := [name for name in names if name not in present]:
-        close = [f"{found!r} for {name!r}" for name in missing[:5] if (found := nearest(name, present - set(names)))]
+        guesses = {name: nearest(name, present - set(names)) for name in missing[:5]}
+        close = [f"{guess!r} for {name!r}" for name, guess in guesses.items() if guess]
         hint = f"Columns are matched by name. Did you mean {listing(close)}?" if close else None
         if "column0" in present:
             hint = "It seems to have no header. Name its columns with --set ingest.names=[...]."

@@ -107,7 +107,8 @@ def stitch(shards: Sequence[Shard], surveys: Sequence[Survey], queries: int) -> 
             stitched[-1].append(Slice.of(shard, 0, cut))
         if cut < shard.rows:
             stitched.append([Slice.of(shard, cut)])
-        open_query, stretches = survey.last, stretches + survey.stretches - continues
+        open_query = survey.last
+        stretches += survey.stretches - 1 if continues else survey.stretches
     return stitched if stretches == queries else None
 
 
@@ -116,7 +117,8 @@ def scatter_queries(store: Store, slices: Sequence[Slice], query: str, buckets: 
     """Deal the rows into buckets by their query, a row group to a bucket."""
     table = _read_slices(store, slices)
     keys = stable_keys(table, [query], seed=-1 - depth)
-    if (lacking := vector(as_text(table[query]).is_null())).any():
+    lacking = vector(as_text(table[query]).is_null())
+    if lacking.any():
         keys = np.where(lacking, row_keys(table, seed=-1 - depth), keys)
     bucket_of = keys % np.uint64(buckets)
     order = np.argsort(bucket_of, kind="stable")

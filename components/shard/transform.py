@@ -131,7 +131,8 @@ def _load(hook: Hook) -> Callable[[pa.Table], Any]:
 
 
 def _supported(values: pa.Array | pa.ChunkedArray, source: str) -> pa.Array:
-    if (array := normalize(values)) is None:
+    array = normalize(values)
+    if array is None:
         message = f"{source} gives {values.type}, which is not text, a number, a boolean or a timestamp."
         raise ShardwiseError(message, kind="expression")
     if array.type == TEXT and (pa.types.is_integer(values.type) or pa.types.is_decimal(values.type)):

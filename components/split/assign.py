@@ -15,6 +15,7 @@ from shardwise.components.tables import (
     as_text,
     codes_of,
     compact,
+    first_break_within,
     read_table,
     run_starts,
     vector,
@@ -142,19 +143,18 @@ def _place(splits: Vector, keys: Vector, placements: pa.Table) -> None:
 
 
 def _require_whole_queries(table: pa.Table, query: str, splits: Vector) -> None:
-    queries = codes_of(as_text(table[query]))
-    if len(torn := np.flatnonzero((queries[1:] == queries[:-1]) & (splits[1:] != splits[:-1]))):
-        one, other = (SPLITS[code] for code in splits[torn[0] : torn[0] + 2])
-        message = f"The query {table[query][int(torn[0])].as_py()!r} would have rows in both {one} and {other}."
+    torn = first_break_within(codes_of(as_text(table[query])), splits)
+    if torn is not None:
+        one, other = (SPLITS[code] for code in splits[torn : torn + 2])
+        message = f"The query {table[query][torn].as_py()!r} would have rows in both {one} and {other}."
         hint = "split.valid and split.test must hold for all of a query's rows, or for none."
         raise ShardwiseError(message, hint, kind="torn_query")
 
 
 def _digest(rows: pa.Table, label: str) -> int:
     labels = stable_keys(compact(rows), [label], seed=0)
-    return int(
-        mix(mix(stable_keys(rows, ["_file"], seed=0) + vector(rows["_ordinal"]).astype(np.uint64)) + labels).sum()
-    )
+    places = mix(stable_keys(rows, ["_file"], seed=0) + vector(rows["_ordinal"]).astype(np.uint64))
+    return int(mix(places + labels).sum())
 
 
 def _count_labels(labels: pa.ChunkedArray, has_classes: bool) -> dict[str, float]:

@@ -93,7 +93,8 @@ def place_groups(groups: Vector, settled: Vector, fractions: Vector, seed: int) 
     excess = shares(settled) - np.outer(fractions, shares(class_rows[None])[0])
     rng, norms = np.random.default_rng(seed % 2**32), np.linalg.norm(sizes, axis=1)
     # Few groups are the hard case, and the cheap one to try again in other orders.
-    blurs = [1e-9, *[1.0] * min(40, 600 // len(sizes))]
+    other_orders = min(40, 600 // len(sizes))
+    blurs = [1e-9] + [1.0] * other_orders
     orders = [np.argsort(-norms * rng.lognormal(0, blur, len(norms))) for blur in blurs]
     _, splits = min((_place_in_order(order, sizes, excess.copy(), fractions) for order in orders), key=lambda t: t[0])
     for split in np.flatnonzero((fractions > 0) & (settled.sum(1) == 0)):
@@ -117,11 +118,13 @@ def _place_in_order(order: Vector, sizes: Vector, excess: Vector, fractions: Vec
         excess[splits[group]] += sizes[group]
     movable = order[:_SWAPPED_GROUPS]
     for group in np.tile(movable, 4):
-        for other in {0, 1, 2} - {(home := int(splits[group]))}:
+        home = int(splits[group])
+        for other in {0, 1, 2} - {home}:
             partners = movable[splits[movable] == other]
             changes = sizes[group] - np.vstack([sizes[partners], np.zeros(sizes.shape[1])])
             harms = harm(other, changes) + harm(home, -changes)
-            if harms[best := int(harms.argmin())] < -1e-15:
+            best = int(harms.argmin())
+            if harms[best] < -1e-15:
                 excess[other] += changes[best]
                 excess[home] -= changes[best]
                 splits[group], splits[partners[best : best + 1]] = other, home

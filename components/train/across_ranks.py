@@ -118,7 +118,8 @@ def distribute_shards(tallies: Sequence[ShardCounts], most_ranks: int) -> list[l
     # The largest go first, each to the rank that has the least. Neighbours in a sorted table then part ways too.
     for place in sorted(range(len(tallies)), key=lambda place: -tallies[place].train_rows):
         if size := tallies[place].train_rows + tallies[place].valid_rows:
-            places_by_rank[rank := int(rows.argmin())].append(place)
+            rank = int(rows.argmin())
+            places_by_rank[rank].append(place)
             rows[rank] += size
     return [sorted(places) for places in places_by_rank]
 
@@ -132,22 +133,26 @@ def join_curves(curves: Sequence[Curve], valid_rows: Sequence[ValidRows], *, sto
     ranks = [(curve, held) for curve, held in zip(curves, valid_rows, strict=True) if held.weight and curve.metrics]
     if not ranks:
         return curves[0]
+    first, _ = ranks[0]
     metrics: dict[str, list[float]] = {}
-    for name in ranks[0][0].metrics:
+    for name, values in first.metrics.items():
         counting = [
             (c.metrics[name], held.weight) for c, held in ranks if held.has_every_class or name not in _BY_PAIRS
         ]
         if not counting and stops_early and not metrics:
             raise _cannot_watch(name, len(curves))
-        metrics[name] = _joined(name, counting) if counting else [nan] * len(ranks[0][0].metrics[name])
-    return ranks[0][0].model_copy(update={"metrics": metrics})
+        metrics[name] = _joined(name, counting) if counting else [nan] * len(values)
+    return first.model_copy(update={"metrics": metrics})
 
 
 def _joined(metric: str, ranks: Sequence[tuple[list[float], float]]) -> list[float]:
     values, weights = map(np.array, zip(*ranks, strict=True))
-    power = 2 if metric == "rmse" else 1
-    is_a_sum = metric == "gamma_deviance" or len(ranks) == 1
-    joined: Vector = values.sum(0) if is_a_sum else np.average(values**power, 0, weights) ** (1 / power)
+    if metric == "gamma_deviance" or len(ranks) == 1:  # LightGBM gives that one as a sum.
+        joined: Vector = values.sum(0)
+    elif metric == "rmse":
+        joined = np.sqrt(np.average(values**2, 0, weights))
+    else:
+        joined = np.average(values, 0, weights)
     return list(joined.tolist())
 
 

@@ -68,7 +68,8 @@ def matrices(store: Store, examples: Examples, role: int) -> Iterator[Vector]:
     """Yield the TRAIN or VALID rows, encoded, in the order in which they were binned."""
     encoder = Encoder(examples.features, partial(read_table, store))
     for assigned in examples.assigned_shards:
-        if len(matrix := _matrix(store, assigned, examples.selection, encoder, role)):
+        matrix = _matrix(store, assigned, examples.selection, encoder, role)
+        if len(matrix):
             yield matrix
 
 
@@ -87,11 +88,15 @@ def construct(
     encoder = Encoder(examples.features, partial(read_table, store))
     assigned_shards, labels, weights, query_sizes = [], [], [], []
     for assigned in examples.assigned_shards:
-        if len((selected := select(store, assigned, examples.selection, role)).rows):
-            assigned_shards.append(assigned)
-            labels.append(selected.labels.astype(np.float32))
-            weights += [] if selected.weights is None else [selected.weights.astype(np.float32)]
-            query_sizes += [] if selected.query_sizes is None else [selected.query_sizes]
+        selected = select(store, assigned, examples.selection, role)
+        if not len(selected.rows):
+            continue
+        assigned_shards.append(assigned)
+        labels.append(selected.labels.astype(np.float32))
+        if selected.weights is not None:
+            weights.append(selected.weights.astype(np.float32))
+        if selected.query_sizes is not None:
+            query_sizes.append(selected.query_sizes)
     if not assigned_shards:
         return None
     lgb.Sequence.register(_ShardRows)

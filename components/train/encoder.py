@@ -52,7 +52,10 @@ class Encoder:
     def unseen(self, table: pa.Table) -> Iterator[tuple[str, int]]:
         """Count the rows with a value that training never met, in the columns whose values were all kept."""
         for feature in self.features:
-            if feature.encoding == "top" and len(values := whole(self._tables[feature.column]["value"])) < TOP_VALUES:
+            if feature.encoding != "top":
+                continue
+            values = whole(self._tables[feature.column]["value"])
+            if len(values) < TOP_VALUES:
                 slots = slots_in(values, as_text(table[feature.column]), unknown=-1, missing=0)
                 yield feature.column, int(np.count_nonzero(slots < 0))
 
@@ -63,7 +66,9 @@ class Encoder:
             yield as_floats(column).take(rows)
             return
         table = self._tables[feature.column]
-        known = len(table) - 2 * (feature.encoding == "target")
+        known = len(table)
+        if feature.encoding == "target":
+            known -= 2  # Its last rows stand for missing, and for all other values.
         slots = slots_in(whole(table["value"]), as_text(column).take(rows), unknown=known + 1, missing=known)
         if feature.encoding == "top":
             yield np.append(np.arange(known), [np.nan, np.nan]).take(slots)

@@ -15,6 +15,9 @@ class Curve(Record):
     metrics: dict[str, list[float]]
     higher_is_better: bool = False
 
+    def watched(self) -> Sequence[float | None]:
+        return _first_metric(self.metrics, self.last - self.first)
+
 
 class Stretch(Curve):
     trees: Artifact
@@ -50,7 +53,14 @@ class History:
         return None
 
     def watched(self, rounds: int) -> Sequence[float | None]:
-        return next(iter(self.metrics.values()))[:rounds] if self.metrics else [None] * rounds
+        return _first_metric(self.metrics, rounds)
+
+
+def _first_metric(metrics: dict[str, list[float]], rounds: int) -> Sequence[float | None]:
+    """Return a value for each round: None, if no rows are watched."""
+    if not metrics:
+        return [None] * rounds
+    return next(iter(metrics.values()))[:rounds]
 
 
 class Stopping(Record):
@@ -84,4 +94,5 @@ class EarlyStopping:
             self.kept = self.seen
         elif score > self._best + self.stopping.min_gain or not self.kept:
             self.kept, self._best = self.seen, score
-        return self.seen >= self.stopping.rounds or 0 < self.stopping.patience <= self.seen - self.kept
+        is_out_of_patience = self.stopping.patience > 0 and self.seen - self.kept >= self.stopping.patience
+        return self.seen >= self.stopping.rounds or is_out_of_patience

@@ -41,7 +41,7 @@ def lightgbm_parameters(
     chosen = canonical(given)
     for name, neutral in _NEUTRAL.items():
         if isinstance(chosen.get(name), list):
-            chosen[name] = [*chosen[name], *[neutral] * (width - features)]
+            chosen[name] = chosen[name] + [neutral] * (width - features)
     binning: Parameters = {
         "feature_pre_filter": False,  # Or saved bins would lose features that a later min_data_in_leaf could use.
         "data_random_seed": 1,  # Or a new `seed` would change the bins.

@@ -17,6 +17,7 @@ from shardwise.components.tables import (
     codes_of,
     compact,
     counts_of,
+    first_break_within,
     key_text,
     read_table,
     schema_of,
@@ -91,7 +92,8 @@ def _separate(table: pa.Table, roles: Roles, rules: Sequence[str]) -> tuple[Vect
     good = np.ones(len(table), bool)
     found = [bad_rows.SCHEMA.append(pa.field("position", pa.int64())).empty_table()]
     for failing, column, reason in _faults(table, roles, rules):
-        if len(positions := np.flatnonzero(failing & good)):
+        positions = np.flatnonzero(failing & good)
+        if len(positions):
             good[positions] = False
             files, lines = table["_file"].take(positions).cast(pa.string()), table["_line"].take(positions)
             cells = [pa.repeat(pa.scalar(text, pa.string()), len(positions)) for text in (column, reason, None)]
@@ -116,9 +118,9 @@ def _faults(table: pa.Table, roles: Roles, rules: Sequence[str]) -> Iterator[tup
 
 
 def _require_one_group_a_query(table: pa.Table, query: str, group: Sequence[str]) -> None:
-    queries, groups = codes_of(as_text(table[query])), codes_of(key_text(table, group))
-    if len(torn := np.flatnonzero((queries[1:] == queries[:-1]) & (groups[1:] != groups[:-1]))):
-        rows = table.slice(int(torn[0]), 2).to_pylist()
+    torn = first_break_within(codes_of(as_text(table[query])), codes_of(key_text(table, group)))
+    if torn is not None:
+        rows = table.slice(torn, 2).to_pylist()
         places = [f"{', '.join(str(row[name]) for name in group)} ({row['_file']} line {row['_line']})" for row in rows]
         message = f"The query {rows[0][query]!r} is in two groups: {places[0]} and {places[1]}."
         hint = "A split by group would tear it. If ids repeat across groups, derive a query column that joins both."

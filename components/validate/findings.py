@@ -93,7 +93,8 @@ def _of_feature(profile: Profile, sample: "_Sample", expected: Expectations) -> 
     if present < 0.05 * profile.rows:
         fact = f"has a value in only {present:,} of {profile.rows:,} rows."
         yield finding("mostly_missing", f"{fact} Check its source or its join, or add it to columns.ignore.")
-    if (share := sample.explained_by(name)) >= _LEAK:
+    share = sample.explained_by(name)
+    if share >= _LEAK:
         fact = f"all but determines the label: alone, it explains {share:.1%} of it."
         yield finding("leak", f"{fact} Unless it is known at prediction time, add it to columns.ignore.")
     is_category = profile.type == "text" or name in expected.categorical
@@ -109,9 +110,11 @@ def _of_feature(profile: Profile, sample: "_Sample", expected: Expectations) -> 
     if present >= _ENOUGH_ROWS and profile.distinct >= 0.93 * present and _could_be_an_id(profile):
         fact = f"has about {profile.distinct:,} values in {present:,} rows, like an id."
         yield finding("id_feature", f"{fact} A model can only memorize it: add it to columns.ignore.")
-    elif is_category and expected.keeps_top_categories and (share := sample.top_share(name)) < 0.5:
-        fact = f"has about {profile.distinct:,} values, and the 254 that are kept cover {share:.0%} of its rows."
-        yield finding("high_cardinality", f"{fact} `train.categories: target` uses the others too.")
+    elif is_category and expected.keeps_top_categories:
+        share = sample.top_share(name)
+        if share < 0.5:
+            fact = f"has about {profile.distinct:,} values, and the 254 that are kept cover {share:.0%} of its rows."
+            yield finding("high_cardinality", f"{fact} `train.categories: target` uses the others too.")
 
 
 def _could_be_an_id(profile: Profile) -> bool:
@@ -152,14 +155,14 @@ class _Sample:
 
     def explained_by(self, name: str) -> float:
         order, same = self._neighbours(name)
-        if len(order) < _ENOUGH_ROWS or not self._by_chance:
+        if len(order) < _ENOUGH_ROWS or not self._by_chance or not self._enough_of_each_class:
             return 0
         unlike = self._unlike(order)
         if self.rows[name].type == TEXT:
             unlike = np.where(same, unlike, self._by_chance)  # Different categories are no neighbours.
         elif self.target.classes and np.count_nonzero(unlike) < len(self.target.classes):
-            return float(self._enough_of_each_class)  # Thresholds part the classes perfectly.
-        return float(1 - unlike.mean() / self._by_chance) * self._enough_of_each_class
+            return 1  # Thresholds part the classes perfectly.
+        return float(1 - unlike.mean() / self._by_chance)
 
     def shared_within(self, name: str) -> float:
         """Return how alike the labels are of rows with the same value, unless near values tell as much."""

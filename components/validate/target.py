@@ -94,7 +94,8 @@ def _require_plain_classes(label: str, counts: Counter[str]) -> None:
         raise ShardwiseError(f"The label {label!r} looks like numbers, but holds {words[0]!r}.", hint, kind="label")
     spellings: dict[str, str] = {}
     for value in counts:
-        if (other := spellings.setdefault(value.casefold(), value)) != value:
+        other = spellings.setdefault(value.casefold(), value)
+        if other != value:
             hint = f"Merge them in transform.derive, with lower(). {escape}"
             raise ShardwiseError(f"The label {label!r} has both {other!r} and {value!r}.", hint, kind="label")
 

@@ -39,9 +39,12 @@ def restart_detached(
 ) -> None:
     """Run `shardwise restart`. Asking twice after the same attempt starts one."""
     command = [sys.executable, "-P", "-m", "shardwise", "restart", str(run), f"--after-attempt={after_attempt}"]
-    command += [f"--stage={stage}"] * bool(stage) + [f"--set={each}" for each in as_assignments(overrides)]
+    if stage:
+        command.append(f"--stage={stage}")
+    command += [f"--set={each}" for each in as_assignments(overrides)]
     with _lock:
-        if (earlier := _launches.get((run, after_attempt))) and earlier.is_alive:
+        earlier = launch_after(run, after_attempt)
+        if earlier and earlier.is_alive:
             return
         output = workspace.root / "logs" / f"restart-{run}.txt"
         output.parent.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 import re
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,7 +27,10 @@ def collect_garbage(workspace: Workspace, keep: int, *, dry_run: bool) -> Freed:
     database, store, began = workspace.database, workspace.store(), time.time()
     runs = list_runs(database)
     live = {run.run for run in runs if run.state == "running"}
-    kept = live | {r.run for name in {run.name for run in runs} for r in [r for r in runs if r.name == name][:keep]}
+    newest_first = defaultdict(list)
+    for run in runs:
+        newest_first[run.name].append(run.run)
+    kept = live.union(*(numbers[:keep] for numbers in newest_first.values()))
     needed = {artifact.name for run in kept for artifact in artifacts_of(database, run)}
     if workspace.artifacts_url:  # The workspace that has a model's folder may be gone.
         models = filter(None, (read_output(database, run.run, "train", TrainOutput) for run in runs))
@@ -41,8 +45,8 @@ def collect_garbage(workspace: Workspace, keep: int, *, dry_run: bool) -> Freed:
         forget_work(database, [run.run for run in runs if run.run not in kept])
         for artifact in unneeded:
             store.discard(artifact)
-        for run, folder in drafts:
-            if workspace.status(run).state != "running":  # It may have been restarted meanwhile.
+        for number, folder in drafts:
+            if workspace.status(number).state != "running":  # It may have been restarted meanwhile.
                 shutil.rmtree(folder, ignore_errors=True)
     return Freed(kept_runs=sorted(kept), files=len(sizes), bytes=sum(sizes), dry_run=dry_run)
 

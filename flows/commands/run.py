@@ -46,12 +46,15 @@ def run_config(
     to: Stage | None = None,
     observer: Observer | None = None,
 ) -> RunStatus:
-    observer, stages = observer or Observer(), STAGES[: _position(to) + 1] if to else STAGES
+    observer = observer or Observer()
+    stages = STAGES[: _position(to) + 1] if to else STAGES
     document = read_document(source) if isinstance(source, Path) else source
     config, problems = examine(document.overridden(overrides))
     with Workspace.current() as workspace:
-        request, inputs = request_for(config), None if problems else current_inputs(config)
-        if not problems and workspace.exists and (earlier := latest_run(workspace.database, request)):
+        request = request_for(config)
+        inputs = None if problems else current_inputs(config)
+        earlier = latest_run(workspace.database, request) if workspace.exists and not problems else None
+        if earlier:
             require_free(workspace.database, earlier)
             if is_up_to_date(workspace, earlier, inputs, stages):
                 observer.up_to_date(earlier)
@@ -70,7 +73,8 @@ def restart_run(
     observer: Observer | None = None,
     after_attempt: int | None = None,
 ) -> RunStatus:
-    observer, redo_from = observer or Observer(), STAGES[_position(stage)] if stage else None
+    observer = observer or Observer()
+    redo_from = STAGES[_position(stage)] if stage else None
     with Workspace.current() as workspace:
         setup = read_setup(workspace.database, run_id)
         require_free(workspace.database, setup.run)

@@ -14,6 +14,7 @@ from shardwise.flows.pools.child_processes import end_child, kill_child, last_li
 from shardwise.flows.pools.interface import Arguments, Capacity, Machine, Pool, PoolClosed, WorkerDied
 from shardwise.flows.pools.machine import cores, memory_of
 
+_MAIN = "shardwise.flows.pools.worker_main"
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "MALLOC_ARENA_MAX": "2",  # Or each thread keeps the memory that it frees.
@@ -26,14 +27,9 @@ _OWN_BYTES = 300_000_000
 class _Worker:
     def __init__(self, output: Path, lean: bool) -> None:
         self.connection, child_end = Pipe()
+        environment, arguments = _ENVIRONMENT | dict(os.environ), ["lean"] if lean else []
         with child_end:
-            self.process = start_child(
-                "shardwise.flows.pools.worker_main",
-                child_end.fileno(),
-                output,
-                _ENVIRONMENT | dict(os.environ),
-                ["lean"] * lean,
-            )
+            self.process = start_child(_MAIN, child_end.fileno(), output, environment, arguments)
         self.output = output
         self.over_budget = self.was_alone = False
 
@@ -93,7 +89,8 @@ class LocalPool(Pool):
         with self._changed:
             pids = [worker.process.pid for worker in (*self._idle, *self._busy)]
         usage = memory_of([os.getpid(), *self._helpers, *pids])
-        if (used := sum(usage.values()) - self._foreign_bytes) > self._capacity.memory_bytes:
+        used = sum(usage.values()) - self._foreign_bytes
+        if used > self._capacity.memory_bytes:
             self._get_under_budget(usage)
         return used
 

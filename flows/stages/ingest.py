@@ -44,7 +44,8 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
     rows = bad = 0
     for read, part in reader.read(sources, lambda _: declared, share=share):
         parts[read.key] = read, part
-        rows, bad = rows + read.extent.span.records, bad + (part.bad.count if part.bad else 0)
+        rows += read.extent.span.records
+        bad += part.bad.count if part.bad else 0
         if bad >= max(_HOPELESS_ROWS, _HOPELESS_SHARE * rows) and not job.is_sample:
             _give_up_if_over_budget(job, settings, parts, rows, bad, reader.fraction_read)
     files = [file for source in sources for file in reader.scans[source]]
@@ -68,11 +69,12 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
     read_again(regional, "for their way of writing numbers or dates")
 
     types = _columns(parts, settings)
-    retyped = {
-        key: read.reading.model_copy(update={"types": dict(sorted((read.reading.types | changes).items()))})
-        for key, (read, part) in parts.items()
-        if (changes := conflicts(part.columns, types))
-    }
+    retyped = {}
+    for key, (read, part) in parts.items():
+        if changes := conflicts(part.columns, types):
+            retyped[key] = read.reading.model_copy(
+                update={"types": dict(sorted((read.reading.types | changes).items()))}
+            )
     read_again(retyped, "now that the columns' types are settled")
 
     kept = sum(part.rows + (part.bad.count if part.bad else 0) for _, part in parts.values())

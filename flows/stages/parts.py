@@ -1,6 +1,7 @@
 """Turn sources into units that each read one part, scanning a source only when that cannot be avoided."""
 
 import shutil
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -58,21 +59,24 @@ class PartReader:
 
     def read(self, sources: Sequence[Source], choose: Choose, *, share: float = 0) -> Iterator[tuple[Read, Part]]:
         """Read each part for which `choose` gives a way. Together they are that share of the stage."""
-        planned: list[tuple[Read, float]] = []
+        planned: deque[tuple[Read, float]] = deque()
 
         def units() -> Iterator[Unit[Part]]:
             for source in sources:
                 reached = 0
                 for read, unit in self._units(source, choose):
-                    covered, reached = read.extent.raw_end - reached, read.extent.raw_end
-                    planned.append((read, covered / self._total_bytes if source.size else 0))
-                    yield replace(unit, share=share * planned[-1][1])
+                    fraction = (read.extent.raw_end - reached) / self._total_bytes if source.size else 0
+                    reached = read.extent.raw_end
+                    planned.append((read, fraction))
+                    yield replace(unit, share=share * fraction)
 
-        for index, part in enumerate(self._job.executor.run(units())):
-            read, fraction = planned[index]
+        previous_file = None
+        for part in self._job.executor.run(units()):
+            read, fraction = planned.popleft()
             self.fraction_read += fraction
-            if (before := planned[max(0, index - 1)][0].file.layout.file) != read.file.layout.file:
-                self._unshare([before])
+            if previous_file and previous_file != read.file.layout.file:
+                self._unshare([previous_file])
+            previous_file = read.file.layout.file
             yield read, part
         self._unshare(list(self._shared_files))
 
@@ -80,15 +84,15 @@ class PartReader:
         scanned_by = LAYOUT_SETTINGS | {"null_values"}
         settings = {name: value for name, value in counted_form(self._settings).items() if name in scanned_by}
         key = fingerprint(SCAN_VERSION, source.name, source.stamp, settings, self._size)
-        if source not in self.scans and source.stamp and (remembered := self._job.sources.recall_scan(key)):
+        remembered = self._job.sources.recall_scan(key) if source.stamp and source not in self.scans else None
+        if remembered:
             self.scans[source] = _Scan.model_validate_json(remembered).files
         if source in self.scans:
-            reads = [
-                Read(source, file, extent, reading)
-                for file in self.scans[source]
-                for extent in file.extents
-                if (reading := choose((file.layout.file, extent.span.first_ordinal)))
-            ]
+            reads = []
+            for file in self.scans[source]:
+                for extent in file.extents:
+                    if reading := choose((file.layout.file, extent.span.first_ordinal)):
+                        reads.append(Read(source, file, extent, reading))
             units = [_unit(read, self._place_in(Path(source.address), read)) for read in reads]
             seekable = not source.is_remote and all(file.is_raw for file in self.scans[source])
             if seekable or all(map(self._job.executor.is_done, units)):
@@ -107,31 +111,32 @@ class PartReader:
             for cut in islice(cuts, 1 if job.is_sample else None):
                 job.executor.raise_if_stopped()
                 extents.append(cut.extent)
-                if not (reading := choose((file.layout.file, cut.extent.span.first_ordinal))):
-                    continue
-                read = Read(source, file, cut.extent, reading)
-                unit = _unit(read, self._place_in(cut.content if isinstance(cut.content, Path) else path, read))
-                is_in_reach = _is_the_source(read) or (
-                    isinstance(cut.content, Path) and not job.executor.is_distributed
-                )
-                yield read, unit if is_in_reach or job.executor.is_done(unit) else self._unit_on_a_copy(read, cut)
+                if reading := choose((file.layout.file, cut.extent.span.first_ordinal)):
+                    read = Read(source, file, cut.extent, reading)
+                    yield read, self._unit_for(read, cut, path)
             files.append(file.model_copy(update={"extents": tuple(extents)}))
         self.scans[source] = files
         if not source.is_remote and not job.is_sample and file_stamp(path) != (source.stamp or ())[:4]:
             raise source_changed(source.name)
 
+    def _unit_for(self, read: Read, cut: Cut, source_path: Path) -> Unit[Part]:
+        executor = self._job.executor
+        unit = _unit(read, self._place_in(cut.content if isinstance(cut.content, Path) else source_path, read))
+        is_in_reach = _is_the_source(read) or (isinstance(cut.content, Path) and not executor.is_distributed)
+        return unit if is_in_reach or executor.is_done(unit) else self._unit_on_a_copy(read, cut)
+
     def _place_in(self, path: Path, read: Read) -> Place:
+        stamp = read.source.stamp if read.source.stamp and _is_the_source(read) else ()
         # Another machine sees the same size and time of writing, but not always the same inode.
-        stamp = (
-            (read.source.stamp or ())[: 2 if self._job.executor.is_distributed else 4] if _is_the_source(read) else ()
-        )
-        return Place(path, read.extent.offset, read.extent.length, stamp)
+        compared = 2 if self._job.executor.is_distributed else 4
+        return Place(path, read.extent.offset, read.extent.length, stamp[:compared])
 
     def _unit_on_a_copy(self, read: Read, cut: Cut) -> Unit[Part]:
         """Put unpacked or downloaded bytes where the workers can read them: in scratch, or for a cluster the store."""
         store, content, extent = self._job.store, cut.content, cut.extent
         if isinstance(content, Path) and read.reader.needs_whole_file:
-            if (name := read.file.layout.file) not in self._shared_files:
+            name = read.file.layout.file
+            if name not in self._shared_files:
                 self._shared_files[name] = store.write(unique_suffix(), partial(shutil.copyfile, content))
             return _unit(read, Place(self._shared_files[name], 0, extent.length))
 

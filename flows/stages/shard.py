@@ -8,6 +8,7 @@ from shardwise.components.bad_rows import SHOWN, describe_bad_rows, first_bad_ro
 from shardwise.components.columns import check_names, check_types
 from shardwise.components.shard.build import Built, Shard, build_lookup, build_shard, pack, write_manifest
 from shardwise.components.shard.queries import (
+    Scattered,
     Slice,
     count_queries,
     gather_queries,
@@ -28,6 +29,7 @@ from shardwise.records import ColumnType, Finding
 # Each pass over scattered rows deals them into at most this many buckets, so that no unit opens too many pieces.
 _FAN_OUT = 64
 _MOST_PASSES = 8
+_LARGEST_BUCKET = 1.25  # in shards
 _UNMATCHED = 0.05
 
 
@@ -149,19 +151,20 @@ def _scatter(job: Job, slices: list[Slice], query: str) -> list[list[Slice]]:
     """Deal the rows into ever finer buckets of whole queries, until each bucket is about a shard."""
     size, finished, buckets = job.config.shard.size, [], [slices]
     for depth in range(_MOST_PASSES):
-        weights = [sum(piece.weight for piece in bucket) for bucket in buckets]
-        finished += [bucket for bucket, weight in zip(buckets, weights, strict=True) if weight <= 1.25 * size]
-        units = [
-            (parent, {"slices": batch, "query": query, "buckets": min(_FAN_OUT, ceil(weight / size)), "depth": depth})
-            for parent, (bucket, weight) in enumerate(zip(buckets, weights, strict=True))
-            if weight > 1.25 * size
-            for batch in pack(bucket, size)
-        ]
+        units: list[Unit[Scattered]] = []
+        parents = []
+        for parent, bucket in enumerate(buckets):
+            weight = sum(piece.weight for piece in bucket)
+            if weight <= _LARGEST_BUCKET * size:
+                finished.append(bucket)
+                continue
+            fan_out = min(_FAN_OUT, ceil(weight / size))
+            for batch in pack(bucket, size):
+                arguments = {"slices": batch, "query": query, "buckets": fan_out, "depth": depth}
+                units.append(Unit(f"regroup {depth + 1}.{len(units) + 1}", scatter_queries, arguments))
+                parents.append(parent)
         dealt: dict[int, dict[int, list[Slice]]] = defaultdict(lambda: defaultdict(list))
-        results = job.executor.run(
-            [Unit(f"regroup {depth + 1}.{n + 1}", scatter_queries, a) for n, (_, a) in enumerate(units)]
-        )
-        for (parent, _), result in zip(units, results, strict=True):
+        for parent, result in zip(parents, job.executor.run(units), strict=True):
             for number, piece in result.buckets.items():
                 dealt[parent][number].append(piece)
         # A bucket that did not divide holds one query, or very few, however large they are.

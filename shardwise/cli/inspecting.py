@@ -92,10 +92,14 @@ def compare(
     for title, section in (("Config", found.config), ("Data", found.data), ("Metrics", found.metrics)):
         rows.append([f"{title}:" if section else f"{title}: the same", *[""] * len(runs)])
         for name, values in section.items():
-            rows.append(
-                [f"  {name}", *("-" if v is None else f"{v:.5g}" if isinstance(v, float) else v for v in values)]
-            )
+            rows.append([f"  {name}", *map(_compared, values)])
     answer(found, [*columns(rows), *found.warnings], as_json)
+
+
+def _compared(value: object) -> object:
+    if value is None:
+        return "-"
+    return f"{value:.5g}" if isinstance(value, float) else value
 
 
 @app.command()

@@ -36,7 +36,8 @@ class Request:
 
 
 def latest_run(database: Database, request: Request) -> int | None:
-    return database.read(lambda session: run.id if (run := _latest(session, request)) else None)
+    run = database.read(lambda session: _latest(session, request))
+    return run.id if run else None
 
 
 def require_free(database: Database, run_id: int) -> None:

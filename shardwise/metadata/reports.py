@@ -86,7 +86,8 @@ def find_run(session: Session, run_id: int | None) -> Run:
     latest = session.scalar(select(func.max(Run.id)))
     if latest is None:
         raise no_runs()
-    run = session.get(Run, latest if run_id is None else run_id) if 0 <= (run_id or 0) <= latest else None
+    wanted = latest if run_id is None else run_id
+    run = session.get(Run, wanted) if 0 < wanted <= latest else None  # A huge number would overflow the column.
     if run is None:
         raise UsageError(f"There is no run {run_id}.", f"The latest is {latest}; `shardwise runs` lists them.")
     return run

@@ -48,8 +48,8 @@ class Block:
     @cached_property
     def line_ends(self) -> Vector:
         """Where each line break's last byte is. As in an editor, a CR alone is one too."""
-        ends = self._find(_LF)
-        if len(returns := self._find(_CR)):
+        ends, returns = self._find(_LF), self._find(_CR)
+        if len(returns):
             alone = returns[self._at(returns + 1, beyond=0 if self.final else _LF) != _LF]
             ends = np.union1d(ends, alone) if len(alone) else ends
         return ends
@@ -161,7 +161,8 @@ class Block:
     def _skip_spaces(self, positions: Vector, step: int) -> Vector:
         positions, moving = positions.copy(), np.arange(len(positions) if self.syntax.delimiter != " " else 0)
         for _ in range(256):
-            if not len(moving := moving[self._at(positions[moving], beyond=0) == _SPACE]):
+            moving = moving[self._at(positions[moving], beyond=0) == _SPACE]
+            if not len(moving):
                 break
             positions[moving] += step
         return positions

@@ -113,7 +113,8 @@ def _suspects(records: pa.Array, first: int) -> Iterator[int]:
     try:
         records.cast(pa.large_string())
     except pa.ArrowInvalid:
-        if (half := len(records) // 2) < 32:
+        half = len(records) // 2
+        if half < 32:
             yield from range(first, first + len(records))
         else:
             yield from _suspects(records.slice(0, half), first)

@@ -64,7 +64,8 @@ def detect_delimited(
         header = [cell.lower() for cell in cells] == [given.lower() for given in settings.names]
     names = _names(name, cells, header, settings)
     dialect = Dialect(format=file_format, syntax=guess.syntax, names=names, quote_is_declared=bool(settings.quote))
-    return Start(dialect, offset + int(block.offsets[first + header]), title_lines)
+    first_row = first + 1 if header else first
+    return Start(dialect, offset + int(block.offsets[first_row]), title_lines)
 
 
 def _best_guess(text: bytes, usual: Syntax, settings: IngestConfig) -> _Guess:
@@ -80,7 +81,8 @@ def _best_guess(text: bytes, usual: Syntax, settings: IngestConfig) -> _Guess:
             return guess
         # One column fits any text, so it wins unless another reading has a header on top, or fits most rows.
         is_convincing = (guess.header and not guess.skipped_records) or 2 * fitting > len(widths)
-        scored.append(((bool(splits and is_convincing), fitting + guess.header, -guess.skipped_records), guess))
+        merit = fitting + 1 if guess.header else fitting
+        scored.append(((bool(splits and is_convincing), merit, -guess.skipped_records), guess))
     fallback = _Guess(usual, 0, header=True, all_text=True)
     return max(scored, key=lambda pair: pair[0])[1] if scored else fallback
 

@@ -41,7 +41,8 @@ class Membership:
 
     def refresh(self) -> None:
         with self._lock:
-            if (present := self._ask_scheduler()) is None:
+            present = self._ask_scheduler()
+            if present is None:
                 return
             for address in self._admitted.keys() - present:
                 del self._admitted[address]

@@ -91,15 +91,14 @@ class DaskPool(Pool):
             self._cleanup.callback(self._tell_all, on_worker.end_attempt, self._settings.attempt)
             # Refreshing writes to the log. Workers must go on hearing from us while that waits for the database.
             for step in (self._membership.refresh, self._send_heartbeat):
-                (thread := threading.Thread(target=self._repeat, args=[step], daemon=True)).start()
+                thread = threading.Thread(target=self._repeat, args=[step], daemon=True)
+                thread.start()
                 self._cleanup.callback(thread.join, ANSWER_SECONDS)
 
     def call(self, function: Callable[..., Any], arguments: Arguments, *, isolated: bool = False) -> Any:
         places = self._capacity.processes if isolated else 1
         with self._changed:
-            while not (free := [a for a in self._members() if self._running[a] < (1 if isolated else self.limit)]):
-                self._changed.wait(_TICK_SECONDS)
-            address = min(free, key=lambda address: self._running[address])
+            address = self._wait_for_room(isolated=isolated)
             self._running[address] += places
         try:
             return self._run(function, {address: arguments})[0]
@@ -110,8 +109,10 @@ class DaskPool(Pool):
 
     def machines(self) -> Sequence[Machine]:
         with self._changed:
-            while self._expects_more_than(members := self._members()):
+            members = self._members()
+            while self._expects_more_than(members):
                 self._changed.wait(_TICK_SECONDS)
+                members = self._members()
         self._capacity = self._capacity._replace(dask_workers=len(members))
         return [Machine(available.threads, address) for address, available in members.items()]
 
@@ -168,6 +169,14 @@ class DaskPool(Pool):
             self._changed.wait(_TICK_SECONDS)
         self._raise_if_closed()
         return members
+
+    def _wait_for_room(self, *, isolated: bool) -> str:
+        """Return the least busy worker, once it can take the call. The caller holds `_changed`."""
+        while True:
+            address = min(self._members(), key=lambda address: self._running[address])
+            if self._running[address] < (1 if isolated else self.limit):
+                return address
+            self._changed.wait(_TICK_SECONDS)
 
     def _expects_more_than(self, members: Sized) -> bool:
         is_settling = self._membership.is_checking or time.monotonic() < self._membership.changed_at + _SETTLING_SECONDS

@@ -40,7 +40,8 @@ def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, sh
 def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
     """Ranks bin their own shards as they start, since who holds which changes with the workers that are there."""
     tallies, samples = _sample(job, trial, examples, params, shape.sampled(fit.fraction).train_rows)
-    if not (rows := sum(tally.train_rows for tally in tallies)):
+    rows = sum(tally.train_rows for tally in tallies)
+    if not rows:
         raise no_rows_to_train_on()
     arguments = {"samples": samples, "features": examples.features, "params": params}
     edges = job.executor.run_one(
@@ -55,7 +56,8 @@ def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, 
         job.listener.note(
             _describe([sum(tallies[place].train_rows for place in places) for places in places_by_rank], len(machines))
         )
-        if len(places_by_rank) > 1 and (difference := difference_on_ranks(canonical(trial.params))):
+        difference = difference_on_ranks(canonical(trial.params))
+        if difference and len(places_by_rank) > 1:
             job.listener.note(f"Unlike on one machine, {difference}")
         dealt = (examples.of_shards(places) for places in places_by_rank)
         could_use_more = len(places_by_rank) < sum(tally.train_rows > 0 for tally in tallies)

@@ -66,7 +66,7 @@ class Ranks:
         """
         history = History.of(earlier)
         first = resume_round(history.rounds, self.params)
-        reached, self._reached = self._reached, None
+        reached, self._reached = self._reached, None  # If this stretch fails, the boosters are in no known state.
         if reached != fingerprint(earlier[-1:], first) or self._is_outgrown():
             self._assemble(store, earlier, first)
         curve, exhausted, may_go_on = self._steps(history, first)
@@ -78,7 +78,8 @@ class Ranks:
         return stretch
 
     def close(self) -> None:
-        machines, self._valid_rows, self._reached = self._valid_rows, {}, None
+        machines = list(self._valid_rows)
+        self._valid_rows, self._reached = {}, None
         if machines:
             with suppress(WorkerDied):
                 self._call(rank.leave, {machine: {} for machine in machines})
@@ -122,7 +123,7 @@ class Ranks:
             self.listener.rounds_boosted(curve)
             grown.extend(curve.model_copy(update={"first": curve.first - first}))
             early_stopping.higher_is_better = early_stopping.higher_is_better or curve.higher_is_better
-            for value in next(iter(curve.metrics.values()), [None] * (curve.last - curve.first)):
+            for value in curve.watched():
                 finished = early_stopping.see(value)
             is_in_step &= step.is_in_step
             is_due = not is_in_step or time.monotonic() >= deadline
@@ -138,8 +139,10 @@ class Ranks:
     def _rounds_to_take(self, early_stopping: EarlyStopping, deadline: float) -> int:
         """A step never passes a round at which boosting could stop, or at which it could be checkpointed."""
         seconds = _STEP_SECONDS if self._period else min(_STEP_SECONDS, deadline - time.monotonic())
-        limits = [early_stopping.rounds_assured, int(seconds / self._round_seconds)]
-        return max(1, min(limits + ([self._period - early_stopping.seen % self._period] if self._period else [])))
+        rounds = min(early_stopping.rounds_assured, int(seconds / self._round_seconds))
+        if self._period:
+            rounds = min(rounds, self._period - early_stopping.seen % self._period)
+        return max(1, rounds)
 
     def _step(self, first: int, rounds: int) -> tuple[rank.Step, Curve]:
         arguments, started = {"params": self.params, "first": first, "rounds": rounds}, time.monotonic()
