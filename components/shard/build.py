@@ -35,10 +35,6 @@ class Built(Record):
     unmatched: tuple[int, ...]
 
 
-class Manifest(Record):
-    artifact: Artifact
-
-
 class _Weighed(Protocol):
     @property
     def weight(self) -> int: ...
@@ -83,18 +79,6 @@ def build_lookup(
     table = _read_pieces(store, pieces, {name: schema[name] for name in (*keys, *columns)})
     unique_keys(table, keys)
     return Lookup(table=write_table(store, table.select([*keys, *columns])), keys=tuple(keys), columns=tuple(columns))
-
-
-class _Listing(Record):
-    format: int = 1
-    columns: dict[str, ColumnType]
-    shards: Sequence[Shard]
-
-
-@versioned(1)
-def write_manifest(store: Store, shards: Sequence[Shard], schema: Schema) -> Manifest:
-    listing = _Listing(columns=dict(schema), shards=shards)
-    return Manifest(artifact=store.write_text(".json", listing.model_dump_json(indent=1)))
 
 
 def _read_pieces(store: Store, pieces: Sequence[Piece], schema: Schema) -> pa.Table:

@@ -28,7 +28,6 @@ class ShardOutput(Record):
     columns: dict[str, ColumnType]
     transforms: Transforms
     shards: list[Shard]
-    manifest: Artifact
 
 
 class ValidateOutput(Record):

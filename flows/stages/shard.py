@@ -6,7 +6,7 @@ from math import ceil
 
 from shardwise.components.bad_rows import SHOWN, describe_bad_rows, first_bad_rows
 from shardwise.components.columns import check_names, check_types
-from shardwise.components.shard.build import Built, Shard, build_lookup, build_shard, pack, write_manifest
+from shardwise.components.shard.build import Built, Shard, build_lookup, build_shard, pack
 from shardwise.components.shard.queries import (
     Scattered,
     Slice,
@@ -56,8 +56,7 @@ def shard(job: Job) -> ShardOutput:
         raise ShardwiseError(message, "A row is kept where the condition is true, not false or NULL.", kind="no_rows")
     if config.columns.query and not job.is_sample:
         shards = _with_whole_queries(job, shards, config.columns.query)
-    manifest = job.executor.run_one(Unit("manifest", write_manifest, {"shards": shards, "schema": columns}))
-    return ShardOutput(columns=columns, transforms=transforms, shards=shards, manifest=manifest.artifact)
+    return ShardOutput(columns=columns, transforms=transforms, shards=shards)
 
 
 def _lookup(job: Job, join: JoinConfig, table: IngestOutput) -> Lookup:

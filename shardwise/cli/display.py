@@ -123,6 +123,8 @@ def next_steps(status: RunStatus) -> Iterator[str]:
 def _detail(stage: StageStatus, status: RunStatus) -> str:
     if stage.state == "pending":
         return ""
+    if stage.state == "completed" and not stage.units:
+        return "nothing to do"
     facts = [f"{stage.done:,}/{stage.units:,} units" + (f" ({stage.reused:,} reused)" if stage.reused else "")]
     if stage.name == "train" and status.training.round:
         facts.append(f"round {status.training.round:,}")

@@ -22,7 +22,7 @@ from tests.releases.fixture import MADE_IN, PROGRAM, RUNS, Release, ask
 # `plan` makes these anew, from this machine and from today's estimator.
 ESTIMATES = ("free_disk_bytes", "disk_bytes", "peak_memory_bytes")
 # The unit functions that have been removed, or whose version has been raised, since the first release.
-RETIRED = set()
+RETIRED = {"write_manifest"}
 
 
 def pytest_generate_tests(metafunc):
