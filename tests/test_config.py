@@ -1,6 +1,8 @@
 """Every mistake is reported before any work, all at once, with its place."""
 
 import json
+import os
+import threading
 from pathlib import Path
 
 import jsonschema
@@ -95,6 +97,27 @@ def test_a_mistake_is_named(project, setting, message):
     project.write("data.csv", customers(30))
     with pytest.raises(ConfigError, match=message):
         plan_run(project.write("job.yaml", MINIMAL), parse_overrides([setting]))
+
+
+def test_checking_parameters_neither_prints_nor_silences_other_threads(project, capfd):
+    path, done, written = project.write("job.yaml", MINIMAL), threading.Event(), 0
+
+    def chatter():
+        nonlocal written
+        while not done.is_set():
+            written += os.write(2, b".")
+
+    thread = threading.Thread(target=chatter)
+    thread.start()
+    try:
+        for leaves in range(-10, 0):
+            with pytest.raises(ConfigError, match="it needs num_leaves > 1"):
+                load_config(path, overrides={"train.params.num_leaves": leaves})
+    finally:
+        done.set()
+        thread.join()
+    printed = capfd.readouterr().err
+    assert (len(printed), set(printed)) == (written, {"."})
 
 
 _BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12))

@@ -2,14 +2,16 @@
 
 import ctypes
 import json
-import os
 import re
+import subprocess
 import sys
+from collections.abc import Mapping
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from shardwise.config import native_check
 from shardwise.errors import ShardwiseError
 
 
@@ -19,25 +21,32 @@ def spell(value: Any) -> str:
     return str(value)
 
 
-def complaint_about(name: str, value: Any) -> str | None:
-    """Have LightGBM parse one parameter, through the cheapest call that does, and return its complaint."""
-    if isinstance(value, dict) or re.search(r"\s", spell(value)):
-        return "must be a number, a word or a list."
-    text = f"{name}={spell(value)} verbosity=-1".encode()
-    sys.stderr.flush()
-    kept, silence = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(silence, 2)  # It prints the complaint too.
-    try:
-        failed = _library().LGBM_GetSampleCount(1, text, ctypes.byref(ctypes.c_int()))
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
-        os.close(silence)
-    if not failed:
-        return None
-    complaint = re.sub(r" at /.*|[()]", "", _library().LGBM_GetLastError().decode().strip())
-    complaint = re.sub("Unknown token.*", "it needs a number", complaint)
-    return f"LightGBM refuses {value!r}: {complaint.replace('Check failed:', 'it needs')}."
+def complaints_about(params: Mapping[str, Any]) -> dict[str, str]:
+    """Have LightGBM parse each parameter by itself, and return its complaints by name."""
+    complaints, texts = {}, {}
+    for name, value in params.items():
+        if isinstance(value, dict) or re.search(r"\s", spell(value)):
+            complaints[name] = "must be a number, a word or a list."
+        else:
+            texts[name] = f"{name}={spell(value)}"
+    refused = _refused_among(tuple(texts.values())) if texts else {}
+    for name, text in texts.items():
+        if text in refused:
+            complaints[name] = f"LightGBM refuses {params[name]!r}: {_reworded(refused[text])}."
+    return complaints
+
+
+@cache
+def _refused_among(texts: tuple[str, ...]) -> dict[str, str]:
+    command = [sys.executable, "-I", "-S", native_check.__file__, _library()._name]
+    done = subprocess.run(command, input=json.dumps(texts), capture_output=True, text=True, check=True)
+    refused: dict[str, str] = json.loads(done.stdout.splitlines()[-1])  # LightGBM's warnings may come first.
+    return refused
+
+
+def _reworded(complaint: str) -> str:
+    complaint = re.sub(r" at /.*|[()]", "", complaint.strip())
+    return re.sub("Unknown token.*", "it needs a number", complaint).replace("Check failed:", "it needs")
 
 
 @cache
@@ -56,9 +65,7 @@ def _library() -> ctypes.CDLL:
     # A wheel keeps the library in the package; conda keeps it in the environment.
     found = [*Path(spec.origin).parent.rglob(name), Path(sys.prefix, "lib", name)]
     try:
-        library = ctypes.CDLL(str(found[0]))
+        return ctypes.CDLL(str(found[0]))
     except OSError as error:
         hint = "It needs OpenMP: `brew install libomp` on macOS, the libgomp1 package on Debian."
         raise ShardwiseError(f"LightGBM cannot be loaded: {error}", hint, kind="install") from None
-    library.LGBM_GetLastError.restype = ctypes.c_char_p
-    return library

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from shardwise.config.native import complaint_about, main_names, spell
+from shardwise.config.native import complaints_about, main_names, spell
 from shardwise.errors import Problem, nearest, suggest
 from shardwise.records import Task
 
@@ -27,6 +27,8 @@ _METRICS: dict[Task, list[str]] = {
     "regression": [*OBJECTIVES["regression"], "gamma_deviance", "r2"],
     "ranking": [*OBJECTIVES["ranking"], "ndcg", "map", "mean_average_precision"],
 }
+# The parameters whose values we check ourselves. LightGBM checks the others.
+_WORDS = {"objective": OBJECTIVES, "metric": _METRICS}
 _ONLY_FOR: dict[str, tuple[Task, ...]] = {
     "is_unbalance": ("binary", "multiclass"),
     **dict.fromkeys(["scale_pos_weight", "pos_bagging_fraction", "neg_bagging_fraction"], ("binary",)),
@@ -88,6 +90,7 @@ def difference_on_ranks(params: Mapping[str, Any]) -> str | None:
 
 def check_parameters(params: Mapping[str, Any], task: Task | None) -> Iterator[Problem]:
     seen: dict[str, str] = {}
+    unparsed = {}
     for name, value in params.items():
         main = main_names().get(name)
         if main is None:
@@ -97,8 +100,12 @@ def check_parameters(params: Mapping[str, Any], task: Task | None) -> Iterator[P
             fault = f"is the same parameter as {seen[main]}."
         else:
             fault = None if value is None else _fault(main, value, task)
+            if value is not None and not fault and main not in _WORDS:
+                unparsed[main] = value
         if fault:
             yield Problem(("train", "params", name), fault)
+    for main, complaint in complaints_about(unparsed).items():
+        yield Problem(("train", "params", seen[main]), complaint)
     is_forest = "boosting" in seen and params[seen["boosting"]] in ("rf", "random_forest")
     if is_forest and not ({"bagging_fraction", "bagging_freq"} <= seen.keys() or "feature_fraction" in seen):
         fault = "rf needs bagging_fraction and bagging_freq, or feature_fraction."
@@ -112,8 +119,7 @@ def _fault(name: str, value: Any, task: Task | None) -> str | None:
         return "is not supported: linear trees need the raw data in memory, and only the binned data is."
     if task and task not in _ONLY_FOR.get(name, (task,)):
         return f"is for {' or '.join(_ONLY_FOR[name])}, but the task is {task}."
-    if name in ("objective", "metric"):
-        known = OBJECTIVES if name == "objective" else _METRICS
+    if known := _WORDS.get(name):
         choices = known[task] if task else [choice for choices in known.values() for choice in choices]
         for word in spell(value).split(","):
             if word not in choices:
@@ -121,5 +127,4 @@ def _fault(name: str, value: Any, task: Task | None) -> str | None:
                     choice for choice in choices if name == "metric" or choice not in _SYNONYMS.split()
                 )
                 return f"{word!r} does not suit {task or 'any task'}. {suggest(word, offered)}"
-        return None
-    return complaint_about(name, value)
+    return None
