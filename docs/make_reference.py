@@ -7,9 +7,8 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from shardwise.config.loading import section_of
 from shardwise.config.root import Config
-from shardwise.config.sections.base import Section
+from shardwise.config.sections.base import Section, section_of
 
 _INTRODUCTION = """\
 # Config reference

@@ -10,11 +10,12 @@ import pytest
 from ruamel.yaml import YAML
 
 from shardwise import Config, ConfigError, load_config
-from shardwise.config.changes import storable
+from shardwise.config.changes import stage_of, storable
 from shardwise.config.document import parse_overrides
 from shardwise.config.secrets import with_secrets, without_secrets
 from shardwise.flows.commands.plan import plan_run
-from tests.project import ROOT, customers
+from shardwise.records import STAGES
+from tests.project import ROOT, InlineJob, customers
 
 MINIMAL = "ingest: {files: data.csv}\ncolumns: {label: left}\n"
 
@@ -118,6 +119,37 @@ def test_checking_parameters_neither_prints_nor_silences_other_threads(project, 
         thread.join()
     printed = capfd.readouterr().err
     assert (len(printed), set(printed)) == (written, {"."})
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("ingest.null_values", "Ely"),
+        ("ingest.bad_rows.max", 5),
+        ("ingest.retry.attempts", 2),
+        ("shard.size", "9KB"),
+        ("transform.filter", "age > 30"),
+        ("columns.weight", "importance"),
+        ("columns.query", "visit"),
+        ("validate.rules", "age > 0"),
+        ("validate.fail_on", "leak"),
+        ("split.seed", 1),
+        ("train.params.num_leaves", 3),
+        ("train.checkpoint_seconds", 30),
+        ("resources.workers", 1),
+    ],
+)
+def test_the_stage_that_plan_blames_on_a_setting_is_the_first_whose_fingerprints_it_changes(project, key, value):
+    def fingerprints(overrides):
+        job = InlineJob(load_config(project.folder / "job.yaml", overrides=overrides), project.folder / "inline")
+        for stage in STAGES:
+            job.go_through([stage])
+            yield [unit.fingerprint for unit in job.ran]
+
+    project.write("data.csv", customers(300))
+    project.configure(columns={"label": "grade", "features": "age"}, train={"rounds": 2})
+    stages = zip(STAGES, fingerprints({}), fingerprints({key: value}), strict=True)
+    assert next((stage for stage, before, after in stages if before != after), None) == stage_of(key)
 
 
 _BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12))

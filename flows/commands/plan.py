@@ -167,6 +167,7 @@ def _dry_run(config: Config, workspace: Workspace, budget: Budget, own: Setup | 
 def _stage_plans(config: Config, last: Setup | None, first: int) -> Iterator[StagePlan]:
     changed = changed_settings(last.config, request_for(config).config) if last else {}
     inputs = current_inputs(config) or {}
+    unfinished = "not finished" if last else "not run yet"
     for position, stage in enumerate(STAGES):
         if position < first:
             yield StagePlan(name=stage, action="reuse", reason="up to date")
@@ -174,11 +175,10 @@ def _stage_plans(config: Config, last: Setup | None, first: int) -> Iterator[Sta
         reasons = list(_changed_inputs(last.inputs, inputs, stage)) if last else []
         # A setting of an earlier stage that changed nothing there is why this one runs.
         concerned = STAGES[: position + 1] if position == first else (stage,)
-        if keys := [
-            key.removeprefix(f"{stage}.").removeprefix("params.") for key in changed if stage_of(key) in concerned
-        ]:
+        keys = [key.removeprefix(f"{stage}.").removeprefix("params.") for key in changed if stage_of(key) in concerned]
+        if keys:
             reasons.append(f"{listing(keys)} changed")
-        usual = f"follows {STAGES[position - 1]}" if position > first else "not finished" if last else "not run yet"
+        usual = f"follows {STAGES[position - 1]}" if position > first else unfinished
         yield StagePlan(name=stage, action="run", reason="; ".join(reasons) or usual)
 
 

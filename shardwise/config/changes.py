@@ -12,25 +12,9 @@ from shardwise.config.document import Document
 from shardwise.config.origin import Origin
 from shardwise.config.root import Config
 from shardwise.config.secrets import without_secrets
+from shardwise.config.sections.base import Affects, Section, section_of
 from shardwise.fingerprints import counted_form
 from shardwise.records import Stage
-
-# The longest matching prefix wins. Settings that change no result map to nothing.
-_STAGE_OF: dict[str, Stage | None] = {
-    "ingest": "ingest",
-    "ingest.bad_rows": None,
-    "ingest.retry": None,
-    "ingest.headers": None,
-    "shard": "ingest",
-    "transform": "shard",
-    "columns": "validate",
-    "columns.query": "shard",
-    "validate": "validate",
-    "validate.fail_on": None,
-    "split": "split",
-    "train": "train",
-    "train.checkpoint_seconds": None,
-}
 
 
 def storable(config: Config) -> dict[str, Any]:
@@ -62,8 +46,18 @@ def changed_settings(*stored: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 
 def stage_of(key: str) -> Stage | None:
-    section, *rest = key.split(".")
-    return _STAGE_OF.get(".".join([section, *rest[:1]]), _STAGE_OF.get(section))
+    """Return the first stage that a dotted setting can affect. The innermost mark on its path holds."""
+    stage = None
+    section: type[Section] | None = Config
+    for step in key.split("."):
+        fields = {field.alias or name: field for name, field in section.model_fields.items()} if section else {}
+        if step not in fields:
+            break
+        for mark in fields[step].metadata:
+            if isinstance(mark, Affects):
+                stage = mark.stage
+        section = section_of(fields[step].annotation)
+    return stage
 
 
 def as_assignments(settings: Mapping[str, Any]) -> list[str]:

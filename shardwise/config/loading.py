@@ -5,7 +5,7 @@ from copy import deepcopy
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -14,7 +14,7 @@ from shardwise.config.document import Document, read_document
 from shardwise.config.origin import Key
 from shardwise.config.parameters import check_parameters, task_of_objective
 from shardwise.config.root import Config
-from shardwise.config.sections.base import Section
+from shardwise.config.sections.base import section_of
 from shardwise.config.sections.train import SampleConfig
 from shardwise.errors import Problem, nearest, suggest
 from shardwise.records import Task
@@ -166,9 +166,3 @@ def _keys_at(key: Key) -> dict[str, Any]:
             {field.alias or name: field.annotation for name, field in section.model_fields.items()} if section else {}
         )
     return keys
-
-
-def section_of(annotation: Any) -> type[Section] | None:
-    """Return the section that a field holds, alone, in a list or as one choice."""
-    choices = (annotation, *get_args(annotation))
-    return next((choice for choice in choices if isinstance(choice, type) and issubclass(choice, Section)), None)

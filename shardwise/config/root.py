@@ -1,11 +1,12 @@
 """A whole config: its sections, and where it was read."""
 
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import ConfigDict, Field, PrivateAttr
 
 from shardwise.config.origin import Origin
-from shardwise.config.sections.base import Section
+from shardwise.config.sections.base import Affects, Section
 from shardwise.config.sections.columns import ColumnsConfig
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.config.sections.resources import ResourcesConfig
@@ -22,17 +23,21 @@ class Config(Section):
     model_config = ConfigDict(serialize_by_alias=True, title="Shardwise config")
 
     name: str | None = Field(default=None, description="Names the runs. By default the config file's stem.")
-    ingest: IngestConfig = Field(description="Where the data is, and how to read it.")
-    transform: TransformConfig = Field(
+    ingest: Annotated[IngestConfig, Affects("ingest")] = Field(description="Where the data is, and how to read it.")
+    transform: Annotated[TransformConfig, Affects("shard")] = Field(
         default_factory=TransformConfig, description="Applied in the order below, and again at prediction."
     )
-    columns: ColumnsConfig = Field(description="What each column is for.")
-    shard: ShardConfig = Field(default_factory=ShardConfig, description="The size of a piece of work.")
-    validation: ValidateConfig = Field(
+    columns: Annotated[ColumnsConfig, Affects("validate")] = Field(description="What each column is for.")
+    shard: Annotated[ShardConfig, Affects("ingest")] = Field(
+        default_factory=ShardConfig, description="The size of a piece of work."
+    )
+    validation: Annotated[ValidateConfig, Affects("validate")] = Field(
         default_factory=ValidateConfig, alias="validate", description="What makes a row, or a run, unacceptable."
     )
-    split: SplitConfig = Field(default_factory=SplitConfig, description="Which rows train, validate and test.")
-    train: TrainConfig = Field(default_factory=TrainConfig, description="The model.")
+    split: Annotated[SplitConfig, Affects("split")] = Field(
+        default_factory=SplitConfig, description="Which rows train, validate and test."
+    )
+    train: Annotated[TrainConfig, Affects("train")] = Field(default_factory=TrainConfig, description="The model.")
     resources: ResourcesConfig = Field(
         default_factory=ResourcesConfig, description="What the run may use. A change here redoes no work."
     )

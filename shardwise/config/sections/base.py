@@ -1,9 +1,12 @@
 """What the sections share."""
 
 import re
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+
+from shardwise.records import Stage
 
 MAX_COLUMNS = 20_000
 _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
@@ -42,7 +45,23 @@ Names = Annotated[Texts, AfterValidator(_expand_ranges)]
 Files = Annotated[Texts, AfterValidator(_plain_logins)]
 
 
+@dataclass(frozen=True)
+class Affects:
+    """Marks the first stage whose work a section, or one setting in it, can change. None: it changes no result.
+
+    Fingerprints alone decide what runs. But a digest cannot say why, so `plan` words its reasons from these.
+    """
+
+    stage: Stage | None
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
     )
+
+
+def section_of(annotation: Any) -> type[Section] | None:
+    """Return the section that a field holds, alone, in a list or as one choice."""
+    choices = (annotation, *get_args(annotation))
+    return next((choice for choice in choices if isinstance(choice, type) and issubclass(choice, Section)), None)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from shardwise.config.sections.base import Names, Section
+from shardwise.config.sections.base import Affects, Names, Section
 
 
 class ColumnsConfig(Section):
@@ -13,7 +13,9 @@ class ColumnsConfig(Section):
         default=None, description="The positive class of a binary label. By default the last in sorted order."
     )
     group: Names = Field(default=(), description="Rows that share these columns' values stay in one split.")
-    query: str | None = Field(default=None, description="For ranking: rows that share this value are ranked together.")
+    query: Annotated[str | None, Affects("shard")] = Field(
+        default=None, description="For ranking: rows that share this value are ranked together."
+    )
     time: str | None = Field(default=None, description="A timestamp or number, for splitting by time.")
     weight: str | None = Field(default=None, description="Each row's weight, in training and in metrics.")
     features: Annotated[Names, Field(min_length=1)] | None = Field(

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from shardwise.config.formats import Format
-from shardwise.config.sections.base import Files, Names, Section, Texts
+from shardwise.config.sections.base import Affects, Files, Names, Section, Texts
 from shardwise.records import ColumnType
 
 
@@ -67,9 +67,15 @@ class IngestConfig(Section):
     timestamp_format: str | None = Field(
         default=None, description="A strptime pattern, such as %d/%m/%Y, for times that are not written the ISO way."
     )
-    bad_rows: BadRowsConfig = Field(default_factory=BadRowsConfig, description="The budget for bad rows.")
-    headers: dict[str, str] = Field(default={}, description="HTTP headers. ${NAME} is read from the environment.")
-    retry: RetryConfig = Field(default_factory=RetryConfig, description="How remote reads are retried.")
+    bad_rows: Annotated[BadRowsConfig, Affects(None)] = Field(
+        default_factory=BadRowsConfig, description="The budget for bad rows."
+    )
+    headers: Annotated[dict[str, str], Affects(None)] = Field(
+        default={}, description="HTTP headers. ${NAME} is read from the environment."
+    )
+    retry: Annotated[RetryConfig, Affects(None)] = Field(
+        default_factory=RetryConfig, description="How remote reads are retried."
+    )
 
     @model_validator(mode="after")
     def _marks_differ(self) -> Self:

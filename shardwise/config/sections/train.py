@@ -1,10 +1,10 @@
 """`train`: the model."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from shardwise.config.sections.base import Section
+from shardwise.config.sections.base import Affects, Section
 from shardwise.records import Task
 
 
@@ -28,4 +28,6 @@ class TrainConfig(Section):
     sample: SampleConfig | Literal["fit"] | None = Field(
         default=None, description="Train on part of the rows. fit takes the most that the memory budget holds."
     )
-    checkpoint_seconds: float = Field(default=60, ge=0, description="About how often boosting is checkpointed.")
+    checkpoint_seconds: Annotated[float, Affects(None)] = Field(
+        default=60, ge=0, description="About how often boosting is checkpointed."
+    )
