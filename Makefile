@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-PYTEST := tests/offline $(BIN)/pytest --numprocesses 2
+PYTEST := tests/support/offline $(BIN)/pytest --numprocesses 2
 
 .PHONY: install demo test test-cluster lint format chaos pins
 
@@ -18,10 +18,10 @@ demo: $(READY)
 	$(BIN)/shardwise run configs/flights.yaml
 
 test: lint
-	$(PYTEST) --ignore tests/cluster $(PYTEST_FLAGS)
+	$(PYTEST) -m "not cluster" $(PYTEST_FLAGS)
 
 test-cluster: $(READY)
-	$(PYTEST) tests/cluster $(PYTEST_FLAGS)
+	$(PYTEST) -m cluster $(PYTEST_FLAGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -34,7 +34,7 @@ format: $(READY)
 	$(BIN)/ruff format .
 
 chaos: $(READY)
-	$(PYTEST) tests/test_chaos.py --chaos-seeds 200
+	$(PYTEST) tests/flows/attempt/test_chaos.py --chaos-seeds 200
 
 pins: $(READY)
 	echo uv | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

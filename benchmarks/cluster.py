@@ -14,7 +14,7 @@ from clicks import click_config
 from harness import GIB, shardwise
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from tests.cluster.servers import Cluster
+from tests.support.dask_cluster import Cluster
 
 
 def main() -> None:

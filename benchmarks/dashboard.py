@@ -22,8 +22,8 @@ from shardwise.flows.workspace import Workspace
 from shardwise.metadata.tables import Attempt, Event, MemoryReading, Metric, Run, StageRow, UnitRow
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from tests.browser import chromium, start_dashboard
-from tests.project import Project, customers, wait_for
+from tests.support.browser import chromium, start_dashboard
+from tests.support.project import Project, customers, wait_for
 
 RUNS, UNITS, BAD_ROWS = 1_000, 20_000, 100_000
 TURNS = 2

@@ -8,8 +8,8 @@ import boto3
 import httpx
 import pytest
 
-from tests.project import Project
-from tests.servers import Postgres, shared_prefect_server
+from tests.support.project import Project
+from tests.support.servers import Postgres, shared_prefect_server
 
 
 def pytest_addoption(parser):

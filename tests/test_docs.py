@@ -8,7 +8,7 @@ import shardwise
 from shardwise.cli import inspecting, running, using  # noqa: F401
 from shardwise.cli.common import app
 from shardwise.records import FindingCode
-from tests.project import ROOT
+from tests.support.project import ROOT
 
 DOCS = ROOT / "docs"
 

@@ -13,7 +13,7 @@ import shardwise
 from shardwise.components.split.assign import Rule
 from shardwise.fingerprints import ALWAYS_COUNTED, fingerprint, fingerprint_of_call, versioned
 from shardwise.records import Record
-from tests.project import ROOT
+from tests.support.project import ROOT
 
 
 class NewerRule(Rule):

@@ -9,7 +9,7 @@ import pytest
 
 import shardwise
 from shardwise.flows.stages.outputs import TrainOutput
-from tests.project import ROOT, public
+from tests.support.project import ROOT, public
 
 ADULT = ["age", "workclass", "fnlwgt", "education", "years", "marital", "occupation", "relationship", "race", "sex"]
 ADULT += ["gain", "loss", "hours", "country", "income"]

@@ -17,9 +17,9 @@ from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
-from tests.project import ROOT, Project, customers, wait_for
 from tests.releases.fixture import MADE_IN, OUTPUT, PROGRAM, RUNS, Release, ask
-from tests.servers import shared_prefect_server
+from tests.support.project import ROOT, Project, customers, wait_for
+from tests.support.servers import shared_prefect_server
 
 HOOK = """\
 import pyarrow.compute as pc

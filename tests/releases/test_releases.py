@@ -16,8 +16,8 @@ from shardwise.flows.commands.run import request_for
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.claims import latest_run
 from shardwise.ui import widgets
-from tests.project import COMMAND, fresh
 from tests.releases.fixture import MADE_IN, PROGRAM, RUNS, Release, ask
+from tests.support.project import COMMAND, fresh
 
 # `plan` makes these anew, from this machine and from today's estimator.
 ESTIMATES = ("free_disk_bytes", "disk_bytes", "peak_memory_bytes")

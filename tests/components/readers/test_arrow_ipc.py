@@ -13,7 +13,7 @@ from shardwise import ShardwiseError
 from shardwise.flows.commands.init import write_config
 from shardwise.flows.commands.plan import plan_run
 from shardwise.flows.commands.predict import predict_to_file
-from tests.project import customers
+from tests.support.project import customers
 
 
 def as_ipc(table, new=pa.ipc.new_file, batch_rows=130, **options):

@@ -1,0 +1,58 @@
+"""The command line and the Python interface, as a user meets them."""
+
+import os
+import pty
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+
+import pyarrow.parquet as pq
+
+from tests.support.project import COMMAND, ROOT, without_server
+
+
+def test_the_tutorial_works_as_written(project):
+    project.write("flows/__init__.py", "raise SystemExit('the user has a flows package too')")
+    blocks = (ROOT / "docs" / "tutorial.md").read_text().split("```")[1::2]
+    commands = [line for block in blocks if block.startswith("sh\n") for line in block.splitlines()[1:]]
+    scripts = [block.removeprefix("python") for block in blocks if block.startswith("python")]
+    assert (len(commands) >= 8, len(scripts)) == (True, 1)
+    for command in commands:
+        program, *arguments = shlex.split(command.replace("$SHARDWISE", str(ROOT)), comments=True)
+        if program == "python":
+            subprocess.run([sys.executable, *arguments], check=True)
+        elif arguments != ["ui"]:
+            done = project.cli(*arguments)
+            assert "\x1b" not in done.stdout + done.stderr
+            assert arguments[0] != "run" or "train: done in" in done.stderr
+    # A script without a `__main__` guard must not be run again by the workers.
+    script = project.write("script.py", scripts[0] + 'print(shardwise.restart(overrides={"train.rounds": 2}).state)')
+    done = subprocess.run([sys.executable, script], env=without_server(), capture_output=True, text=True)
+    assert (done.stdout.count("auc"), done.stdout.split()[-1:], done.stderr) == (1, ["completed"], "")
+    assert pq.read_metadata("scores.parquet").num_rows == 20_000
+
+
+def test_a_terminal_gets_a_bar_for_each_stage(project):
+    project.configure(train={"rounds": 600, "early_stopping": 0})
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        [COMMAND, "run", "job.yaml"],
+        stderr=theirs,
+        stdout=subprocess.DEVNULL,
+        env=os.environ | {"TERM": "xterm", "COLUMNS": "120"},
+    ):
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):  # That is how a terminal says that the other end has closed.
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+        os.close(ours)
+    assert all(word in screen.decode() for word in ("━", "rows/s", " left", "validate"))
+
+
+def test_looking_at_an_empty_folder_says_how_to_start_and_creates_nothing(project):
+    assert "shardwise run CONFIG" in project.cli("status", status=2).stderr
+    assert project.json("runs") == []
+    assert project.json("status", "abc", status=2)["error"]["kind"] == "usage"
+    assert list(project.folder.iterdir()) == []

@@ -1,0 +1,134 @@
+import gzip
+import json
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import shardwise
+from shardwise import ShardwiseError
+from shardwise.flows.commands.predict import predict_to_file
+from tests.support.project import FEATURES, TASKS, customers, scores
+
+
+@pytest.fixture
+def model(project):
+    transform = {"derive": {"big": "amount > 0", "decade": "age // 10"}, "filter": "importance > 1"}
+    return project.inline(transform=transform, columns={"label": "big", "features": ["decade", "spend", "city"]}).model
+
+
+def predict(project, model, *files, keep=(), **overrides):
+    predict_to_file(str(model), files, project.folder / "out.parquet", keep, overrides, explain=False)
+    return pq.read_table("out.parquet")
+
+
+def test_every_form_of_the_same_rows_gets_the_same_scores(project, model):
+    rows = customers(200, seed=5).select(["city", "spend", "age"])
+    expected = shardwise.load_model(model).predict(rows)
+    assert expected.column_names == ["prediction", "probability"]
+    in_pandas, in_polars = rows.to_pandas(), pl.from_arrow(rows)
+    as_categories = [in_polars.cast({"city": kind}) for kind in (pl.Categorical, pl.Enum(in_polars["city"].unique()))]
+    for frame in (in_pandas, in_polars, in_pandas.astype({"city": "category", "age": float}), *as_categories):
+        assert shardwise.load_model(model).predict(frame) == expected
+    text = project.write("a.csv", rows).read_text()
+    project.write("a.parquet", rows)
+    project.write("b.csv.gz", gzip.compress(text.replace(",", ";").replace(".", ",").encode()))
+    project.write("a.jsonl", "\n".join(json.dumps({k: v for k, v in row.items() if v}) for row in rows.to_pylist()))
+    assert predict(project, model, "a.csv", "a.parquet", "b.csv.gz", "a.jsonl") == pa.concat_tables([expected] * 4)
+    assert shardwise.load_model(model).predict(rows.slice(0, 0)).schema == expected.schema
+
+
+def test_a_row_scores_the_same_alone_and_with_an_unseen_category(project, model):
+    project.write("one.csv", "id,age,spend,city\n007,30,,Atlantis\n")
+    project.write("many.csv", "id,age,spend,city\n007,30,,Atlantis\n008,30,,\n009,70,9.5,York\n")
+    alone, among = (predict(project, model, name, keep=["id"]).to_pylist() for name in ("one.csv", "many.csv"))
+    assert alone[0] == among[0] == among[1] | {"id": "007"}
+
+
+def test_a_libsvm_file_that_never_uses_the_last_index(project):
+    project.write("a.svm", "".join(f"{n % 2} 1:{n % 7} {'3:1' * (n % 2)}\n" for n in range(400)))
+    model = project.inline(ingest={"files": "a.svm"}, columns={"label": "label"}).model
+    project.write("short.svm", "0 1:2\n")
+    assert predict(project, model, "short.svm").to_pylist() == predict(project, model, "a.svm").slice(2, 1).to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "age,spnd,city\n1,2,York\n", r"(?s)a.csv has no column 'spend'.*'spnd' for 'spend'"),
+        ("a.csv", "age,spend,city\n1,2,York\n1,two,York\n", "a.csv, line 3, column 'spend': not a number"),
+        ("a.csv", "age,spend,city\n1,2,York\n1,2\n3,4,Ely\n", "a.csv, line 3: expected 3 fields"),
+        ("a.jsonl", '{"age": 1, "city": "York"}\n', "No row of a.jsonl has 'spend'"),
+    ],
+)
+def test_input_that_cannot_be_scored_leaves_the_output_as_it_was(project, model, name, content, message):
+    project.write(name, content)
+    project.write("out.parquet", pa.table({"old": [1]}))
+    before = set(project.folder.iterdir())
+    with pytest.raises(ShardwiseError, match=message):
+        predict(project, model, "data.csv", name)
+    assert (pq.read_table("out.parquet").column_names, set(project.folder.iterdir())) == (["old"], before)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_contributions_add_up_to_the_raw_score(project, task):
+    folder = project.inline(task=task, train={"rounds": 5, "categories": "target"}).model
+    explained = shardwise.load_model(folder).predict(customers(seed=1), explain=True)
+    total = sum(explained[f"contribution_{name}"].to_numpy() for name in FEATURES) + explained["base_score"].to_numpy()
+    if task == "multiclass":
+        assert np.corrcoef(total, scores(folder).max(1))[0, 1] > 0.8
+    else:
+        np.testing.assert_allclose(1 / (1 + np.exp(-total)) if task == "binary" else total, scores(folder)[:, 0])
+
+
+def test_the_folder_is_in_open_formats_and_knows_when_it_is_damaged_or_too_new(project, model):
+    assert {path.suffix for path in model.rglob("*") if path.is_file()} == {".txt", ".json", ".md", ".parquet"}
+    assert "hash, by row, seed 0" in (model / "README.md").read_text()
+    spec = json.loads((model / "shardwise.json").read_text())
+    for path in (model / "model.txt", *model.glob("tables/*")):
+        content = path.read_bytes()
+        path.write_bytes(content[: len(content) // 2])
+        with pytest.raises(ShardwiseError, match=f"{path.name} is missing or damaged"):
+            shardwise.load_model(model)
+        path.write_bytes(content)
+    (model / "shardwise.json").write_text(json.dumps(spec | {"format": spec["format"] + 1}))
+    with pytest.raises(ShardwiseError, match="Upgrade Shardwise"):
+        shardwise.load_model(model)
+
+
+def test_a_hook_gets_a_column_that_a_rule_uses_too_and_needs_no_label(project):
+    project.write("hook.py", "def f(table):\n    return table.append_column('years', table['age'])\n")
+    setup = {"transform": {"python": "hook.py:f", "filter": "importance > 1"}, "validate": {"rules": "age > 0"}}
+    model = project.inline(columns={"label": "left", "features": "years"}, **setup).model
+    young, old = scores(model, pa.table({"age": [20, 75], "left": ["?", "?"]}))
+    assert old > young + 0.3
+    with pytest.raises(ShardwiseError, match=r"hook\.py:f raised KeyError.*age"):
+        scores(model, pa.table({"spend": [1.0]}))
+
+
+def test_new_rows_are_read_in_the_training_files_notation_where_they_leave_doubt(project):
+    project.write(
+        "a.csv", "x;word;y\n" + "".join(f"{n}.000,5; w{n % 2};{n + 9 * (n % 2)}\n" for n in range(1, 10)) * 60
+    )
+    model = project.inline(ingest={"files": "a.csv"}, columns={"label": "y"}, train={"task": "regression"}).model
+    project.write("new.csv", "x;word\n8.000;w1\n")
+    expected = shardwise.load_model(model).predict(pa.table({"x": [8000], "word": ["w1"]}))
+    assert predict(project, model, "new.csv") == expected
+    assert shardwise.load_model(model).predict(pa.table({"x": ["8000.25"], "word": [" w1"]})) == expected
+    assert shardwise.load_model(model).predict(pa.table({"x": [8], "word": ["w1"]})) != expected
+
+
+def test_an_input_is_never_overwritten(project, model):
+    with pytest.raises(ShardwiseError, match="is one of the inputs"):
+        predict_to_file(str(model), ["d*.csv"], project.folder / "data.csv", [], {}, explain=False)
+
+
+def test_an_empty_record_is_scored_and_many_unseen_values_are_pointed_out(project, model, caplog):
+    project.write("a.csv", "age,spend,city\n30,1,YORK\n,,\n\n40,2,York\n")
+    rows, [warning] = predict_to_file(str(model), ["a.csv"], project.folder / "out.csv", [], {}, explain=False)
+    assert (rows, warning.partition(" has")[0]) == (3, "In 1 of 3 rows, 'city'")
+    frame = pa.table({"age": [1, 2], "spend": [1, 2], "city": ["x", "y"]}).to_pandas().assign(junk=[1, "a"])
+    assert len(shardwise.load_model(model).predict(frame)) == 2
+    assert "In 2 of 2 rows, 'city'" in caplog.text

@@ -1,0 +1,148 @@
+"""Remote sources survive bad networks, fetch each byte once, and keep their secrets."""
+
+import threading
+
+import pytest
+
+import shardwise
+from shardwise import ShardwiseError
+from shardwise.components.sources.download import CHUNK_BYTES
+from shardwise.components.sources.remote import Remote
+from shardwise.config.sections.ingest import IngestConfig
+from tests.support.project import customers, fresh, wait_for
+from tests.support.servers import MoodyServer
+
+QUICK = {"attempts": 3, "wait_seconds": 0.01, "timeout_seconds": 1}
+
+
+@pytest.fixture
+def server(project):
+    server = MoodyServer(project.write("local.csv", customers()).read_bytes())
+    yield server
+    server.released.set()
+    server.go_away()
+
+
+def test_cuts_stalls_and_throttling_cost_no_byte(project, server):
+    server.moods = [("cut", 9_000), 503, ("stall", 20_000), 429, ("cut", 1), ("cut", 7), 500, ("cut", 50_000)]
+    job = project.read(server.url, retry=QUICK)
+    assert job.cells == project.read("local.csv").cells
+    assert server.sent == len(server.body)
+    causes = ["connection failed", "HTTP 503", "no answer for 1 s at byte 29,000", "HTTP 429"]
+    assert all(cause in line for cause, line in zip(causes, job.retries, strict=False))
+    assert server.requests[4][0] - server.requests[3][0] >= 1  # Retry-After
+
+
+@pytest.mark.parametrize("lacks", ["honours_range", "has_etag", "knows_head"])
+def test_a_plain_server_gives_the_same_rows(project, server, lacks):
+    setattr(server, lacks, False)
+    server.moods = [None] * (lacks == "knows_head") + [("cut", 9_000), ("cut", 30_000)]
+    assert project.read(server.url, retry=QUICK).cells == project.read("local.csv").cells
+
+
+def test_a_server_that_goes_away_for_a_while_is_waited_for(project, server):
+    def leave():
+        server.go_away()
+        threading.Timer(1, server.come_back).start()
+        return "cut", 9_000
+
+    server.moods = [leave]
+    job = project.read(server.url, retry={"wait_seconds": 0.1})
+    assert (len(job.table), server.sent) == (3_000, len(server.body))
+    assert any("refused" in line for line in job.retries)
+
+
+@pytest.mark.parametrize("has_etag", [True, False])
+def test_a_swapped_file_is_never_mixed_with_its_old_self(project, server, has_etag):
+    server.has_etag = has_etag
+    server.moods = [("cut", 9_000), lambda: setattr(server, "body", server.body.replace(b"York", b"Rome"))]
+    with pytest.raises(ShardwiseError, match="changed while it was being read"):
+        project.read(server.url, retry=QUICK)
+
+
+def test_another_query_is_another_source_but_a_new_signature_is_not(server):
+    remote = Remote(IngestConfig(files=server.url))
+    one, renewed, other = (
+        remote.locate(f"{server.url}?{query}")[0].stamp for query in ("day=1&sig=a", "day=1&sig=b", "day=2&sig=a")
+    )
+    assert one == renewed != other
+
+
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_a_refusal_is_not_retried(project, server, status):
+    server.moods = [status] * 5
+    with pytest.raises(ShardwiseError, match=f"HTTP {status}"):
+        project.read(server.url, retry=QUICK)
+    assert len(server.requests) == 1
+
+
+def test_a_failed_download_keeps_its_cause_its_bytes_and_its_secrets(project, server, monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cret-variable")
+    url = server.url.replace("//", "//me:s3cret-password@") + "?signature=s3cret-query"
+    headers = {"X-Token": "Bearer ${TOKEN}", "X-Key": "s3cret-header"}
+    config = project.configure(ingest={"files": url, "headers": headers, "retry": QUICK})
+    server.moods = [("cut", 50_000), 503, 503, 503]
+    failed = project.cli("run", "job.yaml", status=1)
+    assert "gave up at byte 50,000 after 3 tries: HTTP 503" in failed.stderr
+
+    text = config.read_text()
+    config.unlink()
+    with pytest.raises(ShardwiseError, match=r"ingest\.files held a secret"):
+        shardwise.restart()
+    config.write_text(text)
+    status = shardwise.restart()
+    assert (status.rows.read, server.sent) == (3_000, len(server.body))
+    assert shardwise.run("job.yaml") == status
+    assert server.sent == len(server.body)
+
+    _, path, sent_headers = server.requests[-1]
+    assert (path, sent_headers["X-Token"]) == ("/data.csv?signature=s3cret-query", "Bearer s3cret-variable")
+    assert [line["kind"] for line in project.json("logs")].count("retry") == 3
+    assert "s3cret" not in failed.stdout + failed.stderr
+    assert not [p for p in (project.folder / ".shardwise").rglob("*") if p.is_file() and b"s3cret" in p.read_bytes()]
+
+
+def test_after_a_kill_at_most_one_chunk_is_fetched_again_even_by_another_run(project, server):
+    server.body = project.write("local.csv", customers(200_000)).read_bytes()
+    server.moods = [("stall", 10_000_000)]
+    project.configure(ingest={"files": server.url})
+    process = project.start("run", "job.yaml", "--to", "ingest")
+    wait_for(lambda: any(int(mark.read_text()) >= 2 * CHUNK_BYTES for mark in project.folder.rglob("[0-9a-f]*.synced")))
+    project.kill(process)
+    status = shardwise.run("job.yaml", overrides={"split.seed": 1}, to="ingest")
+    assert (status.run, status.rows.read) == (2, 200_000)
+    assert len(server.body) <= server.sent <= len(server.body) + CHUNK_BYTES
+
+
+def test_s3_objects_are_listed_read_and_read_again_when_changed(project, bucket):
+    for day in (1, 2):
+        bucket.upload_file(project.write(f"d/day {day}.csv", customers(seed=day)), "data", f"d/day {day}.csv")
+    bucket.put_object(Bucket="data", Key="d/_SUCCESS", Body=b"")
+    for pattern in ("s3://data/d", "s3://data/d/day ?.csv"):
+        job = project.read(pattern)
+        assert job.cells == project.read("d").cells
+        assert job.table["_file"][0].as_py() == "s3://data/d/day 1.csv"
+    for pattern, message in {"s3://data/e/*": "No object matches", "s3://other/d": "HTTP 404 NoSuchBucket"}.items():
+        with pytest.raises(ShardwiseError, match=message):
+            project.read(pattern)
+
+    project.configure(ingest={"files": "s3://data/d/"})
+    shardwise.run("job.yaml", to="ingest")
+    bucket.upload_file(project.write("new.csv", customers(100)), "data", "d/day 2.csv")
+    status = shardwise.run("job.yaml", to="ingest")
+    assert (status.rows.read, fresh(status)["ingest"]) == (3_100, 1)
+
+
+def test_an_s3_download_resumes_and_notices_a_new_version(project, bucket):
+    body = bytes(range(256)) * 4_000
+    bucket.put_object(Bucket="data", Key="a.csv", Body=body)
+    remote = Remote(IngestConfig(files="s3://data/a.csv"))
+    [source] = remote.locate("s3://data/a.csv")
+    start = remote.download(source, project.folder / "one", at_least=1_000)
+    start.write_bytes(b"x" * 1_000)  # If these were fetched again, the mark would not survive.
+    assert remote.download(source, project.folder / "one").read_bytes() == b"x" * 1_000 + body[1_000:]
+
+    remote.download(source, project.folder / "two", at_least=1_000)
+    bucket.put_object(Bucket="data", Key="a.csv", Body=body[::-1])
+    with pytest.raises(ShardwiseError, match="changed while it was being read"):
+        remote.download(source, project.folder / "two")

@@ -1,0 +1,150 @@
+"""No silent death: each way to die has its own diagnosis, and a restart that works."""
+
+import os
+import subprocess
+
+import pytest
+
+import shardwise
+from shardwise.components.estimate import Column, Shape, fit_budget, peak_memory
+from shardwise.flows.attempt.budget import Budget
+from shardwise.flows.pools.machine import free_in_group, local_capacity
+from tests.support.project import COMMAND, customers, fresh
+
+HOOK = """
+import ctypes, os, pathlib, signal, sys, time
+
+def f(table):
+    fuse = pathlib.Path("fuse")
+    if fuse.exists() and (left := int(fuse.read_text())):
+        fuse.write_text(str(left - 1))
+        print("last words", file=sys.stderr)
+        {death}
+    return table
+"""
+
+
+def doomed(project, death, times, **settings):
+    project.write("hook.py", HOOK.format(death=death))
+    project.write("fuse", str(times))
+    project.configure(transform={"python": "hook.py:f"}, **settings)
+
+
+@pytest.mark.parametrize(
+    ("death", "kind", "words"),
+    [
+        ("os.kill(os.getpid(), signal.SIGKILL)", "killed", "was killed by SIGKILL, on try 3"),
+        ("ctypes.string_at(0)", "native_crash", "crashed with SIGSEGV, on try 3"),
+        ("hoard = b'x' * 1_500_000_000; time.sleep(60)", "memory", "went over the memory budget"),
+    ],
+)
+def test_a_dead_worker_is_diagnosed(project, death, kind, words):
+    doomed(project, death, 99, resources={"memory": "1200MB"})
+    error = project.json("run", "job.yaml", status=1)["error"]
+    assert (error["stage"], error["unit"], error["kind"]) == ("shard", "shard 1", kind)
+    assert words in error["message"]
+    assert "of a budget of 1.1 GiB" in error["message"]
+    assert "last words" in error["details"]
+    project.write("fuse", "0")
+    status = shardwise.restart(overrides={"resources.memory": "8GB"})
+    assert (status.run, status.state, fresh(status)["ingest"]) == (1, "completed", 0)
+
+
+def test_a_worker_lost_once_costs_one_unit_and_a_worker(project):
+    doomed(project, "os.kill(os.getpid(), signal.SIGKILL)", 1, resources={"workers": 2})
+    assert shardwise.run("job.yaml", to="shard").state == "paused"
+    assert "killed by SIGKILL" in (log := project.cli("logs").stdout)
+    assert "Trying again, with 1 worker" in log
+
+
+def test_a_full_disk_is_named_and_loses_nothing(project):
+    probe = subprocess.run(["sh", "-c", "unshare -rm mount -t tmpfs none ."], capture_output=True)
+    if probe.returncode:
+        pytest.skip("a small disk needs a mount namespace, which cannot be made here")
+    project.write("data.csv", customers(20_000))
+    # The hook stands for another program, which fills the disk after the check at the start.
+    project.write("hook.py", HOOK.format(death="os.system('cat /dev/zero > .shardwise/hog')"))
+    project.write("fuse", "1")
+    project.configure(transform={"python": "hook.py:f"})
+    script = """mkdir .shardwise && mount -t tmpfs -o size=3m none .shardwise
+        "$0" run job.yaml --json > refused.json
+        mount -o remount,size=40m .shardwise
+        "$0" restart --json > failed.json
+        rm .shardwise/hog
+        "$0" restart --json > resumed.json"""
+    subprocess.run(["unshare", "-rm", "sh", "-c", script, COMMAND], check=True, capture_output=True)
+    refused, failed, resumed = (
+        shardwise.RunStatus.model_validate_json((project.folder / f"{name}.json").read_text())
+        for name in ("refused", "failed", "resumed")
+    )
+    assert (refused.error.kind, sum(fresh(refused).values())) == ("disk_full", 0)
+    assert (failed.state, failed.error.kind, failed.error.stage) == ("failed", "disk_full", "shard")
+    assert f"The disk that holds {project.folder / '.shardwise'} is full" in failed.error.message
+    assert "needs about" in failed.error.message
+    assert (resumed.state, fresh(resumed)["ingest"]) == ("completed", 0)
+
+
+def test_a_job_that_cannot_fit_is_refused_at_once(project):
+    project.write("data.csv", customers(5_000))
+    project.configure(
+        columns={"label": "amount", "features": ["age", "spend"]}, shard={"size": "1MB"}, train={"rounds": 2}
+    )
+    status = project.json("run", "job.yaml", "--set", "resources.memory=300MB", status=1)
+    assert (status["error"]["kind"], status["stages"][0]["done"]) == ("memory", 0)
+    assert "training rows of 2 features, and the budget is" in status["error"]["message"]
+
+
+SHAPE = Shape(
+    rows=4e7,
+    train_rows=3.2e7,
+    valid_rows=4e6,
+    columns=40,
+    features=[Column(1_000, False)] * 38,
+    classes=1,
+    weighted=False,
+    target_encoded=False,
+    shards=160,
+    shard_bytes=64e6,
+    stored_bytes=6e9,
+    params={},
+)
+
+
+def test_a_budget_is_met_by_fewer_workers_then_by_columns_and_only_if_asked_by_rows():
+    fits = [fit_budget(SHAPE, int(gigabytes * 1e9), 32, may_sample=False) for gigabytes in (64, 6, 4, 2)]
+    assert [(fit.workers == 32, fit.column_wise, fit.fraction) for fit in fits] == [
+        *((True, False, 1), (False, False, 1), (False, True, 1), (False, True, 1))
+    ]
+    assert fits[-1].peak_bytes > 2e9
+    sampled = fit_budget(SHAPE, int(2e9), 32, may_sample=True)
+    assert sampled.peak_bytes <= 2e9 < 1.2 * peak_memory(SHAPE.sampled(sampled.fraction * 1.1), 1, True)
+
+
+def test_a_run_keeps_its_sample_unless_the_user_changes_the_budget(project):
+    def budget(memory, sample="fit"):
+        config = shardwise.load_config(project.configure(resources={"memory": memory}, train={"sample": sample}))
+        return Budget(config, lambda: local_capacity(config.resources))
+
+    with pytest.raises(
+        shardwise.ShardwiseError, match=r"(?s)32,000,000 training rows.*fit.*features.*max_bin.*resources.dask"
+    ) as refusal:
+        budget("2GB", None).fit(SHAPE)
+    assert refusal.value.fix == {"train.sample": "fit"}
+    first = budget("2GB").fit(SHAPE)
+    assert budget("3GB").fit(SHAPE, first).fraction == first.fraction > budget("1.5GB").fit(SHAPE, first).fraction
+    with pytest.raises(shardwise.ShardwiseError, match="This run's sample needs"):
+        budget("1.5GB").fit(SHAPE, first, binding=True)
+
+
+@pytest.mark.parametrize(
+    ("files", "free"),
+    [
+        ({"memory.max": "1000", "memory.stat": "anon 300\nfile 600"}, 700),
+        ({"memory.limit_in_bytes": "1000", "memory.stat": "total_rss 100"}, 900),
+        ({"memory.max": "max", "memory.stat": "anon 300"}, float("inf")),
+    ],
+)
+def test_a_container_s_limit_counts(project, files, free):
+    for name, content in files.items():
+        project.write(name, content + os.linesep)
+    assert free_in_group(project.folder) == free

@@ -1,0 +1,42 @@
+"""`init` writes a config that runs as it stands."""
+
+import pytest
+
+import shardwise
+from shardwise.flows.commands.init import write_config
+from shardwise.flows.commands.plan import plan_run
+from tests.support.project import customers, public
+
+
+def init(project, data, label):
+    text = write_config([str(data)], label, [], project.folder / "shardwise.yaml", {}, force=False)
+    return text, shardwise.load_config("shardwise.yaml")
+
+
+def test_init_finds_the_group_in_parkinsons_and_the_config_runs(project):
+    text, config = init(project, public("parkinsons/parkinsons_updrs.data"), "total_UPDRS")
+    assert (config.columns.group, config.train.task, config.split.method) == (("subject#",), "regression", "balanced")
+    assert "# time: test_time" in text
+    assert shardwise.run(config).state == "completed"
+
+
+def test_init_points_out_ids_and_leaks_and_never_overwrites(project):
+    table = customers().select(["age", "left", "amount"]).append_column("order id", [list(range(3_000))])
+    text, config = init(project, project.write("my data.csv", table), "left")
+    assert (config.columns.ignore, config.train.task) == (("order id",), "binary")
+    assert "#   - amount  # A suspected leak" in text
+    assert "csv, delimited by ','" in text
+    assert (project.folder / text.splitlines()[0].partition("$schema=")[2]).exists()
+    assert "pass --force" in project.cli("init", "my data.csv", "--label", "left", status=2).stderr
+    assert "Did you mean 'left'" in project.cli("init", "my data.csv", "--label", "lft", "--force", status=2).stderr
+    assert (project.folder / "shardwise.yaml").read_text() == text
+
+
+def test_a_large_file_sorted_by_its_label_is_sized_and_gets_a_config_that_fits(project):
+    path = project.write(
+        "sorted.csv", customers(330_000).select(["tier", "age", "amount", "spend", "city", "customer"]).sort_by("tier")
+    )
+    text, config = init(project, path, "tier")
+    assert (config.train.task, "# task:" in text) == (None, True)
+    planned = plan_run(project.folder / "shardwise.yaml", {})
+    assert (planned.rows, planned.warnings) == (pytest.approx(330_000, rel=0.05), [])

@@ -1,0 +1,294 @@
+"""A user's folder, and the ways to run Shardwise in it."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.csv as csv
+import pyarrow.parquet as pq
+import pytest
+
+import shardwise
+from shardwise.artifacts import Store
+from shardwise.components.bad_rows import read_bad_rows
+from shardwise.components.export import split_rows
+from shardwise.components.predict.folder import write_folder
+from shardwise.components.sources.files import locate
+from shardwise.components.sources.remote import Remote
+from shardwise.components.tables import conform, plain, read_table
+from shardwise.config.document import Document
+from shardwise.config.loading import examine
+from shardwise.config.origin import Origin
+from shardwise.flows.pools.interface import Machine
+from shardwise.flows.stages.job import Job
+from shardwise.flows.stages.listener import Listener
+from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, SplitOutput, TrainOutput
+from shardwise.flows.stages.registry import STAGE_FUNCTIONS
+from shardwise.flows.stages.sources import Sources
+from shardwise.flows.units.executor import InlineExecutor
+from shardwise.records import STAGES
+
+ROOT = Path(__file__).parents[2]
+COMMAND = str(Path(sys.executable).with_name("shardwise"))
+
+
+def public(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"the public data set {name} is not in ../shared/data")
+    return path
+
+
+def customers(rows=3_000, seed=0):
+    """A small table with something to learn for every task."""
+    rng = np.random.default_rng(seed)
+    age, spend, city = rng.integers(18, 80, rows), rng.lognormal(3, 1, rows).round(2), rng.integers(0, 6, rows)
+    signal = (age - 50) / 15 + np.log(spend) - 3 + city / 2 - 1 + rng.normal(0, 1, rows)
+    return pa.table(
+        {
+            "customer": np.char.add("c", rng.integers(0, rows // 3, rows).astype(str)),
+            "visit": np.arange(rows) // 10,
+            "age": age,
+            "spend": pa.array(spend, mask=rng.random(rows) < 0.05),
+            "city": np.array(["Leeds", "York", "Hull", "Bath", "Ely", "Derby"])[city],
+            "importance": rng.uniform(0.5, 3, rows).round(2),
+            "left": np.where(signal > 0, "yes", "no"),
+            "tier": np.array(["low", "mid", "top"])[np.digitize(signal, [-1, 1])],
+            "amount": (signal * 10).round(3),
+            "grade": np.digitize(signal, [0, 1, 2]),
+        }
+    )
+
+
+FEATURES = ["age", "spend", "city"]
+TASKS = {
+    "binary": {"label": "left", "group": "customer", "features": FEATURES},
+    "multiclass": {"label": "tier", "group": "customer", "features": FEATURES},
+    "regression": {"label": "amount", "group": "customer", "features": FEATURES},
+    "ranking": {"label": "grade", "query": "visit", "features": FEATURES},
+}
+
+
+def without_server():
+    return {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_API")}
+
+
+def wait_for(condition, seconds=120, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(pause)
+    return value
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class RecordingExecutor(InlineExecutor):
+    """Remembers the units, and passes each result through JSON as a checkpoint would."""
+
+    def __init__(self, store, forgetful=False):
+        """If `forgetful`, each stretch of boosting starts from the saved trees, as it would in new workers."""
+        super().__init__(store)
+        self._forgetful, self.ran, self.stretches = forgetful, [], []
+
+    def run(self, units):
+        for unit in units:
+            self.ran.append(unit)
+            if unit.leads_workers and self._forgetful:
+                unit.function.__self__.close()
+            [result] = super().run([unit])
+            result = unit.decode(result.model_dump_json())
+            if unit.leads_workers:
+                self.stretches.append(result)
+            yield result
+
+    def machines(self):
+        return [Machine(threads=1)]  # On tables this small, threads only wait for each other.
+
+
+class RecordingSources(Sources):
+    def __init__(self, folder, scratch):
+        self._folder, self._scratch, self.retries = folder, scratch, []
+
+    def locate(self, settings):
+        return locate(settings.files, self._folder, Remote(settings, self.retries.append))
+
+    def fetch(self, source, settings):
+        remote = Remote(settings, self.retries.append)
+        return remote.download(source, self._scratch) if source.is_remote else Path(source.address)
+
+
+class RecordingListener(Listener):
+    def __init__(self):
+        self.notes, self.bad = [], []
+
+    def note(self, message):
+        self.notes.append(message)
+
+    def bad_rows_found(self, stage, batches):
+        self.bad += batches
+
+
+class InlineJob(Job):
+    """Runs the real stages and units in this process, for tests in which no process or checkpoint matters."""
+
+    def __init__(self, config, folder, executor=RecordingExecutor):
+        store = Store(folder / "artifacts", folder / "scratch")
+        sources, listener = RecordingSources(config.folder, store.scratch), RecordingListener()
+        super().__init__(config, store, executor(store), sources, listener)
+        self.ran, self.stretches = self.executor.ran, self.executor.stretches
+        self.retries, self.notes, self.model = sources.retries, listener.notes, folder / "model"
+
+    def go_through(self, stages):
+        for stage in stages:
+            self.perform(stage, STAGE_FUNCTIONS[stage])
+        if "train" in stages:
+            write_folder(self.store, self.model, self.output(TrainOutput).files)
+
+    @property
+    def bad_rows(self):
+        return [row for table in read_bad_rows(self.store, self.listener.bad) for row in table.to_pylist()]
+
+    @property
+    def codes(self):
+        return {(finding.code, finding.column) for found in self.findings.values() for finding in found}
+
+    @property
+    def types(self):
+        return self.output(IngestOutput).columns
+
+    @property
+    def table(self):
+        """The rows as ingest read them."""
+        pieces = self.output(IngestOutput).pieces
+        tables = [
+            conform(read_table(self.store, p.artifact), self.types, absent_is_zero=p.absent_is_zero) for p in pieces
+        ]
+        return plain(pa.concat_tables(tables))
+
+    @property
+    def cells(self):
+        return self.table.select(list(self.types)).to_pydict()
+
+    @property
+    def shards(self):
+        return [plain(read_table(self.store, shard.artifact)) for shard in self.output(ShardOutput).shards]
+
+    @property
+    def exported(self):
+        shards = [shard.artifact for shard in self.output(ShardOutput).shards]
+        return pa.concat_tables(split_rows(self.store, shards, self.output(SplitOutput).assignments, None))
+
+    @property
+    def metrics(self):
+        return self.output(TrainOutput).evaluation.splits["test"].metrics
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder, self._processes, self._inline_runs = folder, [], 0
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, pa.Table):
+            (pq.write_table if name.endswith(".parquet") else csv.write_csv)(content, path)
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def configure(self, name="job.yaml", task="binary", **sections):
+        """Write a config, by default for the customers table."""
+        if "ingest" not in sections and not (self.folder / "data.csv").exists():
+            self.write("data.csv", customers())
+        usual = {"ingest": {"files": "data.csv"}, "columns": TASKS[task], "train": {"rounds": 20}}
+        return self.write(name, json.dumps(usual | sections, indent=1))
+
+    def inline(self, to="train", task="binary", executor=RecordingExecutor, **sections):
+        data = json.loads(self.configure("inline.yaml", task, **sections).read_text())
+        config, problems = examine(Document(data, Origin(self.folder / "inline.yaml")))
+        config.origin.reject(problems)
+        self._inline_runs += 1
+        job = InlineJob(config, self.folder / f".inline-{self._inline_runs}", executor)
+        job.go_through(STAGES[: STAGES.index(to) + 1])
+        return job
+
+    def read(self, files, content=None, size="64MB", **settings):
+        """Ingest, inline."""
+        if content is not None:
+            self.write(files, content)
+        return self.inline(
+            "ingest",
+            ingest={"files": str(files) if isinstance(files, Path) else files, **settings},
+            shard={"size": size},
+        )
+
+    def cli(self, *arguments, status=0, **options):
+        done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.cli(*arguments, "--json", **options).stdout)
+
+    def start(self, *arguments, **options):
+        with (self.folder / f"output-{len(self._processes)}.txt").open("w") as output:
+            process = psutil.Popen([COMMAND, *map(str, arguments)], stdout=output, stderr=output, **options)
+        self._processes.append(process)
+        return process
+
+    def output_of(self, process):
+        return (self.folder / f"output-{self._processes.index(process)}.txt").read_text()
+
+    def wait_until(self, condition, process=None):
+        """Return the latest run's status once it meets the condition."""
+
+        def check():
+            assert process is None or process.poll() is None, self.output_of(process)
+            with suppress(shardwise.ShardwiseError):
+                return status if condition(status := shardwise.status()) else None
+
+        return wait_for(check, pause=0.1)
+
+    def kill(self, process):
+        """`kill -9` the command alone, and see that all it started goes too."""
+        children = process.children(recursive=True)
+        process.kill()
+        process.wait()
+        wait_for(lambda: not any(map(is_alive, children)), seconds=20)
+
+    def artifacts(self, pattern="*"):
+        return sorted((self.folder / ".shardwise" / "artifacts").rglob(f"*/??/{pattern}"))
+
+    def end_processes(self):
+        for process in self._processes:
+            if process.poll() is None:
+                self.kill(process)
+
+
+def stage(status, name):
+    return next(each for each in status.stages if each.name == name)
+
+
+def fresh(status):
+    """How many units each stage really ran."""
+    return {each.name: each.done - each.reused for each in status.stages}
+
+
+def scores(model, table=None):
+    predicted = shardwise.load_model(model).predict(customers(seed=1) if table is None else table)
+    names = [name for name in predicted.column_names if name.startswith("probability")] or ["prediction"]
+    return np.column_stack([predicted[name] for name in names])
