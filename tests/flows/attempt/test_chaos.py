@@ -1,17 +1,23 @@
 """Kills at random moments, and damaged artifacts, until the run completes. `make chaos` runs 200 seeds."""
 
+import json
 import multiprocessing
 import os
 import random
+import sqlite3
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 import pytest
 
 import shardwise
+from shardwise.artifacts import Artifact
 from tests.support.project import TASKS, customers, is_alive, scores, wait_for
+
+FROM_TREES = ("boost", "assemble_model", "score_shard", "measure_model")
 
 
 def pytest_generate_tests(metafunc):
@@ -42,6 +48,34 @@ def _progress():
     return 0
 
 
+class Checkpoint(NamedTuple):
+    function: str
+    attempt: int
+    files: set[str]
+    is_used: bool
+
+
+def _checkpoints():
+    found = "SELECT fingerprint, function, attempt_id, artifacts, fingerprint IN (SELECT fingerprint FROM units)"
+    with closing(sqlite3.connect(".shardwise/metadata.db")) as database:
+        rows = database.execute(f"{found} FROM checkpoints").fetchall()
+    return {
+        fingerprint: Checkpoint(function, attempt, {Artifact(**each).name for each in json.loads(artifacts)}, is_used)
+        for fingerprint, function, attempt, artifacts, is_used in rows
+    }
+
+
+def _assert_reused(finished, damaged):
+    """Each unit whose files were left alone was done once, and the completed run is made of those very results."""
+    final = _checkpoints()
+    # Trees that were boosted again may differ in their last digit, and what follows from them is then new work.
+    lost_trees = any(each.function == "boost" and each.files & damaged for each in finished.values())
+    for fingerprint, first in finished.items():
+        if not first.files & damaged:
+            assert final[fingerprint].attempt == first.attempt, f"{first.function} was done twice"
+            assert final[fingerprint].is_used or (lost_trees and first.function in FROM_TREES), first.function
+
+
 def test_no_amount_of_bad_luck_changes_the_model(project, processes, seed):
     rng = random.Random(seed)
     task = rng.choice(list(TASKS))
@@ -57,6 +91,7 @@ def test_no_amount_of_bad_luck_changes_the_model(project, processes, seed):
     unbroken = project.inline(task=task, **settings)
     project.configure(task=task, **settings)
 
+    finished, damaged = {}, set()
     for _ in range(rng.choice([1, 1, 2, 3])):
         attempt = processes.Process(target=_attempt, args=(project.folder, dict(os.environ)))
         attempt.start()
@@ -74,7 +109,9 @@ def test_no_amount_of_bad_luck_changes_the_model(project, processes, seed):
         attempt.join()
         wait_for(lambda: not any(map(is_alive, children)))  # noqa: B023
         assert shardwise.status().state in ("crashed", "completed"), shardwise.status().error
+        finished = _checkpoints() | finished
         for path in rng.sample(project.artifacts(), min(len(project.artifacts()), rng.randint(0, 3))):
+            damaged.add(path.name)
             data = bytearray(path.read_bytes())
             data[rng.randrange(len(data))] ^= 0xFF
             rng.choice([path.unlink, lambda: path.write_bytes(data), lambda: path.write_bytes(data[:-1])])()  # noqa: B023
@@ -82,4 +119,6 @@ def test_no_amount_of_bad_luck_changes_the_model(project, processes, seed):
     status = shardwise.run("job.yaml")
     assert (status.run, status.state) == (1, "completed")
     assert status.rows == unbroken.rows
+    assert finished
+    _assert_reused(finished, damaged)
     np.testing.assert_allclose(scores(1), scores(unbroken.model), rtol=0, atol=1e-9)
