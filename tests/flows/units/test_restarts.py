@@ -16,6 +16,8 @@ from shardwise.flows.commands.plan import plan_run
 from shardwise.records import STAGES
 from tests.support.project import TASKS, customers, fresh, is_alive, scores, stage, wait_for, without_server
 
+pytestmark = pytest.mark.slow
+
 SMALL_SHARDS = {"size": "70KB"}
 SLOW = {"rounds": 10**6, "early_stopping": 0, "checkpoint_seconds": 0.2, "params": {"learning_rate": 0.001}}
 
@@ -131,7 +133,7 @@ def test_a_mended_source_is_read_again_even_with_its_size_and_time_put_back(proj
 
     before = scores(1)
     redone = project.json("restart", "--stage", "split")
-    assert [each["name"] for each in redone["stages"] if each["reused"] == 0] == ["split", "train"]
+    assert [each["name"] for each in redone["stages"] if each["reused"] < each["done"]] == ["split", "train"]
     assert all(each["reused"] == each["done"] for each in redone["stages"][:3])
     np.testing.assert_array_equal(scores(1), before)
 

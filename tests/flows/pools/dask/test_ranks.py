@@ -149,11 +149,11 @@ def test_a_rank_that_holds_one_class_only_neither_hangs_nor_skews(project, both)
 
 
 def test_auc_is_watched_on_the_ranks_whose_valid_rows_have_every_class(project, pool):
-    table, job = customers(4_000), partial(OnRanks, pool)
+    table, executor = customers(4_000), partial(OnRanks, pool)
     tops = pa.compute.field("tier") == "top"
     for name, rows in {"all": customers(2_000, seed=1), "top": table.filter(tops), "rest": table.filter(~tops)}.items():
         project.write(f"{name}.csv", rows)
-    settings = {"task": "multiclass", "job": job, "train": {"rounds": 30, "params": {"metric": "auc_mu"}}}
+    settings = {"task": "multiclass", "executor": executor, "train": {"rounds": 30, "params": {"metric": "auc_mu"}}}
     settings |= {"shard": {"size": "100KB"}}
     ranked = project.inline(ingest={"files": ["all.csv", "top.csv", "rest.csv"]}, **settings)
     assert np.isfinite(curve(ranked)["auc_mu"]).all()
