@@ -29,6 +29,11 @@ PROVENANCE: dict[str, ColumnType] = {"_file": "text", "_line": "integer", "_ordi
 RESERVED = (*PROVENANCE, "_split")
 # A number as text, in the standard notation.
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
+# What stands for a missing number or time.
+MARKER = (
+    r"(?i:na|n/a|n\.a\.|nan|-nan|nat|null|none|nil|#n/a|<na>|\\n|\?|-|--|\."
+    r"|(?:0000-00-00|00[/.]00[/.]0000)(?:[ t]00:00(?::00(?:\.0+)?)?)?)"
+)
 
 
 def write_rows(store: Store, table: pa.Table) -> Artifact:
@@ -111,6 +116,8 @@ def normalize(column: pa.Array | pa.ChunkedArray) -> pa.Array | None:
         if types.is_string_view(values.type):  # polars has these, and Arrow cannot `take` from them.
             values = values.cast(pa.large_string())
         return normalize(values.take(array.indices))
+    if isinstance(kind, pa.UuidType):
+        return _uuids_as_text(array.storage)
     if isinstance(kind, pa.BaseExtensionType):
         return normalize(array.storage)
     if types.is_floating(kind):
@@ -132,6 +139,14 @@ def normalize(column: pa.Array | pa.ChunkedArray) -> pa.Array | None:
             continue
         return converted.dictionary_encode() if target == pa.string() else converted
     return None
+
+
+def _uuids_as_text(raw: pa.Array) -> pa.DictionaryArray:
+    encoded = raw.dictionary_encode()
+    digits = encoded.dictionary.buffers()[1].to_pybytes()[: 16 * len(encoded.dictionary)].hex().encode()
+    plain_hex = pa.array(np.frombuffer(digits, "S32"), pa.binary()).cast(pa.string())
+    dashed = pc.replace_substring_regex(plain_hex, "^(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
+    return pa.DictionaryArray.from_arrays(encoded.indices, dashed)
 
 
 def conform(table: pa.Table, schema: Schema, *, absent_is_zero: bool = False) -> pa.Table:

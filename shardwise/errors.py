@@ -1,6 +1,7 @@
 """Failures that the user can fix. Each gives the fact, the place and the next step."""
 
 import errno
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -60,6 +61,11 @@ class ConfigError(UsageError):
         self.kind = "config"
 
 
+def full_disk(message: str) -> ShardwiseError:
+    hint = "Free some space (`shardwise gc` removes old runs' files), or move SHARDWISE_WORKSPACE. Nothing is lost."
+    return ShardwiseError(message, hint, kind="disk_full")
+
+
 def is_full_disk(error: BaseException) -> bool:
     if isinstance(error, ShardwiseError):
         return error.kind == "disk_full" and error.hint is None
@@ -85,6 +91,11 @@ def listing(items: Iterable[object], most: int = 5) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def as_setting(key: str, value: object) -> str:
+    """Spell a setting for a message, so that it can be pasted into a config."""
+    return f"`{key}: {json.dumps(value, ensure_ascii=False)}`"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

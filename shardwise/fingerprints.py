@@ -5,8 +5,9 @@ optional field to a record, therefore changes no fingerprint. In return, a defau
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from importlib import metadata
 from inspect import signature
 from typing import Any, NamedTuple, TypeVar
 
@@ -52,6 +53,7 @@ class _Version(NamedTuple):
     number: int
     defaults: Mapping[str, Any]
     released_names: Mapping[str, str]
+    libraries: Sequence[str]
 
 
 _versions: dict[str, _Version] = {}
@@ -67,16 +69,19 @@ def counted_form(value: object) -> Any:
     return to_jsonable_python(value, exclude=_uncounted_in(value) or None)
 
 
-def versioned(number: int, *, released_names: Mapping[str, str] | None = None) -> Callable[[_Function], _Function]:
+def versioned(
+    number: int, *, libraries: Sequence[str] = (), released_names: Mapping[str, str] | None = None
+) -> Callable[[_Function], _Function]:
     """Mark a function that runs as a unit. Raise its number whenever its output may change.
 
-    Fingerprints hold its name and its arguments' names. `released_names` gives the old name of a renamed argument.
+    Fingerprints hold its name, its arguments' names, and the versions of the `libraries` that decide its result.
+    `released_names` gives the old name of a renamed argument.
     """
 
     def register(function: _Function) -> _Function:
         parameters = signature(function).parameters.values()
         defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
-        _versions[function.__qualname__] = _Version(number, defaults, released_names or {})
+        _versions[function.__qualname__] = _Version(number, defaults, released_names or {}, libraries)
         return function
 
     return register
@@ -89,7 +94,19 @@ def fingerprint_of_call(function: Callable[..., Any], arguments: Mapping[str, An
         for name, value in arguments.items()
         if name not in version.defaults or value != version.defaults[name]
     }
-    return fingerprint(function.__name__, version.number, counted)
+    libraries = {f"{name}_version": library_version(name) for name in version.libraries}
+    return fingerprint(function.__name__, version.number, counted | libraries)
+
+
+def raised_versions(*functions: Callable[..., Any]) -> list[tuple[str, int]]:
+    """Return the units' versions above 1, for a digest that is to follow their code but not their results."""
+    numbers = {function.__name__: _versions[function.__qualname__].number for function in functions}
+    return [(name, number) for name, number in numbers.items() if number > 1]
+
+
+@cache
+def library_version(name: str) -> str:
+    return metadata.version(name)
 
 
 def _uncounted_in(value: object) -> dict[Any, Any]:

@@ -33,6 +33,16 @@ FindingCode = Literal[
     "group_overlap",
     "uneven_split",
     "no_resume",
+    "total_row",
+    "unread_file",
+    "date_as_text",
+    "guessed_task",
+    "guessed_positive",
+    "label_precision",
+    "label_spelling",
+    "random_time_split",
+    "hook_sees_other_rows",
+    "no_effect",
 ]
 
 

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from shardwise.components.estimate import Fit, Shape, disk, fit_budget, refusal
 from shardwise.config.root import Config
-from shardwise.errors import ShardwiseError, counted, spell_bytes
+from shardwise.errors import ShardwiseError, counted, full_disk, spell_bytes
 from shardwise.fingerprints import fingerprint
-from shardwise.flows.attempt.diagnosis import full_disk
 from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import free_disk
 from shardwise.metadata.lease import Lease

@@ -3,7 +3,7 @@
 import traceback
 from pathlib import Path
 
-from shardwise.errors import ShardwiseError, is_full_disk, spell_bytes
+from shardwise.errors import ShardwiseError, full_disk, is_full_disk, spell_bytes
 from shardwise.flows.pools.interface import WorkerDied
 from shardwise.flows.pools.machine import free_disk
 from shardwise.records import Stage
@@ -68,8 +68,3 @@ def describe_failure(error: BaseException, stage: Stage, workspace: Path, needed
         fix=error.fix,
         details=error.details,
     )
-
-
-def full_disk(message: str) -> ShardwiseError:
-    hint = "Free some space (`shardwise gc` removes old runs' files), or move SHARDWISE_WORKSPACE. Nothing is lost."
-    return ShardwiseError(message, hint, kind="disk_full")

@@ -36,6 +36,15 @@ _ONLY_FOR: dict[str, tuple[Task, ...]] = {
     **dict.fromkeys(["alpha", "fair_c", "reg_sqrt", "tweedie_variance_power"], ("regression",)),
     **dict.fromkeys(["label_gain", "eval_at", "lambdarank_truncation_level", "lambdarank_norm"], ("ranking",)),
 }
+# The parameters that name features by their places.
+BY_FEATURE = {
+    "monotone_constraints",
+    "interaction_constraints",
+    "feature_contri",
+    "max_bin_by_feature",
+    "cegb_penalty_feature_lazy",
+    "cegb_penalty_feature_coupled",
+}
 _RESERVED = {
     "num_iterations": "use train.rounds",
     "early_stopping_round": "use train.early_stopping",

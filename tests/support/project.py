@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -26,10 +27,11 @@ from shardwise.components.tables import conform, plain, read_table
 from shardwise.config.document import Document
 from shardwise.config.loading import examine
 from shardwise.config.origin import Origin
+from shardwise.flows.commands.predict import predict_to_file
 from shardwise.flows.pools.interface import Machine
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.listener import Listener
-from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, SplitOutput, TrainOutput
+from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, SplitOutput, TrainOutput, ValidateOutput
 from shardwise.flows.stages.registry import STAGE_FUNCTIONS
 from shardwise.flows.stages.sources import Sources
 from shardwise.flows.units.executor import InlineExecutor
@@ -74,6 +76,19 @@ TASKS = {
     "regression": {"label": "amount", "group": "customer", "features": FEATURES},
     "ranking": {"label": "grade", "query": "visit", "features": FEATURES},
 }
+
+
+def linear(rows=4_000, **columns):
+    """y = 2a + b + noise, and any other columns: arrays, or functions of the generator, a, b and the noise."""
+    rng = np.random.default_rng(0)
+    a, b, noise = (rng.normal(size=rows) for _ in range(3))
+    made = {name: column(rng, a, b, noise) if callable(column) else column for name, column in columns.items()}
+    return pa.table({"a": a, "b": b, "y": 2 * a + b + 0.5 * noise} | made)
+
+
+def advice_in(message):
+    """Return the settings that a message spells out, as `--set` takes them."""
+    return {key: json.loads(value) for key, value in re.findall(r"`([a-z_]+\.[a-z_.]+): ([^`]+)`", message)}
 
 
 def without_server():
@@ -165,6 +180,13 @@ class InlineJob(Job):
     def codes(self):
         return {(finding.code, finding.column) for found in self.findings.values() for finding in found}
 
+    def finding(self, code):
+        return next(finding for found in self.findings.values() for finding in found if finding.code == code)
+
+    @property
+    def features(self):
+        return self.output(ValidateOutput).features
+
     @property
     def types(self):
         return self.output(IngestOutput).columns
@@ -216,14 +238,25 @@ class Project:
         usual = {"ingest": {"files": "data.csv"}, "columns": TASKS[task], "train": {"rounds": 20}}
         return self.write(name, json.dumps(usual | sections, indent=1))
 
-    def inline(self, to="train", task="binary", executor=RecordingExecutor, **sections):
+    def inline(self, to="train", task="binary", executor=RecordingExecutor, overrides=None, **sections):
         data = json.loads(self.configure("inline.yaml", task, **sections).read_text())
-        config, problems = examine(Document(data, Origin(self.folder / "inline.yaml")))
+        config, problems = examine(Document(data, Origin(self.folder / "inline.yaml")).overridden(overrides))
         config.origin.reject(problems)
         self._inline_runs += 1
         job = InlineJob(config, self.folder / f".inline-{self._inline_runs}", executor)
         job.go_through(STAGES[: STAGES.index(to) + 1])
         return job
+
+    def fit(self, table, to="train", **sections):
+        """Go through the stages inline, on a table whose label is y."""
+        self.write("d.csv", table)
+        return self.inline(to, **{"ingest": {"files": "d.csv"}, "columns": {"label": "y"}} | sections)
+
+    def predict(self, model, *files, keep=(), **overrides):
+        """Return the predictions for the files, and the warnings."""
+        output = self.folder / "out.parquet"
+        _, warnings = predict_to_file(str(model), files, output, keep, overrides, explain=False)
+        return pq.read_table(output), warnings
 
     def read(self, files, content=None, size="64MB", **settings):
         """Ingest, inline."""

@@ -64,6 +64,7 @@ class MoodyServer:
 
     def __init__(self, body):
         self.body, self.moods, self.requests = body, [], []
+        self.head_status, self.head_length, self.headers = None, None, {}
         self.sent, self.port = 0, free_port()
         self.honours_range = self.has_etag = self.knows_head = True
         self.released = threading.Event()
@@ -85,7 +86,8 @@ class MoodyServer:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        self._answer(None if self.server.owner.knows_head else 405, with_body=False)
+        owner = self.server.owner
+        self._answer(owner.head_status if owner.knows_head else 405, with_body=False)
 
     def do_GET(self):
         owner = self.server.owner
@@ -108,7 +110,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Range", f"bytes {first}-{int(first) + len(body) - 1}/{len(owner.body)}")
         if owner.has_etag:
             self.send_header("ETag", f'"{hashlib.sha1(owner.body).hexdigest()}"')
-        self.send_header("Content-Length", str(len(body)))
+        for name, value in owner.headers.items():
+            self.send_header(name, value)
+        lies = not with_body and owner.head_length is not None
+        self.send_header("Content-Length", str(owner.head_length if lies else len(body)))
         self.end_headers()
         if with_body:
             kind, length = mood or (None, len(body))
