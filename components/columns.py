@@ -1,10 +1,13 @@
 """Follow column names through the transforms to their roles."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from shardwise.components import sql
 from shardwise.components.tables import PROVENANCE, RESERVED, Schema
 from shardwise.config.origin import Key
+from shardwise.config.parameters import BY_FEATURE, canonical
 from shardwise.config.root import Config
 from shardwise.errors import Problem, suggest
 
@@ -16,7 +19,7 @@ def check_expressions(config: Config) -> Iterator[Problem]:
     """Yield the SQL that is wrong whatever the data."""
     for key, expression in [*_derivations(config), *_conditions(config)]:
         try:
-            sql.names_in(expression)
+            sql.check_expression(expression)
         except ValueError as error:
             yield Problem(key, f"{error}.")
     for name in config.transform.derive.keys() & RESERVED:
@@ -83,6 +86,34 @@ def features_of(config: Config, columns: Sequence[str]) -> list[str]:
     return [name for name in columns if name not in taken]
 
 
+def may_drop_feature(config: Config, name: str) -> bool:
+    """Whether it is a feature only by default, and no parameter counts on its place among the features."""
+    counts_places = canonical(config.train.params).keys() & BY_FEATURE
+    return config.columns.features is None and name not in config.columns.categorical and not counts_places
+
+
+def split_conditions(config: Config, columns: Sequence[str]) -> Counter[str]:
+    """Count, for each column, the split's conditions that depend on it alone."""
+    counts, derive = Counter[str](), config.transform.derive
+    for condition in filter(None, [config.split.valid, config.split.test]):
+        read = set(sql.columns_read(condition, columns))
+        sources = ancestry(read, derive, columns)
+        if len(sources - derive.keys()) == 1:
+            counts.update(sources)
+        elif len(read) == 1:
+            counts.update(read)
+    return counts
+
+
+def derived_from_alone(names: Iterable[str], derive: Mapping[str, str], columns: Sequence[str]) -> set[str]:
+    """Return the names, and the columns that are derived from nothing else."""
+    found = set(names)
+    for name, expression in derive.items():
+        if found.issuperset(sql.columns_read(expression, columns)):
+            found.add(name)
+    return found
+
+
 def training_only(config: Config, columns: Sequence[str], features: Sequence[str]) -> tuple[str, ...]:
     """Return the columns that the label, the weight or a condition reads, and that no feature is derived from."""
     conditions = (name for _, expression in _conditions(config) for name in sql.columns_read(expression, columns))
@@ -118,7 +149,15 @@ def _absent(key: Key, names: Iterable[str], columns: Collection[str], holder: st
     known = set(columns)
     for name in names:
         if name not in known:
-            yield Problem(key, f"{holder} has no column {name!r}. {suggest(name, columns)}")
+            yield Problem(key, f"{holder} has no column {name!r}. {suggest(name, columns)}{_on_headers(name, known)}")
+
+
+def _on_headers(name: str, columns: Collection[str]) -> str:
+    if re.fullmatch(r"column\d+", name) and "column0" not in columns:
+        return " If the first row is data, set ingest.header to false."
+    if {"column0", "column1"} <= set(columns) and not name.startswith("column"):
+        return " If the first row is a header, set ingest.header to true; if there is none, set ingest.names."
+    return ""
 
 
 def _absent_from_sql(key: Key, expression: str, columns: Sequence[str]) -> Iterator[Problem]:

@@ -2,8 +2,10 @@
 
 import glob
 import json
+import re
 import shutil
 import threading
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -25,6 +27,13 @@ _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_kn
 _KEYWORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 _NOT_OF_THE_ROW = _KEYWORDS | {"random", "now", "today", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "unnest"}
 _NOT_OF_THE_ROW |= {"get_current_timestamp", "get_current_time", "transaction_timestamp", "nextval", "setseed"}
+# The first release let these through. They are refused in a config, but a model folder that has one must still score.
+_ALSO_NOT_OF_THE_ROW = {
+    *("ago", "current_localtime", "current_localtimestamp", "txid_current", "currval", "setval", "sleep_ms"),
+    *("pg_postmaster_start_time", "pg_conf_load_time", "write_log"),
+    *("current_connection_id", "current_query", "current_query_id", "current_transaction_id", "stats"),
+    *("current_setting", "getenv", "getvariable", "version", "vector_type"),
+}
 _local = threading.local()
 
 
@@ -97,14 +106,36 @@ def evaluate(expression: str, table: pa.Table, *, setting: str) -> pa.Array:
         message = f"{setting} ({expression}) reads two columns whose names differ only in letter case, as SQL cannot."
         raise ShardwiseError(message, "Rename one, with ingest.names or in the files.", kind="expression")
     try:
-        # Selecting `_line` too makes DuckDB refuse an aggregate. The new line ends any trailing comment.
-        return whole(query(f"SELECT ({expression}\n), _line FROM rows", inputs).column(0))
+        return _select(expression, inputs)
     except duckdb.Error as error:
-        cause = str(error).split("\n\nLINE")[0].split("\n\tCandidate")[0].strip()
-        if "GROUP BY" in cause:
-            cause = "an expression may depend on its own row alone, so it cannot aggregate"
-        hint = "Expressions are DuckDB's SQL. TRY(...) gives NULL where a row would fail; ingest.types sets types."
-        raise ShardwiseError(f"{setting} ({expression}) failed: {cause}", hint, kind="expression") from None
+        raise _failure(expression, table, inputs, setting, error) from None
+
+
+def _select(expression: str, rows: pa.Table) -> pa.Array:
+    # Selecting `_line` too makes DuckDB refuse an aggregate. The new line ends any trailing comment.
+    return whole(query(f"SELECT ({expression}\n), _line FROM rows", rows).column(0))
+
+
+def _failure(expression: str, table: pa.Table, inputs: pa.Table, setting: str, error: duckdb.Error) -> ShardwiseError:
+    def error_in_first(count: int) -> duckdb.Error | None:
+        try:
+            _select(expression, inputs.slice(0, count))
+        except duckdb.Error as found:
+            return found
+        return None
+
+    place = ""
+    if not error_in_first(0):
+        count = bisect_left(range(len(inputs)), True, key=lambda count: bool(error_in_first(count)))
+        error = error_in_first(count) or error
+        place = f" at {table['_file'][count - 1]}, line {table['_line'][count - 1]}"
+    cause = str(error).split("\n\nLINE")[0].split("\n\tCandidate")[0].strip()
+    hint = "Expressions are DuckDB's SQL. TRY(...) gives NULL where a row would fail; ingest.types sets types."
+    if "GROUP BY" in cause:
+        cause = "an expression may depend on its own row alone, so it cannot aggregate"
+    elif "Overflow in" in cause:
+        hint = "Whole numbers have a limit. Make the first one a float, as in n::DOUBLE * n or 100000::DOUBLE * 100000."
+    return ShardwiseError(f"{setting} ({expression}) failed{place}: {cause}", hint, kind="expression")
 
 
 def holds(condition: str, table: pa.Table, *, setting: str, when_null: bool = False) -> Vector:
@@ -129,6 +160,19 @@ def resolve(name: str, columns: Sequence[str]) -> str | None:
 @cache
 def names_in(expression: str) -> tuple[str, ...]:
     """Return the column names in an expression. Raise ValueError unless it is one that depends on its row alone."""
+    return tuple(dict.fromkeys(_names_below(_parse(expression), frozenset())))
+
+
+def check_expression(expression: str) -> None:
+    """Raise ValueError unless it is fit for a config."""
+    names_in(expression)
+    for function, arguments in _calls_below(_parse(expression)):
+        if function in _ALSO_NOT_OF_THE_ROW or (function, arguments) == ("age", 1):
+            advice = ". Give it the date to count to, as in age(DATE '2025-01-01', born)" if function == "age" else ""
+            raise ValueError(f"must depend on its row alone, so it cannot use {function}{advice}")
+
+
+def _parse(expression: str) -> Any:
     statement = pa.array([f"SELECT {expression}"])
     tree = json.loads(apply("json_serialize_sql(value)", statement)[0].as_py())
     if tree["error"]:
@@ -137,7 +181,19 @@ def names_in(expression: str) -> tuple[str, ...]:
     select, *others = (statement["node"] for statement in tree["statements"])
     if others or len(select.get("select_list", ())) != 1 or select["from_table"]["type"] != "EMPTY":
         raise ValueError("must be one SQL expression")
-    return tuple(dict.fromkeys(_names_below(select["select_list"], frozenset())))
+    return select["select_list"]
+
+
+def _calls_below(node: Any) -> Iterator[tuple[str, int]]:
+    """Yield each function that is called, with its number of arguments."""
+    if isinstance(node, dict):
+        if node.get("class") == "FUNCTION":
+            # In `born.age()`, the first argument is parsed as a schema's name.
+            yield node["function_name"], len(node.get("children") or node.get("arguments") or ()) + bool(node["schema"])
+        node = list(node.values())
+    if isinstance(node, list):
+        for child in node:
+            yield from _calls_below(child)
 
 
 def _names_below(node: Any, bound: frozenset[str]) -> Iterator[str]:
@@ -156,3 +212,14 @@ def _names_below(node: Any, bound: frozenset[str]) -> Iterator[str]:
     if isinstance(node, list):
         for child in node:
             yield from _names_below(child, bound)
+
+
+def identifier(name: str) -> str:
+    """Spell a column's name for an expression that we suggest."""
+    keywords = query("SELECT keyword_name FROM duckdb_keywords()", pa.table({"value": [0]})).column(0).to_pylist()
+    is_plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name.lower() not in keywords
+    return name if is_plain else '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
