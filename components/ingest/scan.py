@@ -6,17 +6,17 @@ from pathlib import Path
 from shardwise.components.readers import reader_for_file
 from shardwise.components.readers.base.layout import Cut, Scanned
 from shardwise.components.readers.base.reader import ScanOptions
-from shardwise.components.sources.files import Source, query_file
+from shardwise.components.sources.files import Source, side_file
 from shardwise.components.sources.streams import open_streams
 from shardwise.config.sections.ingest import IngestConfig
 
 # Raise it whenever a file may be cut or detected differently, so that remembered scans are made again.
-SCAN_VERSION = 1
+SCAN_VERSION = 2
 
 
 def scan(source: Source, path: Path, options: ScanOptions) -> Iterator[tuple[Scanned, Iterator[Cut]]]:
     """Yield each file that the source holds, with its parts, which must be taken before the next file is."""
-    queries = None if source.is_remote else query_file(path)
+    queries = None if source.is_remote else side_file(path, ".query")
     for stream in open_streams(source.name, path, queries.read_bytes() if queries else None):
         yield reader_for_file(stream.name, options.settings.format).scan(stream, options)
 

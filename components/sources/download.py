@@ -45,6 +45,17 @@ class Download:
             self._sync()
         return True
 
+    @property
+    def readable(self) -> Path:
+        """The copy, under a name whose ending tells how the server compressed it."""
+        return next(filter(Path.is_symlink, self.path.parent.glob(f"{self.path.name}.*")), self.path)
+
+    def note_compression(self, ending: str) -> None:
+        if self.readable != self.path:
+            self.readable.unlink()
+        if ending:
+            self.path.with_suffix(ending).symlink_to(self.path.name)
+
     def forget(self) -> None:
         self.held = self._file.truncate(0)
         self._sync()

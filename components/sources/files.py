@@ -1,24 +1,20 @@
 """Find the files that a config names, and what each one is now."""
 
 import glob
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from os.path import relpath
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
 
 from shardwise.artifacts import file_stamp
-from shardwise.config.formats import FORMATS, Format
-from shardwise.config.secrets import is_url
+from shardwise.components.sources.choosing import data_among, data_matched, refuse_logged_tables, with_plain_brackets
+from shardwise.components.sources.names import compression_of, natural_order
+from shardwise.config.secrets import is_url, looks_like_url
 from shardwise.errors import ShardwiseError, nearest
 
 if TYPE_CHECKING:
     from shardwise.components.sources.remote import Remote
-
-COMPRESSIONS = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".zip")
-_FORMATS = {ending: name for name, entry in FORMATS.items() for ending in entry.endings}
 
 
 @dataclass(frozen=True)
@@ -36,6 +32,10 @@ class Source:
     def is_remote(self) -> bool:
         return is_url(self.address)
 
+    @property
+    def is_on_s3(self) -> bool:
+        return self.address.startswith("s3://")
+
 
 def locate(patterns: Sequence[str], folder: Path, remote: "Remote | None") -> list[Source]:
     """List the sources in the order given, and each pattern's matches in natural order."""
@@ -51,70 +51,52 @@ def locate(patterns: Sequence[str], folder: Path, remote: "Remote | None") -> li
     return list(_with_distinct_names(list(found.values())))
 
 
-def compression_of(name: str) -> str | None:
-    suffix = PurePosixPath(name.partition("#")[0] if is_url(name) else name).suffix.lower()
-    return suffix if suffix in COMPRESSIONS else None
-
-
-def format_of(name: str) -> Format | None:
-    name = (name.partition("#")[0] if is_url(name) else name).lower()
-    return _FORMATS.get(PurePosixPath(name.removesuffix(compression_of(name) or "")).suffix)
-
-
-def partitions_of(name: str) -> dict[str, str]:
-    """Return the columns that a path gives, as in `year=2024/`."""
-    partitions = {}
-    for folder in PurePosixPath(name).parent.parts:
-        key, equals, value = folder.partition("=")
-        if key and equals:
-            partitions[unquote(key)] = unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
-    return partitions
-
-
-def query_file(path: Path) -> Path | None:
-    """Return the list of query sizes that LightGBM's convention puts beside a data file, if there is one."""
+def side_file(path: Path, ending: str) -> Path | None:
+    """Return the file, such as a `.query`, that LightGBM's convention puts beside a data file, if there is one."""
     names = (path.name, path.stem) if compression_of(path.name) else (path.name,)
-    candidates = [path.with_name(f"{name}.query") for name in names]
+    candidates = [path.with_name(name + ending) for name in names]
     return next(filter(Path.is_file, candidates), None)
 
 
-def data_among(names: Sequence[str]) -> list[str]:
-    """Pick the data from a folder's or an archive's relative paths: not markers, checksums or a README beside it."""
-    visible = [
-        name
-        for name in names
-        if not any(step.startswith((".", "_")) and "=" not in step for step in PurePosixPath(name).parts)
-        and not name.endswith(("/", ".query"))
-    ]
-    return [name for name in visible if not _is_documentation(name)] or visible
+def require_unchanged(source: Source) -> None:
+    """Raise if a local file is no longer as it was when it was listed."""
+    path = Path(source.address)
+    if not source.is_remote and (not path.exists() or file_stamp(path) != (source.stamp or ())[:4]):
+        raise source_changed(source.name)
 
 
-def natural_order(name: str) -> list[tuple[int, str]]:
-    """Sort day_9 before day_10."""
-    return [(int(piece), piece) if piece.isdecimal() else (-1, piece) for piece in re.split(r"(\d+)", name)]
-
-
-def _is_documentation(name: str) -> bool:
-    path = PurePosixPath(name.lower())
-    described = path.stem in ("readme", "license", "licence") and not format_of(name)
-    return described or path.suffix in (".md", ".rst", ".pdf", ".html", ".names", ".yaml", ".yml", ".py", ".crc")
+def source_changed(name: str) -> ShardwiseError:
+    hint = "Wait until it is fully written, and try again."
+    return ShardwiseError(f"{name} changed while it was being read.", hint, kind="source_changed")
 
 
 def _matching(pattern: str, folder: Path) -> list[Path]:
-    exact = folder / Path(pattern).expanduser()
-    if exact.exists():
-        matches = [exact]
-    else:
-        names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
-        matches = [folder / name for name in names if not name.endswith(".query")]
+    wanted = Path(pattern).expanduser()
+    exact = folder / wanted
+    if exact.exists() and not exact.is_dir():
+        return [exact]
+    matches = [exact] if exact.exists() else _glob(str(wanted), folder)
     files = [file for match in matches for file in (_files_below(match) if match.is_dir() else [match])]
+    if not exact.exists():
+        files = [Path(name) for name in data_matched(list(map(str, files)), str(exact))]
+    refuse_logged_tables(map(str, files), lambda above, log: any(Path(above).glob(log)))
     if files:
         return files
     if matches:
-        raise ShardwiseError(f"The folder {pattern} holds no data files.", kind="no_files")
+        message = f"The folder {pattern} holds no data files." if exact.exists() else f"No data file matches {pattern}."
+        raise ShardwiseError(message, kind="no_files")
+    if looks_like_url(pattern):  # It is not repeated, since it may hold a password.
+        raise ShardwiseError("No file has that name.", "If it is a URL, begin it with https://.", kind="no_files")
     close = nearest(exact.name, (path.name for path in exact.parent.glob("*")))
     hint = f"Did you mean {close!r}?" if close else f"Paths are relative to {folder}."
     raise ShardwiseError(f"No file matches {pattern}.", hint, kind="no_files")
+
+
+def _glob(pattern: str, folder: Path) -> list[Path]:
+    for spelling in (pattern, with_plain_brackets(pattern)):
+        if names := glob.glob(spelling, root_dir=folder, recursive=True):  # noqa: PTH207
+            return [folder / name for name in names]
+    return []
 
 
 def _files_below(folder: Path) -> list[Path]:
@@ -126,7 +108,7 @@ def _local_source(path: Path, folder: Path) -> Source:
     name = Path(relpath(path, folder)).as_posix()
     if not path.is_file():
         raise ShardwiseError(f"{name} is not a regular file.", "A pipe cannot be read twice: save it first.")
-    queries = query_file(path)
+    queries = side_file(path, ".query")
     stamp = (*file_stamp(path), *(file_stamp(queries) if queries else ()))
     return Source(name, str(path.parent.resolve() / path.name), path.stat().st_size, stamp)
 

@@ -15,7 +15,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
-from shardwise.components.sources.files import compression_of, data_among, natural_order
+from shardwise.components.sources.choosing import data_among, holds_among, refuse_logged_tables
+from shardwise.components.sources.names import compression_of, natural_order
 from shardwise.errors import ShardwiseError
 
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
@@ -84,11 +85,13 @@ def open_streams(name: str, path: Path, query_sizes: bytes | None = None) -> Ite
         raw = path.open("rb")
     with raw:
         if compression_of(name) != ".zip":
-            yield Stream(name, path, _decompressed(name, raw), raw, query_sizes)
+            # A download has an ending of its own if the server compressed it.
+            yield Stream(name, path, _decompressed(name if compression_of(name) else path.name, raw), raw, query_sizes)
             return
         with _reading(name):
             archive = zipfile.ZipFile(raw)
         members = sorted(data_among(archive.namelist()), key=natural_order)
+        refuse_logged_tables(members, holds_among(archive.namelist()), f"{name}/")
         if not members:
             raise ShardwiseError(f"{name} holds no data files.", kind="no_files")
         if len(set(members)) < len(members):

@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 from shardwise.artifacts import Store
 from shardwise.components.ingest.scan import unpacked_bytes
 from shardwise.components.readers import reader_for_file
-from shardwise.components.sources.files import Source, compression_of
+from shardwise.components.sources.files import Source
+from shardwise.components.sources.names import compression_of
 from shardwise.components.sources.remote import Remote
 from shardwise.config.root import Config
 from shardwise.config.secrets import is_url

@@ -3,6 +3,7 @@
 import os
 import re
 from typing import Any
+from urllib.parse import quote
 
 from shardwise.errors import ShardwiseError
 
@@ -18,14 +19,22 @@ def is_url(text: str) -> bool:
     return _URL.match(text) is not None
 
 
-def expand_variables(text: str) -> str:
-    def look_up(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            message = f"The config uses ${{{match[1]}}}, but that environment variable is not set."
-            raise ShardwiseError(message, f"Set it with `export {match[1]}=...`.", kind="secret")
-        return os.environ[match[1]]
+def looks_like_url(text: str) -> bool:
+    """Tell whether text without a scheme has a login or a query string, as a mistyped URL may."""
+    return re.search(r"^[^/]*:.*@|^[^/]*@[^/]*/|\?[^/]*=|:/[^/].*@", text) is not None
 
-    return _VARIABLE.sub(look_up, text)
+
+def expand_variables(text: str) -> str:
+    return _VARIABLE.sub(_look_up, text)
+
+
+def expand_url(url: str) -> str:
+    """In a login, a variable's `/`, `?` or `#` is part of the password, and must not end the host's name."""
+    match = _URL.fullmatch(url)
+    if not match or not match["login"]:
+        return expand_variables(url)
+    login = quote(expand_variables(match["login"]), safe="%:")
+    return match["scheme"] + login + expand_variables(url[match.end("login") :])
 
 
 def public_url(url: str) -> str:
@@ -68,6 +77,14 @@ def with_secrets(stored: Any, current: Any, *, key: str = "") -> Any:
         return current
     message = f"{key} held a secret ({stored}), which is never stored, and the config file no longer has it."
     raise ShardwiseError(message, f"Put it back in the file, or pass it with --set {key}=...", kind="secret")
+
+
+def _look_up(variable: re.Match[str]) -> str:
+    name = variable[1]
+    if name not in os.environ:
+        message = f"The config uses ${{{name}}}, but that environment variable is not set."
+        raise ShardwiseError(message, f"Set it with `export {name}=...`.", kind="secret")
+    return os.environ[name]
 
 
 def _masked(text: str) -> str:

@@ -1,7 +1,9 @@
 """Remote sources survive bad networks, fetch each byte once, and keep their secrets."""
 
+import gzip
 import threading
 
+import httpx
 import pytest
 
 import shardwise
@@ -146,3 +148,43 @@ def test_an_s3_download_resumes_and_notices_a_new_version(project, bucket):
     bucket.put_object(Bucket="data", Key="a.csv", Body=body[::-1])
     with pytest.raises(ShardwiseError, match="changed while it was being read"):
         remote.download(source, project.folder / "two")
+
+
+@pytest.mark.parametrize(
+    ("status", "length"), [(None, 0), (None, 2_000), (None, 10**9), (401, None), (403, None), (500, None)]
+)
+def test_get_decides_whatever_head_says(project, server, status, length):
+    server.head_status, server.head_length = status, length
+    assert project.read(server.url, retry=QUICK).cells == project.read("local.csv").cells
+
+
+def test_a_body_that_comes_compressed_is_unpacked(project, server, bucket):
+    server.body, server.headers = gzip.compress(server.body), {"Content-Encoding": "gzip"}
+    bucket.put_object(Bucket="data", Key="d.csv", Body=server.body, ContentEncoding="gzip")
+    server.moods = [("cut", 9_000)]
+    expected = project.read("local.csv").cells
+    assert project.read(server.url, retry=QUICK).cells == project.read("s3://data/d.csv").cells == expected
+
+
+@pytest.mark.parametrize("login", ["me:s3cret", "me:${WORD}"])
+def test_no_library_logs_a_secret(project, server, caplog, monkeypatch, login):
+    monkeypatch.setenv("WORD", "s3cret/with/slashes")
+    server.moods = [503]
+    with caplog.at_level("DEBUG"):
+        job = project.read(server.url.replace("//", f"//{login}@") + "?key=s3cret", retry=QUICK)
+        httpx.get(server.url + "?own=1")
+    assert (len(job.table), "own=1" in caplog.text) == (3_000, True)
+    assert "s3cret" not in caplog.text + str(job.retries)
+
+
+@pytest.mark.parametrize("address", ["me:s3cret@127.0.0.1/d.csv", "http://me:s3/cret@127.0.0.1:1/d.csv"])
+def test_a_mistyped_address_does_not_give_away_its_password(project, address):
+    with pytest.raises(ShardwiseError) as failure:
+        project.read(address, retry=QUICK)
+    assert "cret" not in str(failure.value)
+
+
+def test_a_misspelt_aws_profile_is_named(project, bucket, monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "typo")
+    with pytest.raises(ShardwiseError, match=r"(?s)typo.*AWS_PROFILE"):
+        project.read("s3://data/a.csv")
