@@ -31,8 +31,13 @@ _HINTS = {
     "not valid UTF-8": "If the file is in another encoding, set ingest.encoding, such as cp1252.",
     "not a": "If the column is text, say so in ingest.types; if the value means missing, add it to ingest.null_values.",
     "expected": "If the fields are split wrongly, set ingest.delimiter, ingest.quote or ingest.skip_rows.",
+    "a backslash": "Set ingest.escape to backslash.",
+    "a second header": "The rows below it would be misread. Split the file there: files are matched by column name.",
+    "the header again": "Files seem to have been joined with their headers.",
+    "the label is absent": "Weights in a label cannot be read. Give them an index, and name that in columns.weight.",
     "missing": "To leave such rows out on purpose, use transform.filter.",
 }
+_NOT_TO_BE_DROPPED = "a second header"
 
 
 class BadRows(Record):
@@ -80,13 +85,18 @@ def enforce_budget(
     if count <= allowed:
         return
     first = first_bad_rows(store, batches, SHOWN)
+    fix: dict[str, int]
     if gave_up:
         headline = f"{count:,} of the first {rows_read:,} rows are bad, so the rest were not read:"
         remedy, fix = "", {}
+    elif count == rows_read:
+        headline, remedy, fix = f"All {count:,} rows are bad:", "", {}
     else:
         headline = f"{counted(count, 'bad row')} in {rows_read:,}, where ingest.bad_rows allows {allowed:,}:"
         remedy = f"To go on without {'it' if count == 1 else 'them'}, set ingest.bad_rows.max to {count}."
         fix = {"ingest.bad_rows.max": count}
+    if any(reason.startswith(_NOT_TO_BE_DROPPED) for reason, _ in count_causes(batches)):
+        remedy, fix = "", {}
     more = [f"  and {count - len(first):,} more, which `shardwise bad-rows` lists"] if count > len(first) else []
     message = "\n".join([headline, *describe_bad_rows(first), *more])
     hint = " ".join([*hints_for(first), remedy]).strip() or "Check ingest.format."

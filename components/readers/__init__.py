@@ -4,7 +4,7 @@ from functools import cache
 from pkgutil import resolve_name
 
 from shardwise.components.readers.base.reader import Reader
-from shardwise.components.sources.files import format_of
+from shardwise.components.sources.names import format_of
 from shardwise.config.formats import DEFAULT_FORMAT, FORMATS, Format
 
 

@@ -1,4 +1,4 @@
-"""JSON Lines. Values come out as text, and are then typed like any other file's."""
+"""JSON Lines. Values come out as text, and are then typed like any other file's, but no notation changes a number."""
 
 import json
 import re
@@ -22,6 +22,8 @@ from shardwise.errors import ShardwiseError
 
 MAX_DEPTH = 64
 _START_OF_DOCUMENT = re.compile(rb"\s*(\[\s*(\{|$)|\{\s*[\r\n])")
+_NUMBER_TYPES = ("BIGINT", "UBIGINT", "DOUBLE")
+_KINDS = {"JSON": "object", "NULL": "null"} | dict.fromkeys(_NUMBER_TYPES, "number")
 
 KeyPath = tuple[str, ...]
 
@@ -66,13 +68,16 @@ def _split(file: str, block: Block, records: Vector, faults: Faults) -> Cells:
             kinds.setdefault(path, set()).add(kind)
         if len(kinds) > MAX_COLUMNS:
             raise ShardwiseError(f"{file} has over {MAX_COLUMNS:,} different keys, which is the limit.", kind="limit")
-    paths = [path for path, seen in kinds.items() if path and seen & {"value", "null"}]
+    paths = [path for path, seen in kinds.items() if path and seen & {"value", "number", "null"}]
     columns: dict[str, pa.Array] = {}
+    numbers: dict[str, Vector] = {}
     for path, values in zip(paths, _extract(texts, paths, kinds), strict=True):
         name = ".".join(path).strip()
+        if "number" in kinds[path]:
+            numbers[name] = _are_numbers(texts, path, kinds[path], values) | numbers.get(name, False)
         columns[name] = pc.coalesce(columns[name], values) if name in columns else values
     lists = {".".join(path): "lists" for path, seen in kinds.items() if path and "list" in seen}
-    return Cells(faults.sound(records), columns, lists)
+    return Cells(faults.sound(records), columns, lists, numbers)
 
 
 def _walk(shape: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
@@ -83,13 +88,13 @@ def _walk(shape: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     elif isinstance(shape, list):
         yield path, "list"
     else:
-        yield path, {"JSON": "object", "NULL": "null"}.get(shape, "value")
+        yield path, _KINDS.get(shape, "value")
 
 
 def _extract(texts: pa.Array, paths: list[KeyPath], kinds: dict[KeyPath, set[str]]) -> Iterator[pa.Array]:
     if not paths:
         return
-    pointers = ["".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path) for path in paths]
+    pointers = list(map(_pointer, paths))
     cells = sql.apply("json_extract_string(value, ?::VARCHAR[])", texts, pointers).flatten()
     for index, (path, pointer) in enumerate(zip(paths, pointers, strict=True)):
         values = cells.take(np.arange(index, len(cells), len(paths)))
@@ -97,6 +102,16 @@ def _extract(texts: pa.Array, paths: list[KeyPath], kinds: dict[KeyPath, set[str
             is_nested = sql.apply("json_type(value, ?) IN ('OBJECT', 'ARRAY')", texts, pointer)
             values = pc.if_else(is_nested, None, values)
         yield values
+
+
+def _are_numbers(texts: pa.Array, path: KeyPath, kinds: set[str], values: pa.Array) -> Vector:
+    if "value" not in kinds:
+        return vector(values.is_valid())
+    return vector(sql.apply(f"json_type(value, ?) IN {_NUMBER_TYPES}", texts, _pointer(path)), False)
+
+
+def _pointer(path: KeyPath) -> str:
+    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path)
 
 
 def _too_deep(texts: pa.Array) -> Vector:

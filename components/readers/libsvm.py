@@ -11,7 +11,7 @@ from shardwise.components.readers.base.cells import Cells, Faults
 from shardwise.components.readers.base.cutting import Start
 from shardwise.components.readers.base.layout import Dialect, Layout
 from shardwise.components.readers.base.text import TextReader
-from shardwise.components.sources.files import natural_order
+from shardwise.components.sources.names import natural_order
 from shardwise.components.tables import NUMBER, Vector, vector
 from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.config.sections.ingest import IngestConfig
@@ -52,7 +52,9 @@ def _split(file: str, block: Block, records: Vector, faults: Faults) -> Cells:
         lines = pc.list_element(pc.split_pattern(lines, "#", max_splits=1), 0)
     words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
     labels = pc.list_element(words, 0).cast(pa.string())
-    faults.add(records[vector(pc.match_substring(labels, ":"))], "the label is absent", "label")
+    faults.add(
+        records[vector(pc.match_substring(labels, ":"))], "the label is absent, or is XGBoost's label:weight", "label"
+    )
     rest = pc.list_slice(words, 1)
     pairs, rows = rest.flatten(), vector(pc.list_parent_indices(rest))
 
@@ -79,4 +81,4 @@ def _split(file: str, block: Block, records: Vector, faults: Faults) -> Cells:
     dense = np.zeros((len(used), len(records)))
     dense[slots, rows] = vector(pc.list_element(halves, 1).cast(pa.float64()))
     columns |= {f"f{index}": pa.array(values) for index, values in zip(used, dense, strict=True)}
-    return Cells(records, columns)
+    return Cells(records, columns, numbers={"label": np.ones(len(records), bool)})

@@ -129,7 +129,7 @@ class Block:
         first, last = np.searchsorted(self.line_ends, opens[: len(closes)]), np.searchsorted(self.line_ends, closes)
         spans = last > first
         opens, closes, first, last = opens[: len(closes)][spans], closes[spans], first[spans], last[spans]
-        stray = ~np.isin(self._at(self._skip_spaces(closes + 1, 1), beyond=_LF), self._field_ends)
+        stray = ~self.ends_field(closes)
         if len(opens) and not trusted and width > 1:
             lines = Block(self.data, Syntax(delimiter=self.syntax.delimiter))
             partial_rows = np.append(0, np.cumsum((lines.field_counts() != width) & ~lines.is_blank))
@@ -137,6 +137,9 @@ class Block:
         found = np.append(opens[stray], unclosed)
         found = found[found < self.offsets[-1]]
         return int(found[0]) if len(found) else None
+
+    def ends_field(self, positions: Vector) -> Vector:
+        return np.isin(self._at(self._skip_spaces(positions + 1, 1), beyond=_LF), self._field_ends)
 
     def line_of(self, position: int) -> int:
         return int(np.searchsorted(self.line_ends, position))

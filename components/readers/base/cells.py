@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardwise.components.readers.base.blocks import Block
 from shardwise.components.tables import Vector, normalize
@@ -40,6 +41,8 @@ class Cells:
     """Plain strings are still to be typed. Anything else is typed already."""
     left_out: dict[str, str] = field(default_factory=dict)
     """Columns that no model can use, and what they hold."""
+    numbers: dict[str, Vector] = field(default_factory=dict)
+    """By column of strings, which rows are numbers by the format's own rules, whatever the config's notation."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,19 @@ class Decoded:
     """The part's text, from which bad rows are quoted."""
 
 
+def _keeping_digits(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A database exports its ids as decimals with a scale. Where a float would round them, they stay whole."""
+    if not pa.types.is_decimal(column.type) or column.type.scale <= 0:
+        return column
+    largest = pc.max(pc.abs(column)).as_py()
+    if largest is None or largest <= 2**53:
+        return column
+    try:
+        return column.cast(pa.decimal256(76, 0))
+    except pa.ArrowInvalid:  # Some have a fraction, so they are amounts.
+        return column
+
+
 def cells_of(name: str, table: pa.Table) -> Cells:
     """Take a table that has types of its own. Structs become dotted columns."""
     while any(pa.types.is_struct(field.type) for field in table.schema):
@@ -62,7 +78,7 @@ def cells_of(name: str, table: pa.Table) -> Cells:
     for column_name, column in zip(table.column_names, table.columns, strict=True):
         if column_name in cells.columns:
             raise ShardwiseError(f"{name} has two columns named {column_name!r}.", "Rename one.", kind="format")
-        array = normalize(column)
+        array = normalize(_keeping_digits(column))
         if array is None:
             cells.left_out[column_name] = "lists" if pa.types.is_nested(column.type) else "bytes that are not text"
         else:

@@ -131,6 +131,8 @@ class TextCutter:
         if stray is not None:
             message = f"{name}, line {line + block.line_of(stray)}: a quote opens here and swallows the rows below."
             hint = f"{_QUOTE_HINT} If it does open a cell of several lines, close it and set ingest.quote to '\"'."
+            if b'\\"' in block.data:
+                hint = f'If a quote within a cell is written \\", set ingest.escape to backslash. {hint}'
             raise ShardwiseError(message, hint, kind="quote")
 
 

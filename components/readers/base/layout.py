@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shardwise.components.readers.base.blocks import Syntax
-from shardwise.components.sources.files import partitions_of
+from shardwise.components.sources.names import partitions_of
 from shardwise.config.formats import Format
 from shardwise.records import Record
 
@@ -14,6 +14,10 @@ class Dialect(Record):
     syntax: Syntax = Syntax()
     names: tuple[str, ...] = ()
     quote_is_declared: bool = False
+    header: tuple[str, ...] = ()
+    """The header's own cells, where they are not the names."""
+    has_row_names: bool = False
+    """The first column only numbers or names the rows, as pandas and R write it."""
 
     def describe(self) -> str:
         return f"{self.format}, delimited by {self.syntax.delimiter!r}" if self.syntax.delimiter else self.format

@@ -8,8 +8,8 @@ from shardwise.components.readers.base.cells import Cells, Faults
 from shardwise.components.readers.base.cutting import Start
 from shardwise.components.readers.base.layout import Dialect, Layout
 from shardwise.components.readers.base.text import TextReader
+from shardwise.components.readers.delimited.detection import detect_delimited
 from shardwise.components.readers.delimited.fields import read_delimited
-from shardwise.components.readers.delimited.sniffing import detect_delimited
 from shardwise.components.tables import Vector
 from shardwise.config.sections.ingest import IngestConfig
 
@@ -22,7 +22,7 @@ class CsvReader(TextReader):
         return detect_delimited(name, head, offset, self.format, self.usual_delimiter, settings)
 
     def split(self, layout: Layout, block: Block, records: Vector, faults: Faults) -> Cells:
-        return read_delimited(block, records, layout.dialect.names, faults)
+        return read_delimited(block, records, layout.dialect, faults)
 
     def phantom_columns(self, dialect: Dialect, names: Collection[str], left_out: Collection[str]) -> set[str]:
         """A delimiter at the end of every line makes a last column with no name."""

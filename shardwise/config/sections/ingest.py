@@ -55,8 +55,13 @@ class IngestConfig(Section):
     quote: Character | None = Field(
         default=None, description="The character around quoted fields, or '' for none. Detected by default."
     )
+    escape: Literal["double", "backslash"] | None = Field(
+        default=None, description="How a quote within a quoted field is marked. Detected by default."
+    )
     skip_rows: int | None = Field(default=None, ge=0, description="Title lines to pass over. Detected by default.")
-    names: Names | None = Field(default=None, description="Column names, for files without a header.")
+    names: Names | None = Field(
+        default=None, description="Column names, for files without a header, or in the place of other names."
+    )
     types: dict[str, ColumnType] = Field(default={}, description="Column types. Other columns' types are inferred.")
     null_values: Texts = Field(default=(), description="Values that mean missing in every column, in any letter case.")
     encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
@@ -85,5 +90,5 @@ class IngestConfig(Section):
 
 
 # Of the `ingest` settings: those that say where a file's cells are, and those that say what a cell means.
-LAYOUT_SETTINGS = {"format", "header", "delimiter", "quote", "skip_rows", "names", "encoding"}
+LAYOUT_SETTINGS = {"format", "header", "delimiter", "quote", "escape", "skip_rows", "names", "encoding"}
 VALUE_SETTINGS = {"null_values", "decimal", "thousands", "timestamp_format"}
