@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from shardwise.components import sql
 from shardwise.components.ingest.notation import Notation, standard_numbers, standard_times
 from shardwise.components.ingest.times import REGIONAL_DATE, TIME, WORDED_DATE, parse_times, reorder_dates
-from shardwise.components.tables import NUMBER, Vector, matches, vector
+from shardwise.components.tables import MARKER, NUMBER, Vector, matches, vector
 from shardwise.records import ColumnType
 
 
@@ -37,16 +37,15 @@ class Look(IntEnum):
     EITHER_POINT = 16  # 1.234: a float, unless other files group their digits with points
 
 
-_MARKER = r"(?i:na|n/a|n\.a\.|nan|-nan|nat|null|none|nil|#n/a|<na>|\\n|\?|-|--|\.)"
 # The first match decides. Nearly all text fails the first, broad pattern, and is then left alone.
 _DIGITS_AND_MARKS = r"[+-]?[\d.,][\d.,:/ +-]*(?:[eE][+-]?\d+|(?i:[\d.,:+ tz-]*(?:utc|am|pm)?))"
-_CANDIDATE = rf"^(?:{_DIGITS_AND_MARKS}|{WORDED_DATE}|{NUMBER}|{_MARKER}|(?i:true|false))$"
+_CANDIDATE = rf"^(?:{_DIGITS_AND_MARKS}|{WORDED_DATE}|{NUMBER}|{MARKER}|(?i:true|false))$"
 _PATTERNS = {
     Look.DIGITS: r"[+-]?0\d+",
     Look.INTEGER: r"[+-]?\d+",
     Look.EITHER_POINT: r"[+-]?[1-9]\d{0,2}\.\d{3}",
     Look.FLOAT: NUMBER,
-    Look.MARKER: _MARKER,
+    Look.MARKER: MARKER,
     Look.BOOLEAN: r"(?i:true|false)",
     Look.TIMESTAMP: rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{TIME}|{WORDED_DATE}",
     Look.EITHER_DATE: REGIONAL_DATE + TIME,
@@ -56,7 +55,8 @@ _PATTERNS = {
     Look.COMMA_GROUPS: r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?",
 }
 NUMBERS = (Look.INTEGER, Look.LARGE, Look.DIGITS, Look.FLOAT, Look.EITHER_POINT)
-_BOOLEANS = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(["false", "f", "no", "n", "0"], False)
+BOOLEANS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
+BOOLEANS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 EXACT_IN_FLOAT = 2**53
 
 
@@ -98,8 +98,8 @@ class Spelled:
     def convert(self, kind: ColumnType) -> pa.Array:
         """Return the values as the type, with null for those that are not of it."""
         if kind == "boolean":
-            places = pc.index_in(pc.utf8_lower(self.values), pa.array(list(_BOOLEANS)))
-            return pa.array(list(_BOOLEANS.values())).take(places)
+            places = pc.index_in(pc.utf8_lower(self.values), pa.array(list(BOOLEANS)))
+            return pa.array(list(BOOLEANS.values())).take(places)
         if kind == "timestamp":
             return parse_times(pc.if_else(self.looks == Look.TIMESTAMP, self.values, None))
         numbers = pc.if_else(np.isin(self.looks, NUMBERS), self.values, None)

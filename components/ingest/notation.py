@@ -24,6 +24,12 @@ class Notation(Record):
     day_first: bool | None = None
     trim: bool = False
     """Whether text that comes typed, as in Parquet, loses its outer spaces as text in a CSV does."""
+    text_nulls: tuple[str, ...] = ()
+    """What stands for missing even in a text column, in just this spelling."""
+
+    @property
+    def decimal_mark(self) -> str:
+        return self.decimal or ("," if self.thousands == "." else ".")
 
 
 def standard_times(values: pa.Array, notation: Notation) -> pa.Array:
@@ -40,7 +46,7 @@ def standard_numbers(values: pa.Array, notation: Notation) -> tuple[pa.Array, Ve
     """Rewrite the numbers that follow the notation, and mark those that go against it."""
     if len(values) and "\N{MINUS SIGN}".encode() in values.buffers()[2].to_pybytes():
         values = pc.replace_substring(values, "\N{MINUS SIGN}", "-")
-    decimal = notation.decimal or ("," if notation.thousands == "." else ".")
+    decimal = notation.decimal_mark
     if decimal == "." and not notation.thousands:
         return values, np.zeros(len(values), bool)
     group = "[ \u00a0\u202f]" if notation.thousands == " " else re.escape(notation.thousands or "")

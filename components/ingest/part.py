@@ -14,17 +14,19 @@ from shardwise.components import bad_rows
 from shardwise.components.bad_rows import BadRows, keep_bad_rows
 from shardwise.components.ingest.looks import Look
 from shardwise.components.ingest.notation import Notation
-from shardwise.components.ingest.values import type_column
+from shardwise.components.ingest.totals import Sum, sums_of
+from shardwise.components.ingest.values import type_column, type_standard_numbers, words_as_flags
 from shardwise.components.readers import reader_for
 from shardwise.components.readers.base.blocks import Block
 from shardwise.components.readers.base.cells import Cells, Faults
 from shardwise.components.readers.base.layout import Layout, Span, read_range
+from shardwise.components.sources.files import source_changed
 from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, write_rows
 from shardwise.config.sections.ingest import VALUE_SETTINGS, IngestConfig
-from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import versioned
 from shardwise.records import ColumnType, Record
 
+_DATABASE_NULL = r"\N"  # as Hive, MySQL and PostgreSQL write it
 _NOT_OF_TYPE: dict[ColumnType | None, str] = {
     "integer": "not an integer",
     "float": "not a number",
@@ -38,10 +40,12 @@ class Reading(Record):
 
     types: dict[str, ColumnType]
     notation: Notation
+    flags: tuple[str, ...] = ()
+    """Columns of 0 and 1 that take `false` and `true` as well."""
 
     @classmethod
     def declared_in(cls, settings: IngestConfig) -> "Reading":
-        notation = Notation(**settings.model_dump(include=VALUE_SETTINGS))
+        notation = Notation(**settings.model_dump(include=VALUE_SETTINGS), text_nulls=(_DATABASE_NULL,))
         return cls(types=dict(sorted(settings.types.items())), notation=notation)
 
 
@@ -50,6 +54,7 @@ class Seen(Record):
 
     type: ColumnType | None
     looks: dict[int, int]
+    loses_spelling: bool = False
 
 
 class Part(Record):
@@ -58,6 +63,8 @@ class Part(Record):
     columns: dict[str, Seen]
     left_out: dict[str, str]
     bad: BadRows | None
+    sums: dict[str, Sum] = {}
+    last_line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,7 @@ class Parsed:
     bad: pa.Table
 
 
-@versioned(1)
+@versioned(2, libraries=("duckdb",))
 def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place: Place) -> Part:
     path = place.path(store)
     try:
@@ -103,12 +110,9 @@ def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place:
         columns=parsed.columns,
         left_out=parsed.left_out,
         bad=keep_bad_rows(store, parsed.bad),
+        sums=sums_of(parsed.table),
+        last_line=pc.max(parsed.table["_line"]).as_py(),
     )
-
-
-def source_changed(name: str) -> ShardwiseError:
-    hint = "Wait until it is fully written. A restart reads it as it is then."
-    return ShardwiseError(f"{name} changed while it was being read.", hint, kind="source_changed")
 
 
 def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Path) -> Parsed:
@@ -132,7 +136,7 @@ def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Pa
     sound = faults.cause_of[cells.records] < 0
     if not sound.all():
         table = compact(table.filter(sound))
-    return Parsed(table, seen, cells.left_out, _describe(faults, layout.file, lines, decoded.block))
+    return Parsed(table, seen, cells.left_out, describe_faults(faults, layout.file, lines, decoded.block))
 
 
 def type_cells(cells: Cells, reading: Reading, faults: Faults) -> tuple[dict[str, pa.Array], dict[str, Seen]]:
@@ -142,11 +146,18 @@ def type_cells(cells: Cells, reading: Reading, faults: Faults) -> tuple[dict[str
         if name in RESERVED:
             cells.left_out[name] = "a name that Shardwise uses itself"
             continue
-        typed = type_column(column, reading.types.get(name), reading.notation)
+        declared = reading.types.get(name)
+        if name in reading.flags:
+            column = words_as_flags(column)
+        if name in cells.numbers:
+            typed = type_standard_numbers(column, cells.numbers[name], declared, reading.notation)
+        else:
+            typed = type_column(column, declared, reading.notation)
         if typed.unreadable is not None:
-            faults.add(cells.records[typed.unreadable], _NOT_OF_TYPE[reading.types.get(name)], name)
+            faults.add(cells.records[typed.unreadable], _NOT_OF_TYPE[declared], name)
         arrays[name] = typed.array
-        seen[name] = Seen(type=type_of(typed.array.type), looks={int(look): n for look, n in typed.looks.items()})
+        looks = {int(look): count for look, count in typed.looks.items()}
+        seen[name] = Seen(type=type_of(typed.array.type), looks=looks, loses_spelling=typed.loses_spelling)
     return arrays, seen
 
 
@@ -154,7 +165,7 @@ def looks_in(seen: Seen) -> Counter[Look]:
     return Counter({Look(look): count for look, count in seen.looks.items()})
 
 
-def _describe(faults: Faults, file: str, lines: Vector, block: Block | None) -> pa.Table:
+def describe_faults(faults: Faults, file: str, lines: Vector, block: Block | None) -> pa.Table:
     records = np.flatnonzero(faults.cause_of >= 0)
     if not len(records):
         return bad_rows.SCHEMA.empty_table()

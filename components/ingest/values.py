@@ -26,6 +26,7 @@ from shardwise.components.tables import (
 from shardwise.records import ColumnType
 
 _LOOK_OF: dict[ColumnType, Look] = {"text": Look.TEXT, "boolean": Look.BOOLEAN, "timestamp": Look.TIMESTAMP}
+_TELLING_SPELLING = r"^[+-]?(?:0\d+\.|\d*\.\d*[1-9]0+$|\d{16,}\.)"
 
 
 class Typed(NamedTuple):
@@ -33,6 +34,8 @@ class Typed(NamedTuple):
     looks: Counter[Look]
     unreadable: Vector | None = None
     """The rows whose value is not of the declared type."""
+    loses_spelling: bool = False
+    """Whether a float forgets how some value was written, as with 03.1 or 250.10. That matters in a code."""
 
 
 def type_column(column: pa.Array | pa.ChunkedArray, declared: ColumnType | None, notation: Notation) -> Typed:
@@ -44,11 +47,40 @@ def type_column(column: pa.Array | pa.ChunkedArray, declared: ColumnType | None,
     if kind is None:
         return Typed(array, Counter())
     if declared not in (None, kind) or (kind == "text" and (notation.null_values or notation.trim)):
-        return _from_text(as_text(array), declared or kind, notation if kind == "text" else Notation())
+        if kind == "text":
+            return _from_text(array, declared or kind, notation if notation.trim else _for_typed_text(notation))
+        return _from_text(as_text(array), declared, Notation())._replace(looks=_looks_of_typed(array, kind))
     numeric_markers = _numeric_markers(notation)
     if numeric_markers and kind in ("integer", "float"):
         array = pc.if_else(pc.is_in(array.cast(pa.float64(), safe=False), pa.array(numeric_markers)), None, array)
     return Typed(array, _looks_of_typed(array, kind))
+
+
+def type_standard_numbers(column: pa.Array, rows: Vector, declared: ColumnType | None, notation: Notation) -> Typed:
+    """Type text of which those rows are numbers by the format's own rules, as in JSON. No notation changes them."""
+    is_local = notation.decimal_mark == "," and declared != "text"
+    spelled = pc.if_else(rows, pc.replace_substring(column, ".", ","), column) if is_local else column
+    typed = type_column(spelled, declared, notation)
+    if is_local and typed.array.type == TEXT:
+        typed = typed._replace(array=type_column(column, "text", notation).array)
+    looks = typed.looks.copy()
+    looks[Look.FLOAT] += looks.pop(Look.EITHER_POINT, 0)
+    if declared == "text" and np.count_nonzero(rows) >= looks.total():
+        looks = Counter({Look.FLOAT: looks.total()})
+    return typed._replace(looks=+looks)
+
+
+def words_as_flags(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Write `true` and `false` as 1 and 0, and leave any other value as it is."""
+    if column.type not in (pa.string(), pa.bool_(), TEXT):
+        return column
+    text = column.cast(pa.string())
+    places = pc.index_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), pa.array(["false", "true"]))
+    return pc.coalesce(places.cast(pa.string()), text)
+
+
+def _for_typed_text(notation: Notation) -> Notation:
+    return notation.model_copy(update={"text_nulls": ()})
 
 
 def _numeric_markers(notation: Notation) -> list[float]:
@@ -66,7 +98,7 @@ def _looks_of_typed(array: pa.Array, kind: ColumnType) -> Counter[Look]:
 
 def _plain_numbers(column: pa.Array | pa.ChunkedArray, declared: ColumnType | None, notation: Notation) -> Typed | None:
     """Convert a column of nothing but ordinary numbers and blanks directly. Return None for any other."""
-    if declared not in (None, "integer", "float") or notation.decimal == "," or notation.thousands == ".":
+    if declared not in (None, "integer", "float") or notation.decimal_mark == ",":
         return None
     if _numeric_markers(notation):
         return None
@@ -103,13 +135,23 @@ def _plain_numbers(column: pa.Array | pa.ChunkedArray, declared: ColumnType | No
         fourth_from_end = data[offsets[1:][could_be_grouped] - 4]
         if np.count_nonzero(fourth_from_end == ord(".")) == points_and_letters:
             looks = Counter({Look.EITHER_POINT: looks.total()})
-    return Typed(numbers.cast(ARROW_TYPES[declared or kind], safe=False), looks)
+    loses_spelling = False
+    if kind == "float":
+        ends_in_zero = data.take(offsets[1:] - 1, mode="clip") == ord("0")
+        loses_spelling = _spelling_tells(array.filter(ends_in_zero))
+    return Typed(numbers.cast(ARROW_TYPES[declared or kind], safe=False), looks, loses_spelling=loses_spelling)
+
+
+def _spelling_tells(numbers: pa.Array) -> bool:
+    return bool(pc.any(pc.match_substring_regex(numbers, _TELLING_SPELLING)).as_py())
 
 
 def _from_text(text: pa.DictionaryArray, declared: ColumnType | None, notation: Notation) -> Typed:
     """Work on the distinct values alone, and spread the result over the rows."""
     values = pc.utf8_trim_whitespace(text.dictionary)
     blank = vector(pc.binary_length(values)) == 0
+    if notation.text_nulls:
+        blank |= vector(pc.is_in(values, pa.array(notation.text_nulls)))
     if notation.null_values:
         markers = pa.array([marker.strip().lower() for marker in notation.null_values])
         blank |= vector(pc.is_in(pc.utf8_lower(values), markers))
@@ -124,12 +166,13 @@ def _from_text(text: pa.DictionaryArray, declared: ColumnType | None, notation: 
     if kind is None:
         return Typed(pa.nulls(len(text)), counted)
     if spelled is None or kind == "text":
-        return Typed(_text_without(text, values, blank), counted)
+        loses_spelling = spelled is not None and _spelling_tells(spelled.values)
+        return Typed(_text_without(text, values, blank), counted, loses_spelling=loses_spelling)
     missing = looks <= Look.MARKER
     converted = pc.if_else(missing, None, spelled.convert(kind))
     failed = vector(converted.is_null()) & ~missing
     unreadable = np.flatnonzero(per_row(text, failed, False)) if failed.any() else None
-    return Typed(converted.take(text.indices), counted, unreadable)
+    return Typed(converted.take(text.indices), counted, unreadable, kind == "float" and _spelling_tells(spelled.values))
 
 
 def _text_without(text: pa.DictionaryArray, trimmed: pa.Array, blank: Vector) -> pa.Array:

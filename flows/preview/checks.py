@@ -14,7 +14,7 @@ from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import Problem, ShardwiseError
 from shardwise.flows.preview.sample import USUAL_FILES, CannotSample, SampleJob, sampling
 from shardwise.flows.preview.size import scaled_shape
-from shardwise.flows.stages.ingest import read_sources
+from shardwise.flows.stages.ingest import read_lookup
 from shardwise.flows.stages.inputs import locate_now, lookup_settings
 from shardwise.flows.stages.outputs import IngestOutput
 
@@ -91,7 +91,7 @@ def _wrong_names(job: SampleJob) -> list[Problem]:
 
 def _names_absent_from(job: SampleJob) -> list[Problem]:
     config = job.config
-    lookups = [read_sources(job, lookup_settings(config.ingest, join)) for join in config.transform.join]
+    lookups = [read_lookup(job, join) for join in config.transform.join]
     return list(check_names(config, list(job.output(IngestOutput).columns), [list(table.columns) for table in lookups]))
 
 

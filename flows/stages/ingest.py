@@ -1,7 +1,7 @@
 """Ingest: read every part, settle notations and types, and read again only the parts that those contradict."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from shardwise.components.bad_rows import BadRows, enforce_budget
 from shardwise.components.ingest.part import Part, Reading
@@ -9,23 +9,26 @@ from shardwise.components.ingest.schema import conflicts, settle_notations, sett
 from shardwise.components.readers import reader_for
 from shardwise.components.readers.base.layout import Scanned
 from shardwise.components.shard.build import Piece
+from shardwise.components.tables import Schema
 from shardwise.components.validate.findings import abridged
 from shardwise.config.sections.base import MAX_COLUMNS
+from shardwise.config.sections.columns import ColumnsConfig
 from shardwise.config.sections.ingest import IngestConfig
+from shardwise.config.sections.transform import JoinConfig
 from shardwise.errors import ShardwiseError, counted, listing
+from shardwise.flows.stages.ingest_findings import of_files, total_rows, unread_files
+from shardwise.flows.stages.inputs import lookup_settings
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput
-from shardwise.flows.stages.parts import PartReader, Read
-from shardwise.records import ColumnType, Finding
-
-Parts = dict[tuple[str, int], tuple[Read, Part]]
+from shardwise.flows.stages.parts import PartReader, Parts, Read
+from shardwise.records import ColumnType
 
 # Reading goes on past the budget, so that one restart can allow them all, unless nearly every row is bad.
 _HOPELESS_ROWS, _HOPELESS_SHARE = 1_000, 0.9
 
 
 def ingest(job: Job) -> IngestOutput:
-    ingested = read_sources(job, job.config.ingest, share=1)
+    ingested = _read(job, job.config.ingest, is_lookup=False)
     job.listener.bad_rows_found(job.stage, ingested.bad)
     job.count_rows(read=ingested.rows_read, bad=sum(batch.count for batch in ingested.bad))
     if not job.is_sample:
@@ -37,16 +40,21 @@ def ingest(job: Job) -> IngestOutput:
     return ingested
 
 
-def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> IngestOutput:
+def read_lookup(job: Job, join: JoinConfig) -> IngestOutput:
+    """Its bad rows are the caller's to report: they are not the run's rows, and no budget covers them."""
+    return _read(job, lookup_settings(job.config.ingest, join), is_lookup=True)
+
+
+def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
     sources, declared = job.sources.locate(settings), Reading.declared_in(settings)
     reader = PartReader(job, settings, sources)
     parts: Parts = {}
     rows = bad = 0
-    for read, part in reader.read(sources, lambda _: declared, share=share):
+    for read, part in reader.read(sources, lambda _: declared, share=0 if is_lookup else 1):
         parts[read.key] = read, part
         rows += read.extent.span.records
         bad += part.bad.count if part.bad else 0
-        if bad >= max(_HOPELESS_ROWS, _HOPELESS_SHARE * rows) and not job.is_sample:
+        if bad >= max(_HOPELESS_ROWS, _HOPELESS_SHARE * rows) and not (job.is_sample or is_lookup):
             _give_up_if_over_budget(job, settings, parts, rows, bad, reader.fraction_read)
     files = [file for source in sources for file in reader.scans[source]]
     if not parts:
@@ -69,6 +77,7 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
     read_again(regional, "for their way of writing numbers or dates")
 
     types = _columns(parts, settings)
+    types |= dict.fromkeys(_codes(job.config.columns, parts, types, settings), "text")
     retyped = {}
     for key, (read, part) in parts.items():
         if changes := conflicts(part.columns, types):
@@ -79,7 +88,7 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
 
     kept = sum(part.rows + (part.bad.count if part.bad else 0) for _, part in parts.values())
     assert kept == rows, f"The scan counted {rows:,} records, but the parts hold {kept:,}."
-    job.add_findings(abridged(list(_findings(files, parts, types))))
+    job.add_findings(abridged([*of_files(files, parts, types), *unread_files(sources)]))
     return IngestOutput(
         files=[file.layout.file for file in files],
         layout=files[0].layout.dialect.describe(),
@@ -89,6 +98,8 @@ def read_sources(job: Job, settings: IngestConfig, *, share: float = 0) -> Inges
         pieces=[_piece(read, part, types) for read, part in parts.values() if part.rows],
         bad=_bad_rows(parts),
         rows_read=rows,
+        row_names=_row_names(files, types),
+        total_rows=tuple(total_rows(parts)),
     )
 
 
@@ -118,6 +129,25 @@ def _columns(parts: Parts, settings: IngestConfig) -> dict[str, ColumnType]:
     return settle_types(totals, settings.types)
 
 
+def _codes(roles: ColumnsConfig, parts: Parts, types: Schema, settings: IngestConfig) -> list[str]:
+    """Return the categories and keys that look like fractions, but that floats would merge, as 250.10 with 250.1."""
+    named = [name for name in (*roles.categorical, *roles.group, roles.query) if name and name not in settings.types]
+    return [
+        name
+        for name in named
+        if types.get(name) == "float"
+        and any(name in part.columns and part.columns[name].loses_spelling for _, part in parts.values())
+    ]
+
+
+def _row_names(files: Sequence[Scanned], types: Schema) -> tuple[str, ...]:
+    """Return the columns in which pandas or R has saved a frame's index, unless that holds measurements or times."""
+    saved = ["Unnamed: 0", "__index_level_0__"]
+    if any(file.layout.dialect.has_row_names for file in files):
+        saved.append("column0")
+    return tuple(name for name in saved if types.get(name) in ("integer", "text"))
+
+
 def _piece(read: Read, part: Part, types: Mapping[str, ColumnType]) -> Piece:
     return Piece(
         artifact=part.artifact,
@@ -130,26 +160,3 @@ def _piece(read: Read, part: Part, types: Mapping[str, ColumnType]) -> Piece:
 
 def _bad_rows(parts: Parts) -> list[BadRows]:
     return [part.bad.model_copy(update={"shift": read.extent.offset}) for read, part in parts.values() if part.bad]
-
-
-def _findings(files: list[Scanned], parts: Parts, types: Mapping[str, ColumnType]) -> Iterator[Finding]:
-    present: dict[str, set[str]] = defaultdict(set)
-    left_out: dict[str, str] = {}
-    for read, part in parts.values():
-        present[read.file.layout.file].update(types if read.reader.absent_is_zero else part.columns)
-        left_out |= part.left_out
-    for name in types:
-        if lacking := [file for file, columns in present.items() if name not in columns]:
-            message = (
-                f"{name!r} is absent from {counted(len(lacking), 'file')} of {len(present):,} ({listing(lacking, 3)}), "
-                "so it is missing in those rows. Check its spelling there."
-            )
-            yield Finding(code="missing_column", column=name, message=message)
-    for name, holds in left_out.items():
-        message = f"{name!r} is left out: it has {holds}. To use it, turn it into plain columns beforehand."
-        yield Finding(code="left_out_column", column=name, message=message)
-    if titled := [f"{file.layout.file} ({file.title_lines})" for file in files if file.title_lines]:
-        message = f"Lines above the table were skipped in {listing(titled, 3)}. Set ingest.skip_rows if they are data."
-        yield Finding(code="skipped_lines", message=message)
-    if empty := [file.layout.file for file in files if not file.extents]:
-        yield Finding(code="empty_file", message=f"There are no rows in {listing(empty, 3)}. Check how it was written.")

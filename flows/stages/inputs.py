@@ -1,6 +1,6 @@
 """What a run depends on besides its config: source files, lookup tables, the hook, and our own version."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -9,8 +9,12 @@ from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
 from shardwise.config.sections.ingest import VALUE_SETTINGS, IngestConfig
 from shardwise.config.sections.transform import JoinConfig
-from shardwise.errors import ShardwiseError
+from shardwise.errors import ShardwiseError, listing
 from shardwise.fingerprints import fingerprint
+from shardwise.records import Stage
+
+# Units' fingerprints hold these libraries' versions.
+DECIDING_LIBRARIES = ("duckdb", "lightgbm")
 
 Inputs = dict[str, dict[str, str | None]]
 """By the stage that reads them, names and stamps. A stamp is None where a change could not be seen."""
@@ -43,6 +47,19 @@ def current_inputs(config: Config) -> Inputs | None:
     except ShardwiseError:
         return None
     return inputs if all(stamp for stamps in inputs.values() for stamp in stamps.values()) else None
+
+
+def changed_inputs(before: Inputs, now: Inputs, stage: Stage) -> Iterator[str]:
+    if stage in before and stage in now:
+        old, new = before[stage], now[stage]
+        edited = [name for name in new if name in old and new[name] != old[name]]
+        for names, fate in (
+            (new.keys() - old.keys(), "added"),
+            (old.keys() - new.keys(), "removed"),
+            (edited, "changed"),
+        ):
+            if names:
+                yield f"{listing(sorted(names), 3)} {fate}"
 
 
 def locate_now(config: Config, settings: IngestConfig) -> list[Source]:

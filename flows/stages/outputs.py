@@ -4,6 +4,7 @@ from shardwise.artifacts import Artifact
 from shardwise.components.bad_rows import BadRows
 from shardwise.components.evaluate.scoring import Evaluation
 from shardwise.components.ingest.notation import Notation
+from shardwise.components.ingest.totals import TotalRow
 from shardwise.components.shard.build import Piece, Shard
 from shardwise.components.shard.transform import Transforms
 from shardwise.components.split.proof import Proof
@@ -22,6 +23,9 @@ class IngestOutput(Record):
     pieces: list[Piece]
     bad: list[BadRows]
     rows_read: int
+    row_names: tuple[str, ...] = ()
+    """Columns that only number or name the rows."""
+    total_rows: tuple[TotalRow, ...] = ()
 
 
 class ShardOutput(Record):

@@ -9,15 +9,15 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from shardwise.artifacts import Artifact, file_stamp, unique_suffix
-from shardwise.components.ingest.part import Part, Place, Reading, read_part, source_changed
+from shardwise.artifacts import Artifact, unique_suffix
+from shardwise.components.ingest.part import Part, Place, Reading, read_part
 from shardwise.components.ingest.scan import SCAN_VERSION, scan
 from shardwise.components.readers import reader_for
 from shardwise.components.readers.base.layout import Cut, Extent, Scanned
 from shardwise.components.readers.base.reader import Reader, ScanOptions
-from shardwise.components.sources.files import Source
+from shardwise.components.sources.files import Source, require_unchanged
 from shardwise.config.sections.ingest import LAYOUT_SETTINGS, IngestConfig
-from shardwise.fingerprints import counted_form, fingerprint
+from shardwise.fingerprints import counted_form, fingerprint, library_version
 from shardwise.flows.stages.job import Job
 from shardwise.flows.units.unit import Unit
 from shardwise.records import Record
@@ -44,6 +44,7 @@ class Read(NamedTuple):
         return reader_for(self.file.layout.dialect.format)
 
 
+Parts = dict[tuple[str, int], tuple[Read, Part]]
 Choose = Callable[[tuple[str, int]], Reading | None]
 
 
@@ -83,7 +84,7 @@ class PartReader:
     def _units(self, source: Source, choose: Choose) -> Iterator[tuple[Read, Unit[Part]]]:
         scanned_by = LAYOUT_SETTINGS | {"null_values"}
         settings = {name: value for name, value in counted_form(self._settings).items() if name in scanned_by}
-        key = fingerprint(SCAN_VERSION, source.name, source.stamp, settings, self._size)
+        key = fingerprint(SCAN_VERSION, library_version("duckdb"), source.name, source.stamp, settings, self._size)
         remembered = self._job.sources.recall_scan(key) if source.stamp and source not in self.scans else None
         if remembered:
             self.scans[source] = _Scan.model_validate_json(remembered).files
@@ -116,8 +117,8 @@ class PartReader:
                     yield read, self._unit_for(read, cut, path)
             files.append(file.model_copy(update={"extents": tuple(extents)}))
         self.scans[source] = files
-        if not source.is_remote and not job.is_sample and file_stamp(path) != (source.stamp or ())[:4]:
-            raise source_changed(source.name)
+        if not job.is_sample:
+            require_unchanged(source)
 
     def _unit_for(self, read: Read, cut: Cut, source_path: Path) -> Unit[Part]:
         executor = self._job.executor

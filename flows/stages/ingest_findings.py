@@ -1,0 +1,57 @@
+"""What ingest has noticed about the files."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from shardwise.components.ingest.part import Part
+from shardwise.components.ingest.totals import TotalRow, totalled_columns
+from shardwise.components.readers.base.layout import Scanned
+from shardwise.components.sources.choosing import UNREAD_SIDE_FILES
+from shardwise.components.sources.files import Source, side_file
+from shardwise.errors import counted, listing
+from shardwise.flows.stages.parts import Parts
+from shardwise.records import ColumnType, Finding
+
+
+def of_files(files: Sequence[Scanned], parts: Parts, types: Mapping[str, ColumnType]) -> Iterator[Finding]:
+    present: dict[str, set[str]] = defaultdict(set)
+    left_out: dict[str, str] = {}
+    for read, part in parts.values():
+        present[read.file.layout.file].update(types if read.reader.absent_is_zero else part.columns)
+        left_out |= part.left_out
+    for name in types:
+        if lacking := [file for file, columns in present.items() if name not in columns]:
+            message = (
+                f"{name!r} is absent from {counted(len(lacking), 'file')} of {len(present):,} ({listing(lacking, 3)}), "
+                "so it is missing in those rows. Check its spelling there."
+            )
+            yield Finding(code="missing_column", column=name, message=message)
+    for name, holds in left_out.items():
+        message = f"{name!r} is left out: it has {holds}. To use it, turn it into plain columns beforehand."
+        yield Finding(code="left_out_column", column=name, message=message)
+    if titled := [f"{file.layout.file} ({file.title_lines})" for file in files if file.title_lines]:
+        message = f"Lines above the table were skipped in {listing(titled, 3)}. Set ingest.skip_rows if they are data."
+        yield Finding(code="skipped_lines", message=message)
+    if empty := [file.layout.file for file in files if not file.extents]:
+        yield Finding(code="empty_file", message=f"There are no rows in {listing(empty, 3)}. Check how it was written.")
+
+
+def total_rows(parts: Parts) -> Iterator[TotalRow]:
+    """The shard stage reports them, since a filter may drop them."""
+    by_file: dict[str, list[Part]] = defaultdict(list)
+    for (file, _), (_, part) in parts.items():
+        if part.rows:
+            by_file[file].append(part)
+    for file, pieces in by_file.items():
+        if columns := totalled_columns([piece.sums for piece in pieces]):
+            yield TotalRow(file=file, line=pieces[-1].last_line or 0, columns=columns)
+
+
+def unread_files(sources: Sequence[Source]) -> Iterator[Finding]:
+    for source in sources:
+        for ending in () if source.is_remote else UNREAD_SIDE_FILES:
+            if path := side_file(Path(source.address), ending):
+                advice = "Put the weights in a column, and name it in columns.weight."
+                fact = f"{path.name}, beside {source.name}, is not read."
+                yield Finding(code="unread_file", message=f"{fact} {advice}" if ending == ".weight" else fact)
