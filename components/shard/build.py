@@ -57,7 +57,7 @@ def pack(items: Sequence[_Item], size: int) -> Iterator[tuple[_Item, ...]]:
         yield tuple(batch)
 
 
-@versioned(1)
+@versioned(2, libraries=("duckdb",))
 def build_shard(
     store: Store, pieces: Sequence[Piece], schema: Schema, transforms: Transforms, condition: str | None
 ) -> Built:

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import ceil
 
+from shardwise.components import sql
 from shardwise.components.bad_rows import SHOWN, describe_bad_rows, first_bad_rows
 from shardwise.components.columns import check_names, check_types
+from shardwise.components.ingest.totals import TotalRow, find_total_rows
 from shardwise.components.shard.build import Built, Shard, build_lookup, build_shard, pack
 from shardwise.components.shard.queries import (
     Scattered,
@@ -16,11 +18,12 @@ from shardwise.components.shard.queries import (
     stitch,
     survey_queries,
 )
+from shardwise.components.shard.row_independence import try_hook_on_parts
 from shardwise.components.shard.transform import Hook, Lookup, Transforms
+from shardwise.components.validate.findings import abridged
 from shardwise.config.sections.transform import JoinConfig
-from shardwise.errors import ShardwiseError, counted, listing
-from shardwise.flows.stages.ingest import read_sources
-from shardwise.flows.stages.inputs import lookup_settings
+from shardwise.errors import ShardwiseError, as_setting, counted, listing
+from shardwise.flows.stages.ingest import read_lookup
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput, ShardOutput
 from shardwise.flows.units.unit import Unit
@@ -35,7 +38,7 @@ _UNMATCHED = 0.05
 
 def shard(job: Job) -> ShardOutput:
     config, ingested = job.config, job.output(IngestOutput)
-    tables = [read_sources(job, lookup_settings(config.ingest, join)) for join in config.transform.join]
+    tables = [read_lookup(job, join) for join in config.transform.join]
     names = list(ingested.columns), [list(table.columns) for table in tables]
     config.origin.reject(check_names(config, *names))
     transforms = Transforms(
@@ -51,6 +54,10 @@ def shard(job: Job) -> ShardOutput:
     given, shards = sum(piece.rows for piece in ingested.pieces), [each.shard for each in built if each.shard.rows]
     job.count_rows(filtered=given - sum(shard.rows for shard in shards))
     job.add_findings(_unmatched(job, built, given))
+    job.add_findings(abridged(list(_total_rows(job, ingested.total_rows, shards))))
+    if transforms.hook:
+        arguments = {"piece": ingested.pieces[0], "schema": ingested.columns, "transforms": transforms}
+        job.add_findings(job.executor.run_one(Unit("hook trial", try_hook_on_parts, arguments)).findings)
     if not shards:
         message = f"transform.filter ({config.transform.filter}) leaves none of the {given:,} rows."
         raise ShardwiseError(message, "A row is kept where the condition is true, not false or NULL.", kind="no_rows")
@@ -118,6 +125,21 @@ def _unmatched(job: Job, built: Sequence[Built], rows: int) -> Iterator[Finding]
             )
         else:
             job.listener.note(fact)
+
+
+def _total_rows(job: Job, rows: Sequence[TotalRow], shards: Sequence[Shard]) -> Iterator[Finding]:
+    earlier_filter = job.config.transform.filter
+    if rows and earlier_filter:
+        arguments = {"shards": [shard.artifact for shard in shards], "rows": rows}
+        rows = job.executor.run_one(Unit("total rows", find_total_rows, arguments)).rows
+    for row in rows:
+        condition = f"NOT (_file = {sql.literal(row.file)} AND _line = {row.line})"
+        setting = as_setting("transform.filter", f"({earlier_filter}) AND {condition}" if earlier_filter else condition)
+        message = (
+            f"{row.file}, line {row.line} holds the sum of the rows above it in {listing(map(repr, row.columns), 3)}, "
+            f"and is read as data. Remove it, or set {setting}."
+        )
+        yield Finding(code="total_row", message=message)
 
 
 def _with_whole_queries(job: Job, shards: list[Shard], query: str) -> list[Shard]:

@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
 
 from shardwise import ShardwiseError
+from shardwise.components import sql
 from shardwise.flows.stages.outputs import ValidateOutput
+from tests.support.project import linear
 
 JOIN = {"join": [{"files": "cities.csv", "keys": "city"}]}
 
@@ -16,6 +19,7 @@ def test_derive_and_filter_work_in_order_and_count_their_rows(project):
     assert "age" not in job.output(ValidateOutput).features  # The label is derived from it.
 
 
+@pytest.mark.slow
 def test_times_in_sql_are_utc_whatever_the_machine_s_zone(project, monkeypatch):
     monkeypatch.setenv("TZ", "Asia/Tokyo")
     project.write("a.csv", "moment,y\n2024-01-01T23:30:00-02:00,1\n")
@@ -29,7 +33,10 @@ def test_times_in_sql_are_utc_whatever_the_machine_s_zone(project, monkeypatch):
 @pytest.mark.parametrize(
     ("transform", "message"),
     [
-        ({"derive": {"x": "city::INT"}}, r"transform\.derive\.x \(city::INT\) failed: Conversion Error"),
+        (
+            {"derive": {"x": "city::INT"}},
+            r"transform\.derive\.x \(city::INT\) failed at data.csv, line 2: Conversion Error",
+        ),
         ({"derive": {"x": "avg(age)"}}, "cannot aggregate"),
         ({"derive": {"x": "[age]"}}, "which is not text, a number"),
         ({"derive": {"x": "hash(age)"}}, "gives integers beyond 64 bits"),
@@ -74,3 +81,48 @@ def test_a_hook_must_return_its_rows_in_order(project, body, message):
     project.write("hook.py", f"def f(table):\n    {body}\n")
     with pytest.raises(ShardwiseError, match=message):
         project.inline("shard", transform={"python": "hook.py:f"})
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "date_part('year', age(TIMESTAMP '2020-01-01'))",
+        "epoch(ago(INTERVAL 1 DAY))",
+        "epoch(current_localtimestamp())",
+        "hour(current_localtime())",
+        "txid_current()",
+    ],
+)
+def test_an_expression_that_follows_the_clock_is_refused(expression):
+    with pytest.raises(ValueError, match="must depend on its row alone"):
+        sql.check_expression(expression)
+    sql.check_expression("age(DATE '2025-01-01', born)")
+
+
+def test_every_function_that_duckdb_calls_volatile_is_refused():
+    with sql.connect() as connection:
+        volatile = connection.sql("SELECT DISTINCT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'")
+        names = {name for (name,) in volatile.fetchall()} - {"error"}
+    assert len(names) > 10
+    for name in names:
+        with pytest.raises(ValueError, match="must depend on its row alone"):
+            sql.check_expression(f"{name}(x)")
+
+
+def test_the_row_on_which_an_expression_fails_is_named(project):
+    numbers = np.arange(4_000)
+    numbers[2_500] = 4_000_000_000
+    with pytest.raises(ShardwiseError, match=r"(?s)failed at d\.csv, line 2502: .*Overflow.*n::DOUBLE \* n"):
+        project.fit(linear(n=numbers), "shard", transform={"derive": {"square": "n * n"}})
+    job = project.fit(linear(n=numbers), "shard", transform={"derive": {"square": "n::DOUBLE * n"}})
+    assert job.shards[0]["square"][2_500].as_py() == 1.6e19
+
+
+def test_a_lookup_table_s_bad_rows_are_not_counted_as_the_data_s(project):
+    project.write("l.csv", "k,v\n" + "".join(f"{key},x\n" for key in range(1_500)))
+    ingest = {"files": "d.csv", "types": {"v": "float"}}
+    join = {"join": [{"files": "l.csv", "keys": "k"}]}
+    job = project.fit(linear(k=np.arange(4_000) % 50), "ingest", ingest=ingest, transform=join)
+    with pytest.raises(ShardwiseError, match="A lookup table has bad rows"):
+        job.go_through(["shard"])
+    assert (job.rows.read, job.rows.bad) == (4_000, 0)
