@@ -21,7 +21,7 @@ _DASK_WORKER_BYTES = 130 * _MB  # with its nanny
 _WORKER_BYTES = 110 * _MB
 _LIGHTGBM_BYTES = 130 * _MB  # with the heap that binning leaves in pieces
 MARGIN = 1.08
-# Row-wise histograms are the faster for a narrow table only.
+# Row-wise histograms are the faster unless there are more dense columns than this.
 _WIDE = 200
 _SPARSE = 0.3
 
@@ -153,7 +153,8 @@ def fit_budget(shape: Shape, budget: int, most_workers: int, *, may_sample: bool
     if is_on(params.get("force_col_wise")) or is_on(params.get("force_row_wise")):
         layouts = [is_on(params.get("force_col_wise"))]
     else:
-        layouts = [True] if len(shape.bins) > _WIDE else [False, True]
+        dense_columns = sum(density > _SPARSE for _, density in shape.bins)
+        layouts = [True] if dense_columns > _WIDE else [False, True]
     choices = [(workers, column_wise) for column_wise in layouts for workers in range(most_workers, 0, -1)]
     fractions = [1.0, *(float(f"{0.97**step:.2g}") for step in range(1, 400))] if may_sample else [1.0]
     for fraction in fractions:

@@ -31,7 +31,7 @@ class Evaluation(Record):
     splits: dict[Split, Measured]
 
 
-@versioned(1, released_names={"assigned": "portion"})
+@versioned(2, released_names={"assigned": "portion"})
 def score_shard(
     store: Store,
     assigned: AssignedShard,
@@ -67,7 +67,11 @@ def measure_model(store: Store, scored: Sequence[Scored], target: Target) -> Eva
 
 
 def predict_matrix(booster: "lgb.Booster", matrix: Vector, threads: int = 0) -> Vector:
-    return np.asarray(booster.predict(np.ascontiguousarray(matrix), num_threads=threads))
+    """Return each row's score or, for several classes, its probabilities."""
+    scores = np.asarray(booster.predict(np.ascontiguousarray(matrix), num_threads=threads))
+    if scores.ndim == 2:  # One-against-all objectives give each class a probability of its own.
+        scores /= scores.sum(axis=1, keepdims=True)
+    return scores
 
 
 @lru_cache(maxsize=1)

@@ -15,8 +15,9 @@ from shardwise.components.train.bins import Examples, label_totals, save_dataset
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.history import Curve
-from shardwise.components.train.parameters import Parameters
+from shardwise.components.train.parameters import Parameters, dataset_parameters
 from shardwise.components.train.selection import select
+from shardwise.config.parameters import is_on
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import versioned
 from shardwise.records import Record, Task
@@ -74,10 +75,8 @@ def sample_examples(store: Store, examples: Examples, rate: float, seed: int) ->
     return Sample(artifact=store.write(".npz", lambda draft: np.savez(draft, **joined)), tallies=tallies)
 
 
-@versioned(1)
-def find_edges(
-    store: Store, samples: Sequence[Artifact], features: Sequence[Feature], params: Parameters, lightgbm_version: str
-) -> Edges:
+@versioned(1, libraries=("lightgbm",))
+def find_edges(store: Store, samples: Sequence[Artifact], features: Sequence[Feature], params: Parameters) -> Edges:
     import lightgbm as lgb
 
     encoder = Encoder(features, partial(read_table, store))
@@ -91,7 +90,7 @@ def find_edges(
         weight=joined("weights"),
         feature_name=encoder.names,
         categorical_feature=encoder.categorical,
-        params=params | {"verbosity": -1},
+        params=dataset_parameters(params),
     )
     return Edges(reference=store.write(".bin", partial(save_dataset, dataset.construct())))
 
@@ -104,7 +103,8 @@ def common_start(edges: "lgb.Dataset", params: Parameters, task: Task) -> float 
     import lightgbm as lgb
 
     is_forest = params.get("boosting") in ("rf", "random_forest")
-    if task not in ("binary", "regression") or params["objective"] == "binary" or is_forest:
+    starts_from_zero = not is_on(params.get("boost_from_average", True))
+    if task not in ("binary", "regression") or params["objective"] == "binary" or is_forest or starts_from_zero:
         return None
     booster = lgb.Booster(params | {"boosting": "gbdt", "min_gain_to_split": 1e300}, edges)
     booster.update()

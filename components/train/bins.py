@@ -17,7 +17,7 @@ from shardwise.components.split.assign import TRAIN, VALID, AssignedShard
 from shardwise.components.tables import Vector, read_table
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
-from shardwise.components.train.parameters import Parameters
+from shardwise.components.train.parameters import Parameters, dataset_parameters
 from shardwise.components.train.selection import Selection, select
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import versioned
@@ -46,9 +46,8 @@ class Binned(Record):
     """The best constant prediction: each class's share of the training weight, or the mean label."""
 
 
-@versioned(1)
-def bin_examples(store: Store, examples: Examples, params: Parameters, lightgbm_version: str) -> Binned:
-    """`lightgbm_version` is there because the dataset format is LightGBM's own."""
+@versioned(1, libraries=("lightgbm",))
+def bin_examples(store: Store, examples: Examples, params: Parameters) -> Binned:
     give_back_memory()
     train = construct(store, examples, params, TRAIN, None)
     if train is None:
@@ -115,7 +114,7 @@ def construct(
             reference=reference,
             feature_name=encoder.names,
             categorical_feature=encoder.categorical,
-            params=params | {"verbosity": -1},
+            params=dataset_parameters(params),
         ).construct()
 
 
@@ -178,7 +177,16 @@ def no_rows_to_train_on() -> ShardwiseError:
 
 
 def save_dataset(dataset: "lgb.Dataset", draft: Path) -> None:
-    dataset.save_binary(draft)
-    # LightGBM does not look at whether its writes succeed.
+    from lightgbm.basic import LightGBMError
+
+    try:
+        dataset.save_binary(draft)
+    except LightGBMError as error:
+        _require_room(draft)
+        raise OSError(errno.EIO, str(error), str(draft)) from None
+    _require_room(draft)  # LightGBM does not look at whether its last, buffered writes succeed.
+
+
+def _require_room(draft: Path) -> None:
     if not draft.exists() or shutil.disk_usage(draft.parent).free < 1 << 16:
         raise OSError(errno.ENOSPC, "No space left on device", str(draft))

@@ -14,6 +14,12 @@ class Curve(Record):
     last: int
     metrics: dict[str, list[float]]
     higher_is_better: bool = False
+    """As LightGBM reports it."""
+
+    @property
+    def is_maximized(self) -> bool:
+        """LightGBM's Python package takes r2 for a loss."""
+        return self.higher_is_better or next(iter(self.metrics), None) == "r2"
 
     def watched(self) -> Sequence[float | None]:
         return _first_metric(self.metrics, self.last - self.first)
@@ -40,7 +46,7 @@ class History:
 
     def extend(self, curve: Curve) -> None:
         """Add the curve. It may start before the end, where boosting went back to the last reseeding."""
-        self.rounds, self.higher_is_better = curve.last, curve.higher_is_better
+        self.rounds, self.higher_is_better = curve.last, curve.is_maximized
         for name, values in curve.metrics.items():
             self.metrics.setdefault(name, [])[curve.first :] = values
 

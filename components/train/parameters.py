@@ -21,7 +21,7 @@ _BINNING = {
     "use_missing",
     "zero_as_missing",
 }
-_BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
+BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
 _NEUTRAL = {"monotone_constraints": 0, "feature_contri": 1, "max_bin_by_feature": 255}
 
 
@@ -57,13 +57,22 @@ def lightgbm_parameters(
     return binning, boosting
 
 
+def dataset_parameters(binning: Parameters) -> Parameters:
+    """Keep features unbundled, unless the user asks otherwise.
+
+    Where two bundled features meet in a row, the bins lose one of the values. Boosting resumes from the raw rows,
+    which still have it, and would go on to another model. This is in no fingerprint, so bundled bins stay usable.
+    """
+    return {"enable_bundle": False} | binning | {"verbosity": -1}
+
+
 def bin_sample_rows(width: int) -> int:
     """LightGBM's 200,000, but fewer of a wide table: the sample is held raw, three times over."""
     return min(200_000, max(2_000, 10_000_000 // width))
 
 
 def bags(params: Parameters) -> bool:
-    return int(params.get("bagging_freq", 0)) > 0 and any(float(params.get(name, 1)) < 1 for name in _BAGGING)
+    return int(params.get("bagging_freq", 0)) > 0 and any(float(params.get(name, 1)) < 1 for name in BAGGING)
 
 
 def reseed_period(params: Parameters) -> int | None:

@@ -1,7 +1,6 @@
 """Get the rows ready for boosting: binned whole for one machine, or with shared edges for each of several."""
 
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +27,7 @@ class Prepared(NamedTuple):
 
 
 def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
-    arguments = {"examples": examples, "params": params, "lightgbm_version": version("lightgbm")}
+    arguments = {"examples": examples, "params": params}
     unit = trial.unit("bins", bin_examples, arguments, share=_SHARE_OF_TRIAL)
     job.executor.prepare_large_unit(0 if job.executor.is_done(unit) else shape.sampled(fit.fraction).binned_bytes)
     binned = job.executor.run_one(unit)
@@ -44,9 +43,7 @@ def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, 
     if not rows:
         raise no_rows_to_train_on()
     arguments = {"samples": samples, "features": examples.features, "params": params}
-    edges = job.executor.run_one(
-        trial.unit("bin edges", find_edges, arguments | {"lightgbm_version": version("lightgbm")})
-    )
+    edges = job.executor.run_one(trial.unit("bin edges", find_edges, arguments))
 
     def place_shards() -> Placement:
         machines = job.executor.machines()

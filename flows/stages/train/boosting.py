@@ -1,17 +1,17 @@
 """Follow the chain of boosting stretches: through those that are checkpointed, and on until it is time to stop."""
 
 from collections.abc import Iterator
-from importlib.metadata import version
 from math import inf
 
-from shardwise.components.train.bins import Examples
+from shardwise.components.train.across_ranks import find_edges, sample_examples
+from shardwise.components.train.bins import Examples, bin_examples
 from shardwise.components.train.history import History, Stopping, Stretch
 from shardwise.components.train.parameters import Parameters, resume_round
 from shardwise.components.train.trees import Forest, assemble_model, trees_of
 from shardwise.config.parameters import canonical, inexact_mode
 from shardwise.config.root import Config
 from shardwise.errors import counted
-from shardwise.fingerprints import fingerprint
+from shardwise.fingerprints import fingerprint, library_version, raised_versions
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.listener import TrialListener
 from shardwise.flows.stages.train.binning import Prepared
@@ -56,7 +56,10 @@ def grow_forest(
 
     stretches: list[Stretch] = []
     history, resumed_from = History(), None
-    after = fingerprint(examples, binning, params, version("lightgbm"), None if resumable else stopping)
+    # The bins themselves do not count, so that rounds carry over between one machine and a cluster. Their code does.
+    binning_code = raised_versions(bin_examples, sample_examples, find_edges)
+    lightgbm = library_version("lightgbm")
+    after = fingerprint(examples, binning, params, lightgbm, None if resumable else stopping, *binning_code)
     while (rounds := history.outcome(stopping)) is None:
         name, context = f"boosting from round {history.rounds}", {"earlier": tuple(stretches)}
         unit = trial.unit(name, ranks.boost, {"after": after}, context=context, leads_workers=True)

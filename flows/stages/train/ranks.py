@@ -122,7 +122,7 @@ class Ranks:
             step, curve = self._step(early_stopping.seen, self._rounds_to_take(early_stopping, deadline))
             self.listener.rounds_boosted(curve)
             grown.extend(curve.model_copy(update={"first": curve.first - first}))
-            early_stopping.higher_is_better = early_stopping.higher_is_better or curve.higher_is_better
+            early_stopping.higher_is_better = early_stopping.higher_is_better or curve.is_maximized
             for value in curve.watched():
                 finished = early_stopping.see(value)
             is_in_step &= step.is_in_step
