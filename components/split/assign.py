@@ -73,7 +73,7 @@ class Assigned(Record):
     """The sum of a hash of each test row's place and label."""
 
 
-@versioned(1)
+@versioned(2, libraries=("duckdb",))
 def assign_shard(
     store: Store, masked: MaskedShard, keying: Keying, rule: Rule, label: str, has_classes: bool
 ) -> Assigned:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components import bad_rows, sql
@@ -11,6 +12,7 @@ from shardwise.components.bad_rows import BadRows, keep_bad_rows
 from shardwise.components.hashing import mix, quick_hashes, unit_interval
 from shardwise.components.shard.build import Shard
 from shardwise.components.tables import (
+    TEXT,
     Vector,
     as_floats,
     as_text,
@@ -22,6 +24,7 @@ from shardwise.components.tables import (
     read_table,
     schema_of,
     vector,
+    whole,
     write_rows,
 )
 from shardwise.components.validate.profiles import summaries_table, summarize
@@ -32,6 +35,7 @@ from shardwise.records import Record
 MAX_CLASSES = 1_000
 # A sample's own columns. The spaces keep them apart from a user's, whose names are trimmed.
 POSITION, LUCK, CONTENT = " position", " luck", " content"
+_LONGEST_TEXT_BYTES, _KEPT_CHARACTERS = 48, 20
 
 
 class Roles(Record):
@@ -52,11 +56,8 @@ class Checked(Record):
     """Rows by label, unless there are too many values for classes."""
 
 
-@versioned(1)
-def check_shard(
-    store: Store, shard: Shard, roles: Roles, rules: Sequence[str], sample_rate: float, duckdb_version: str
-) -> Checked:
-    """`duckdb_version` keeps sketches made with different hashes from being merged."""
+@versioned(2, libraries=("duckdb",))
+def check_shard(store: Store, shard: Shard, roles: Roles, rules: Sequence[str], sample_rate: float) -> Checked:
     table = read_table(store, shard.artifact)
     good, bad = _separate(table, roles, rules)
     if len(bad):
@@ -73,11 +74,13 @@ def check_shard(
     counts = counts_of(labels)
     present = np.flatnonzero(counts)[: MAX_CLASSES + 1]
     classes = dict(zip(labels.dictionary.take(present).to_pylist(), counts[present].tolist(), strict=True))
+    spared = ["_file", roles.label] if len(classes) <= MAX_CLASSES else ["_file"]
+    sample = _draw_sample(table, np.flatnonzero(good), mix(content), sample_rate, spared)
     return Checked(
         rows=len(table),
         bad=keep_bad_rows(store, bad),
         summaries=write_rows(store, summaries_table(summaries)),
-        sample=write_rows(store, _draw_sample(table, np.flatnonzero(good), mix(content), sample_rate)),
+        sample=write_rows(store, sample),
         labels=classes if len(classes) <= MAX_CLASSES else None,
     )
 
@@ -127,18 +130,37 @@ def _require_one_group_a_query(table: pa.Table, query: str, group: Sequence[str]
         raise ShardwiseError(message, hint, kind="torn_query")
 
 
-def _draw_sample(table: pa.Table, positions: Vector, content: Vector, rate: float) -> pa.Table:
-    """Take rows at random, to be profiled, and rows by their content, so that copies are taken together."""
+def _draw_sample(table: pa.Table, positions: Vector, content: Vector, rate: float, spared: Sequence[str]) -> pa.Table:
+    """Take rows at random, to be profiled, and rows by their content, so that copies are taken together.
+
+    Long texts are shortened, except in the `spared` columns.
+    """
     luck = mix(quick_hashes(table["_file"]) + vector(table["_ordinal"]).astype(np.uint64))
     at_random, by_content = unit_interval(luck) < rate, unit_interval(content) < rate
     by_content &= np.cumsum(by_content) <= 10 * rate * len(table) + 100  # One row may have millions of copies.
     taken = np.flatnonzero(at_random | by_content)
-    sample = compact(table.select(list(schema_of(table))).take(taken))
+    sample = compact(table.select([*schema_of(table), "_file"]).take(taken))
+    columns = {name: sample[name] if name in spared else _shortened(sample[name]) for name in sample.column_names}
     return (
-        sample.append_column(POSITION, pa.array(positions[taken]))
+        pa.table(columns)
+        .append_column(POSITION, pa.array(positions[taken]))
         .append_column(LUCK, pa.array(luck[taken], mask=~at_random[taken]))
         .append_column(CONTENT, pa.array(content[taken], mask=~by_content[taken]))
     )
+
+
+def _shortened(column: pa.ChunkedArray) -> pa.Array:
+    """Replace each long text with its start and its hash, so that equal values stay equal, and others apart."""
+    array = whole(column)
+    if array.type != TEXT:
+        return array
+    values = array.dictionary
+    is_long = vector(pc.binary_length(values)) > _LONGEST_TEXT_BYTES
+    if not is_long.any():
+        return array
+    hashes = pa.array(quick_hashes(values)).cast(pa.string())
+    short = pc.binary_join_element_wise(pc.utf8_slice_codeunits(values, 0, _KEPT_CHARACTERS), hashes, "... ")
+    return pa.DictionaryArray.from_arrays(array.indices, pc.if_else(is_long, short, values))
 
 
 def random_rows(sample: pa.Table) -> pa.Table:

@@ -2,26 +2,29 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwise.artifacts import Artifact, Store
-from shardwise.components.tables import TEXT, Schema, Vector, as_floats, codes_of, counts_of, read_table, vector, whole
+from shardwise.components.tables import Schema, read_table
+from shardwise.components.validate import label_findings
+from shardwise.components.validate.association import ENOUGH_ROWS, LabelledSample
 from shardwise.components.validate.checks import random_rows
 from shardwise.components.validate.profiles import Profile, Profiles, merge_summaries
 from shardwise.components.validate.target import Target
+from shardwise.components.validate.text_findings import mistyped
 from shardwise.fingerprints import versioned
 from shardwise.records import Finding, FindingCode, Record
 
 _LEAK = 0.97
 _ENTITY = 0.5
-_ENOUGH_ROWS = 100
+# A few values of many rows each are more often kinds than individuals, so it takes more to call them entities.
+_FEW_VALUES, _MANY_ROWS_EACH, _ENTITY_AMONG_FEW = 100, 50, 0.85
 _MOST_OF_A_KIND = 10
-_LOOKS_NUMERIC = r"^[(+\-\x{2212}]?\p{Sc}?[\p{Nd}\p{Zs}.,'\x{ff0e}]*\p{Nd}(?:[eE][+-]?\d+)?\p{Zs}?[%\p{Sc})-]?$"
+_SPLIT_VALUES = r"(?i)train(ing)?|val(id|idation)?|dev|eval|(public|private)?_?test(ing)?|hold_?out"
+_SPLIT_COLUMNS = r"(?i)(\w*_)?(k?fold|split)(_\w*)?"
 
 
 class Expectations(Record):
@@ -32,6 +35,10 @@ class Expectations(Record):
     declared: tuple[str, ...]
     grouped: bool
     keeps_top_categories: bool
+    task_is_set: bool
+    positive_is_set: bool
+    split_conditions: dict[str, int]
+    """For each feature that the user did not choose, how many of the split's conditions read it alone."""
 
 
 class Reviewed(Record):
@@ -39,9 +46,11 @@ class Reviewed(Record):
     distinct: dict[str, int]
     density: dict[str, float]
     findings: list[Finding]
+    split_markers: list[str]
+    """The features that only say which split a row is in."""
 
 
-@versioned(1)
+@versioned(2)
 def review_columns(
     store: Store,
     summaries: Sequence[Artifact],
@@ -52,18 +61,21 @@ def review_columns(
     expected: Expectations,
 ) -> Reviewed:
     profiles = merge_summaries((read_table(store, summary) for summary in summaries), schema)
-    sample = _Sample(random_rows(pa.concat_tables(read_table(store, sample) for sample in samples)), target)
-    features = set(expected.features)
+    sample = LabelledSample(random_rows(pa.concat_tables(read_table(store, sample) for sample in samples)), target)
+    conditions = expected.split_conditions
+    markers = [p.name for p in profiles if p.name in conditions and _marks_the_split(p, conditions[p.name])]
+    features = set(expected.features).difference(markers)
     findings = [f for profile in profiles if profile.name in features for f in _of_feature(profile, sample, expected)]
     if not expected.grouped:
         leaks = {finding.column for finding in findings if finding.code == "leak"}
         findings += _ungrouped([p for p in profiles if p.name != target.label and p.name not in leaks], sample)
-    findings += _imbalance(target, labels)
+    findings += _of_label(next(p for p in profiles if p.name == target.label), labels, sample, expected)
     return Reviewed(
         profiles=store.write_text(".json", Profiles(columns=profiles).model_dump_json()),
         distinct={profile.name: profile.distinct for profile in profiles},
         density={profile.name: profile.density for profile in profiles},
         findings=abridged(findings),
+        split_markers=markers,
     )
 
 
@@ -78,7 +90,29 @@ def abridged(findings: Sequence[Finding]) -> list[Finding]:
     return kept
 
 
-def _of_feature(profile: Profile, sample: "_Sample", expected: Expectations) -> Iterator[Finding]:
+def _marks_the_split(profile: Profile, conditions: int) -> bool:
+    is_constant_in_training = profile.distinct + bool(profile.missing) <= conditions + 1
+    holds_split_names = all(re.fullmatch(_SPLIT_VALUES, value) for value, _ in profile.commonest)
+    return is_constant_in_training or holds_split_names or bool(re.fullmatch(_SPLIT_COLUMNS, profile.name))
+
+
+def _of_label(
+    profile: Profile, counts: Mapping[str, int], sample: LabelledSample, expected: Expectations
+) -> Iterator[Finding]:
+    target = sample.target
+    if target.task == "regression":
+        yield from label_findings.lost_precision(profile)
+    if not target.classes:
+        return
+    yield from label_findings.imbalance(target, counts)
+    yield from label_findings.misspelt_classes(target, sample.rows)
+    if not expected.task_is_set:
+        yield from label_findings.guessed_task(target, counts)
+    if not expected.positive_is_set:
+        yield from label_findings.guessed_positive(target, counts)
+
+
+def _of_feature(profile: Profile, sample: LabelledSample, expected: Expectations) -> Iterator[Finding]:
     name, present = profile.name, profile.rows - profile.missing
 
     def finding(code: FindingCode, message: str) -> Finding:
@@ -93,28 +127,37 @@ def _of_feature(profile: Profile, sample: "_Sample", expected: Expectations) -> 
     if present < 0.05 * profile.rows:
         fact = f"has a value in only {present:,} of {profile.rows:,} rows."
         yield finding("mostly_missing", f"{fact} Check its source or its join, or add it to columns.ignore.")
-    share = sample.explained_by(name)
-    if share >= _LEAK:
-        fact = f"all but determines the label: alone, it explains {share:.1%} of it."
-        yield finding("leak", f"{fact} Unless it is known at prediction time, add it to columns.ignore.")
+    if leak := _leak(name, sample):
+        yield finding("leak", f"{leak} Unless it is known at prediction time, add it to columns.ignore.")
     is_category = profile.type == "text" or name in expected.categorical
-    if profile.type == "text" and name not in (*expected.declared, *expected.categorical):
-        share, stray = sample.numeric_share(name)
-        if share >= 0.5:
-            fact = f"is read as text, though {share:.0%} of it looks like numbers" + (
-                f" (but see {stray!r})." if stray else "."
-            )
-            fix = "Settle it in ingest.types; ingest.null_values and ingest.thousands may help."
-            yield finding("numeric_as_text", f"{fact} {fix}")
-            return
-    if present >= _ENOUGH_ROWS and profile.distinct >= 0.93 * present and _could_be_an_id(profile):
+    is_text_by_guess = profile.type == "text" and name not in (*expected.declared, *expected.categorical)
+    wrong_type = mistyped(name, sample.rows[name]) if is_text_by_guess else None
+    if wrong_type:
+        yield wrong_type
+    elif present >= ENOUGH_ROWS and profile.distinct >= 0.93 * present and _could_be_an_id(profile):
         fact = f"has about {profile.distinct:,} values in {present:,} rows, like an id."
         yield finding("id_feature", f"{fact} A model can only memorize it: add it to columns.ignore.")
     elif is_category and expected.keeps_top_categories:
-        share = sample.top_share(name)
+        share = _top_share(sample.rows[name])
         if share < 0.5:
             fact = f"has about {profile.distinct:,} values, and the 254 that are kept cover {share:.0%} of its rows."
             yield finding("high_cardinality", f"{fact} `train.categories: target` uses the others too.")
+
+
+def _leak(name: str, sample: LabelledSample) -> str | None:
+    share = sample.explained_by(name)
+    if share >= _LEAK:
+        return f"all but determines the label: alone, it explains {share:.1%} of it."
+    if sample.target.task == "multiclass":
+        revealed, share = sample.best_explained_class(name)
+        if share >= _LEAK:
+            return f"gives away the class {revealed!r}: alone, it explains {share:.1%} of which rows have it."
+    return None
+
+
+def _top_share(column: pa.ChunkedArray) -> float:
+    counts = np.sort(pc.value_counts(column.drop_null()).field("counts").to_numpy())
+    return float(counts[-254:].sum() / counts.sum()) if len(counts) else 1.0
 
 
 def _could_be_an_id(profile: Profile) -> bool:
@@ -124,11 +167,12 @@ def _could_be_an_id(profile: Profile) -> bool:
     return is_dense or re.search(r"(^|[\W_])(?i:id|key)$|[a-z]I[dD]$", profile.name) is not None
 
 
-def _ungrouped(profiles: Sequence[Profile], sample: "_Sample") -> Iterator[Finding]:
+def _ungrouped(profiles: Sequence[Profile], sample: LabelledSample) -> Iterator[Finding]:
     candidates = [p for p in profiles if p.type in ("text", "integer") and 20 <= p.distinct <= p.rows / 2]
     shares = {profile.name: sample.shared_within(profile.name) for profile in candidates}
-    best = max(candidates, key=lambda profile: shares[profile.name], default=None)
-    if best and shares[best.name] >= _ENTITY:
+    entities = [profile for profile in candidates if shares[profile.name] >= _least_share_of_entity(profile)]
+    best = max(entities, key=lambda profile: shares[profile.name], default=None)
+    if best:
         message = (
             f"{best.name!r} looks like an entity: it has about {best.distinct:,} values, and rows that share one share "
             f"{shares[best.name]:.0%} of the label's variation. With its rows in several splits, the metrics flatter "
@@ -137,80 +181,6 @@ def _ungrouped(profiles: Sequence[Profile], sample: "_Sample") -> Iterator[Findi
         yield Finding(code="ungrouped", column=best.name, message=message)
 
 
-def _imbalance(target: Target, labels: Mapping[str, int]) -> Iterator[Finding]:
-    if target.classes:
-        rarest, total = min(labels, key=labels.__getitem__), sum(labels.values())
-        if labels[rarest] < 0.02 * total / len(labels):
-            fix = "Judge by AUC and log loss" if target.task == "binary" else "Merge rare classes, or judge by log loss"
-            message = f"The class {rarest!r} has {labels[rarest]:,} of {total:,} rows. {fix}: accuracy will hide it."
-            yield Finding(code="imbalance", column=target.label, message=message)
-
-
-@dataclass(frozen=True)
-class _Sample:
-    """Random rows in random order. Sorted by a column that tells the label, neighbours have like labels."""
-
-    rows: pa.Table
-    target: Target
-
-    def explained_by(self, name: str) -> float:
-        order, same = self._neighbours(name)
-        if len(order) < _ENOUGH_ROWS or not self._by_chance or not self._enough_of_each_class:
-            return 0
-        unlike = self._unlike(order)
-        if self.rows[name].type == TEXT:
-            unlike = np.where(same, unlike, self._by_chance)  # Different categories are no neighbours.
-        elif self.target.classes and np.count_nonzero(unlike) < len(self.target.classes):
-            return 1  # Thresholds part the classes perfectly.
-        return float(1 - unlike.mean() / self._by_chance)
-
-    def shared_within(self, name: str) -> float:
-        """Return how alike the labels are of rows with the same value, unless near values tell as much."""
-        order, same = self._neighbours(name)
-        present = vector(self.rows[name].is_valid())[order][1:]
-        if np.count_nonzero(same & present) < _ENOUGH_ROWS or not self._by_chance:
-            return 0
-        unlike = self._unlike(order)
-        within, across = (unlike[pairs & present] for pairs in (same, ~same))
-        if not len(across) or (
-            self.rows[name].type != TEXT and across.mean() < 2 * within.mean() + self._by_chance / 4
-        ):
-            return 0
-        return float(1 - within.mean() / self._by_chance)
-
-    def numeric_share(self, name: str) -> tuple[float, str | None]:
-        text = whole(self.rows[name])
-        counts, numeric = counts_of(text), vector(pc.match_substring_regex(text.dictionary, _LOOKS_NUMERIC))
-        strays = np.where(numeric, 0, counts)
-        example = text.dictionary[int(strays.argmax())].as_py()[:40] if strays.any() else None
-        return counts[numeric].sum() / max(1, counts.sum()), example
-
-    def top_share(self, name: str) -> float:
-        counts = np.sort(pc.value_counts(self.rows[name].drop_null()).field("counts").to_numpy())
-        return float(counts[-254:].sum() / counts.sum()) if len(counts) else 1.0
-
-    def _neighbours(self, name: str) -> tuple[Vector, Vector]:
-        column = whole(self.rows[name])
-        values = codes_of(column) if column.type == TEXT else np.nan_to_num(as_floats(column), nan=-np.inf)
-        order = np.argsort(values, kind="stable")
-        return order, values[order][1:] == values[order][:-1]
-
-    def _unlike(self, order: Vector) -> Vector:
-        steps = np.diff(self._labels[order])
-        return (steps != 0).astype(np.float64) if self.target.classes else steps**2
-
-    @cached_property
-    def _labels(self) -> Vector:
-        labels = self.target.encode(self.rows)
-        # Ranks keep a few extreme labels from deciding.
-        return labels if self.target.classes else np.searchsorted(np.sort(labels), labels).astype(np.float64)
-
-    @cached_property
-    def _by_chance(self) -> float:
-        if not self.target.classes:
-            return float(2 * self._labels.var()) if len(self._labels) else 0
-        return float(1 - ((np.bincount(self._labels.astype(int)) / max(1, len(self._labels))) ** 2).sum())
-
-    @cached_property
-    def _enough_of_each_class(self) -> bool:
-        return len(self._labels) - int(np.unique(self._labels, return_counts=True)[1].max()) >= 10
+def _least_share_of_entity(profile: Profile) -> float:
+    is_like_a_category = profile.distinct < _FEW_VALUES and profile.rows >= _MANY_ROWS_EACH * profile.distinct
+    return _ENTITY_AMONG_FEW if is_like_a_category else _ENTITY

@@ -75,6 +75,8 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     yield from _ingest_lines(job, ingest)
     yield "columns:"
     yield f"  label: {_spell(columns.label)}"
+    if flagged("guessed_positive"):
+        yield f"  positive: {_spell(validated.target.classes[0])}  # The rarer class. `probability` will be its own."
     if columns.query:
         yield f"  query: {columns.query}"
     if group:
@@ -92,7 +94,7 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     yield "  method: " + ("balanced  # Too few to leave to chance." if groups < _FEW_GROUPS else "hash")
     yield "  fractions: {train: 0.8, valid: 0.1, test: 0.1}"
     yield "train:"
-    yield _task_line(validated.target, is_all)
+    yield _task_line(validated.target, is_all, is_doubtful=bool(flagged("guessed_task")))
     yield "  params: {learning_rate: 0.1, num_leaves: 31}  # Any of LightGBM's parameters."
 
 
@@ -108,7 +110,9 @@ def _ingest_lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
         yield f"  bad_rows: {{{budget}}}  # Bad rows seen: {job.rows.bad:,}. `shardwise bad-rows` will list them."
 
 
-def _task_line(target: Target, saw_all_rows: bool) -> str:
+def _task_line(target: Target, saw_all_rows: bool, *, is_doubtful: bool) -> str:
+    if is_doubtful:
+        return "  # task: regression  # If the values are counts or amounts. They are taken for classes otherwise."
     if target.classes and not saw_all_rows:
         return f"  # task: {target.task}  # A guess. The run decides once it has seen every label."
     if target.task == "multiclass" and target.type == "integer":

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
+from shardwise.components.columns import ancestry, derived_from_alone, split_conditions
 from shardwise.components.split.assign import GAP, Assigned, Keying, MaskedShard, Rule, assign_shard
 from shardwise.components.split.planning import balance_groups, find_cut_offs
 from shardwise.components.split.proof import Proof, compare_splits, count_groups
+from shardwise.components.tables import Schema
 from shardwise.config.root import Config
-from shardwise.errors import ShardwiseError, counted, listing
+from shardwise.errors import ShardwiseError, as_setting, counted, listing
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, SplitSummary, ValidateOutput
 from shardwise.flows.units.unit import Unit
@@ -47,11 +49,10 @@ def split(job: Job) -> SplitOutput:
     job.add_findings(_check_sizes(config, splits, proof))
     if target.classes:
         job.add_findings(_unseen_classes(target.label, splits))
-    arguments = {
-        "samples": validated.samples,
-        "assignments": assignments,
-        "columns": [*validated.features, target.label],
-    }
+    job.add_findings(_time_ignored(config))
+    cut_on = _times_cut_on(config, job.output(ShardOutput).columns)
+    compared = [*(name for name in validated.features if name not in cut_on), target.label]
+    arguments = {"samples": validated.samples, "assignments": assignments, "columns": compared}
     job.add_findings(job.executor.run_one(Unit("comparison", compare_splits, arguments, share=0.1)).findings)
     test_rows = f"{sum(each.test_rows for each in assigned) % 2**64:016x}"
     return SplitOutput(assignments=assignments, splits=splits, proof=proof, test_rows=test_rows)
@@ -152,6 +153,27 @@ def _check_sizes(config: Config, splits: Summaries, proof: Proof | None) -> Iter
     ]
     if far:
         yield Finding(code="uneven_split", message=f"The splits are uneven: {'; '.join(far)}. {advice}")
+
+
+def _time_ignored(config: Config) -> Iterator[Finding]:
+    time, method = config.columns.time, config.split.method
+    if time and method in ("hash", "balanced"):
+        message = (
+            f"columns.time is {time!r}, but the {method} split pays it no heed: the model trains on rows that come "
+            f"after its test rows, which flatters the metrics. Set {as_setting('split.method', 'time')}."
+        )
+        yield Finding(code="random_time_split", column=time, message=message)
+
+
+def _times_cut_on(config: Config, types: Schema) -> set[str]:
+    """Return the columns that differ between the splits by design."""
+    derive, names = config.transform.derive, list(types)
+    tested = split_conditions(config, names)
+    times = [name for name in tested if name == config.columns.time or types.get(name) == "timestamp"]
+    if config.split.method == "time" and config.columns.time:
+        sources = ancestry([config.columns.time], derive, names)
+        times = list(sources) if len(sources - derive.keys()) == 1 else [config.columns.time]
+    return derived_from_alone(times, derive, names)
 
 
 def _unseen_classes(label: str, splits: Summaries) -> Iterator[Finding]:

@@ -1,13 +1,14 @@
 """Validate: check and summarize each shard, settle the task, and review the columns."""
 
-from importlib.metadata import version
+from collections.abc import Mapping, Sequence
 
 from shardwise.components.bad_rows import enforce_budget
-from shardwise.components.columns import features_of
+from shardwise.components.columns import features_of, may_drop_feature, split_conditions
+from shardwise.components.train.no_effect import without_effect
 from shardwise.components.train.parameters import check_lengths
-from shardwise.components.validate.checks import Roles, check_shard, sample_rate
-from shardwise.components.validate.findings import Expectations, review_columns
-from shardwise.components.validate.target import choose_target, merge_labels
+from shardwise.components.validate.checks import Checked, Roles, check_shard, sample_rate
+from shardwise.components.validate.findings import Expectations, Reviewed, review_columns
+from shardwise.components.validate.target import Target, choose_target, merge_labels
 from shardwise.config.loading import check_task, declared_task
 from shardwise.config.parameters import check_parameters
 from shardwise.errors import ShardwiseError, listing
@@ -17,13 +18,44 @@ from shardwise.flows.units.unit import Unit
 
 
 def validate(job: Job) -> ValidateOutput:
+    config, types = job.config, job.output(ShardOutput).columns
+    checked = _check_shards(job)
+    label, labels = config.columns.label, merge_labels(each.labels for each in checked)
+    task, positive = declared_task(config), config.columns.positive
+    target = choose_target(label, types[label], labels, task, positive, is_sample=job.is_sample)
+    features, params = features_of(config, list(types)), config.train.params
+    if not job.is_sample:
+        config.origin.reject(
+            [*check_task(config, target.task), *check_parameters(params, target.task), *check_lengths(params, features)]
+        )
+    row_names = [name for name in job.output(IngestOutput).row_names if may_drop_feature(config, name)]
+    features = _leave_out(job, features, row_names, "names the rows")
+    reviewed = _review(job, checked, target, labels or {}, features)
+    features = _leave_out(job, features, reviewed.split_markers, "marks the split")
+
+    classes = f", positive class {target.classes[-1]!r}" if target.task == "binary" else ""
+    job.listener.note(f"The task is {target.task}: {label!r}{classes}, from {listing(features, 8)}")
+    categories = [name for name in features if types[name] == "text" or name in config.columns.categorical]
+    job.add_findings([*reviewed.findings, *without_effect(params, target.task, features, categories)])
+    return ValidateOutput(
+        target=target,
+        features=features,
+        distinct=reviewed.distinct,
+        density=reviewed.density,
+        profiles=reviewed.profiles,
+        masks=[each.bad.artifact if each.bad else None for each in checked],
+        samples=[each.sample for each in checked],
+        labels=sorted(labels) if labels else None,
+    )
+
+
+def _check_shards(job: Job) -> list[Checked]:
     config, ingested, sharded = job.config, job.output(IngestOutput), job.output(ShardOutput)
-    rows, label = sum(shard.rows for shard in sharded.shards), config.columns.label
+    rows = sum(shard.rows for shard in sharded.shards)
     shared = {
         "roles": Roles(**dict(config.columns)),
         "rules": config.validation.rules,
         "sample_rate": sample_rate(rows, len(sharded.columns)),
-        "duckdb_version": version("duckdb"),
     }
     units = [
         Unit(f"shard {index}", check_shard, {"shard": shard} | shared, share=0.9 * shard.rows / rows, rows=shard.rows)
@@ -41,41 +73,37 @@ def validate(job: Job) -> ValidateOutput:
         job.listener.note(
             f"{job.rows.bad:,} of {ingested.rows_read:,} rows are bad and were set aside: see `shardwise bad-rows`"
         )
+    return checked
 
-    labels = merge_labels(each.labels for each in checked)
-    task, positive = declared_task(config), config.columns.positive
-    target = choose_target(label, sharded.columns[label], labels, task, positive, is_sample=job.is_sample)
-    features, params = features_of(config, list(sharded.columns)), config.train.params
-    if not job.is_sample:
-        config.origin.reject(
-            [*check_task(config, target.task), *check_parameters(params, target.task), *check_lengths(params, features)]
-        )
-    classes = f", positive class {target.classes[-1]!r}" if target.task == "binary" else ""
-    job.listener.note(f"The task is {target.task}: {label!r}{classes}, from {listing(features, 8)}")
 
+def _review(
+    job: Job, checked: Sequence[Checked], target: Target, labels: Mapping[str, int], features: Sequence[str]
+) -> Reviewed:
+    config, types = job.config, job.output(ShardOutput).columns
+    conditions = split_conditions(config, list(types))
     arguments = {
         "summaries": [each.summaries for each in checked],
         "samples": [each.sample for each in checked],
-        "schema": sharded.columns,
+        "schema": types,
         "target": target,
-        "labels": dict(labels or {}) if target.classes else {},
+        "labels": dict(labels) if target.classes else {},
         "expected": Expectations(
             features=tuple(features),
             categorical=config.columns.categorical,
             declared=tuple(config.ingest.types),
             grouped=bool(config.columns.group_key) or config.split.method in ("time", "given"),
             keeps_top_categories=config.train.categories == "top",
+            task_is_set=declared_task(config) is not None,
+            positive_is_set=config.columns.positive is not None,
+            split_conditions={n: conditions[n] for n in features if conditions[n] and may_drop_feature(config, n)},
         ),
     }
-    reviewed = job.executor.run_one(Unit("review", review_columns, arguments, share=0.1))
-    job.add_findings(reviewed.findings)
-    return ValidateOutput(
-        target=target,
-        features=features,
-        distinct=reviewed.distinct,
-        density=reviewed.density,
-        profiles=reviewed.profiles,
-        masks=[each.bad.artifact if each.bad else None for each in checked],
-        samples=[each.sample for each in checked],
-        labels=sorted(labels) if labels else None,
-    )
+    return job.executor.run_one(Unit("review", review_columns, arguments, share=0.1))
+
+
+def _leave_out(job: Job, features: Sequence[str], names: Sequence[str], why: str) -> list[str]:
+    """Return the features without those named, unless none would be left."""
+    kept = [name for name in features if name not in names] or list(features)
+    for name in sorted(set(features) - set(kept)):
+        job.listener.note(f"{name!r} only {why}, so it is no feature. To use it, list it in columns.features")
+    return kept
