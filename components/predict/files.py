@@ -1,6 +1,7 @@
 """Stream source files through a model, a part at a time, with the reader that ingest uses."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,14 @@ import pyarrow as pa
 
 from shardwise.artifacts import Store
 from shardwise.components.bad_rows import SHOWN, describe_bad_rows
-from shardwise.components.ingest.part import Parsed, Reading, Seen, parse_part
+from shardwise.components.ingest.part import Parsed, parse_part
 from shardwise.components.ingest.scan import scan
-from shardwise.components.predict.model import Scorer
+from shardwise.components.predict.scorer import Scorer
 from shardwise.components.readers import reader_for
-from shardwise.components.readers.base.layout import Cut, Layout
+from shardwise.components.readers.base.layout import Cut, Layout, Scanned
 from shardwise.components.readers.base.reader import ScanOptions
-from shardwise.components.sources.files import Source, format_of
+from shardwise.components.sources.files import Source, require_unchanged
+from shardwise.components.sources.names import format_of
 from shardwise.components.sources.remote import Remote
 from shardwise.components.tables import conform
 from shardwise.config.document import Document
@@ -22,7 +24,7 @@ from shardwise.config.loading import examine
 from shardwise.config.origin import Origin
 from shardwise.config.secrets import public_url
 from shardwise.config.sections.ingest import IngestConfig
-from shardwise.errors import ShardwiseError, UsageError
+from shardwise.errors import ShardwiseError, UsageError, counted
 
 _PART_BYTES = 16_000_000
 
@@ -33,10 +35,16 @@ def predict_files(scorer: Scorer, sources: Sequence[Source], remote: Remote, sto
     options = ScanOptions(settings, _PART_BYTES, store.scratch_file, needs_checksums=False, keeps_empty_rows=True)
     for source in sources:
         path = remote.download(source, store.scratch) if source.is_remote else Path(source.address)
-        for scanned, cuts in scan(source, path, options):
-            for table in _score_file(scorer, settings, scanned.layout, cuts):
-                rows += len(table)
-                yield table
+        try:
+            for scanned, cuts in scan(source, path, options):
+                _warn_of_title(scorer, scanned)
+                for table in _score_file(scorer, settings, scanned.layout, cuts):
+                    rows += len(table)
+                    yield table
+        except Exception:
+            require_unchanged(source)  # That would be the true cause.
+            raise
+        require_unchanged(source)
     if not rows:
         raise ShardwiseError(f"There are no rows in {', '.join(map(public_url, settings.files))}.", kind="no_rows")
 
@@ -60,19 +68,27 @@ def reading_settings(scorer: Scorer, files: Sequence[str], overrides: Mapping[st
     return config.ingest
 
 
+def _warn_of_title(scorer: Scorer, scanned: Scanned) -> None:
+    if scanned.title_lines:
+        file, lines = scanned.layout.file, counted(scanned.title_lines, "line")
+        message = f"{file}: {lines} above the table got no prediction. If that is data, set ingest.skip_rows to 0."
+        scorer.warnings.add("title", file, message)
+
+
 def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: Iterator[Cut]) -> Iterator[pa.Table]:
     spec, reader = scorer.spec, reader_for(layout.dialect.format)
     sparse = [name for name in spec.source_columns if reader.may_omit(name)]
     # Where a row may leave a column out and so make it missing, one that no row names is probably misspelt.
-    unseen = set() if reader.lists_columns or reader.absent_is_zero else set(scorer.required)
+    unseen = set() if reader.lists_columns or reader.absent_is_zero else set(scorer.needs.required)
     for cut in cuts:
-        table = _parse(scorer, settings, layout, cut).table
+        parsed = _parse(scorer, settings, layout, cut)
+        table = parsed.table
         unseen -= set(table.column_names)
         if reader.absent_is_zero:
             absent = {name: spec.source_columns[name] for name in sparse if name not in table.column_names}
             zeros = conform(table.select(["_file", "_line", "_ordinal"]), absent, absent_is_zero=True)
             table = pa.table({name: t[name] for t in (zeros, table) for name in t.column_names})
-        yield scorer.score(table, layout.file, sparse=sparse)
+        yield scorer.score(replace(parsed, table=table), layout.file, sparse=sparse)
     if unseen:
         raise ShardwiseError(
             f"No row of {layout.file} has {min(unseen)!r}.", "If it is unknown, give it as null.", kind="missing_column"
@@ -82,12 +98,7 @@ def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: It
 def _parse(scorer: Scorer, settings: IngestConfig, layout: Layout, cut: Cut) -> Parsed:
     needs_file = reader_for(layout.dialect.format).needs_whole_file
     content = cut.content if needs_file and isinstance(cut.content, Path) else cut.read()
-
-    def parse(reading: Reading) -> tuple[Parsed, dict[str, Seen]]:
-        parsed = parse_part(layout, cut.extent.span, reading, content)
-        return parsed, parsed.columns
-
-    parsed = scorer.read(layout.file, settings, parse)
+    parsed = scorer.read(layout.file, settings, lambda reading: parse_part(layout, cut.extent.span, reading, content))
     if len(parsed.bad):
         message = "\n".join(
             ["Every row needs a prediction, and these cannot be read:", *describe_bad_rows(parsed.bad[:SHOWN])]

@@ -49,7 +49,7 @@ def _model_spec(job: Job, examples: Examples) -> ModelSpec:
         spare = list(job.executor.run_one(probe).columns)
     return ModelSpec(
         ingest=config.ingest.model_dump(include=LAYOUT_SETTINGS | VALUE_SETTINGS, exclude_defaults=True),
-        notation=ingested.notation.model_copy(update={"trim": not ingested.has_types}),
+        notation=ingested.notation.model_copy(update={"text_nulls": ()} if ingested.has_types else {"trim": True}),
         source_columns=ingested.columns,
         training_only=tuple(spare),
         transforms=sharded.transforms,

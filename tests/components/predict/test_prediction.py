@@ -19,9 +19,8 @@ def model(project):
     return project.inline(transform=transform, columns={"label": "big", "features": ["decade", "spend", "city"]}).model
 
 
-def predict(project, model, *files, keep=(), **overrides):
-    predict_to_file(str(model), files, project.folder / "out.parquet", keep, overrides, explain=False)
-    return pq.read_table("out.parquet")
+def predict(project, model, *files, **options):
+    return project.predict(model, *files, **options)[0]
 
 
 def test_every_form_of_the_same_rows_gets_the_same_scores(project, model):
@@ -78,7 +77,9 @@ def test_contributions_add_up_to_the_raw_score(project, task):
     explained = shardwise.load_model(folder).predict(customers(seed=1), explain=True)
     total = sum(explained[f"contribution_{name}"].to_numpy() for name in FEATURES) + explained["base_score"].to_numpy()
     if task == "multiclass":
-        assert np.corrcoef(total, scores(folder).max(1))[0, 1] > 0.8
+        trained = shardwise.load_model(folder)._trained
+        raw = trained.booster.predict(trained.encoder.encode(customers(seed=1)), raw_score=True)
+        np.testing.assert_allclose(total, raw.max(1))
     else:
         np.testing.assert_allclose(1 / (1 + np.exp(-total)) if task == "binary" else total, scores(folder)[:, 0])
 
@@ -132,3 +133,14 @@ def test_an_empty_record_is_scored_and_many_unseen_values_are_pointed_out(projec
     frame = pa.table({"age": [1, 2], "spend": [1, 2], "city": ["x", "y"]}).to_pandas().assign(junk=[1, "a"])
     assert len(shardwise.load_model(model).predict(frame)) == 2
     assert "In 2 of 2 rows, 'city'" in caplog.text
+
+
+@pytest.mark.parametrize("change", ["file.truncate(100)", "file.write('AGE')"])
+def test_a_file_that_changes_while_it_is_scored_gives_no_output(project, change):
+    meddling = f"if os.path.exists('new.csv'):\n        with open('new.csv', 'r+') as file: {change}"
+    project.write("hook.py", f"import os\ndef f(table):\n    {meddling}\n    return table\n")
+    model = project.inline(transform={"python": "hook.py:f"}).model
+    project.write("new.csv", customers(50))
+    with pytest.raises(ShardwiseError, match=r"new\.csv changed while it was being read") as failure:
+        predict(project, model, "new.csv")
+    assert (failure.value.kind, list(project.folder.glob("*.parquet"))) == ("source_changed", [])

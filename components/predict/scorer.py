@@ -1,0 +1,135 @@
+"""Score rows through the same transforms and encoder that trained the model."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardwise.components.evaluate.metrics import chosen_classes
+from shardwise.components.evaluate.scoring import predict_matrix
+from shardwise.components.ingest.looks import Look
+from shardwise.components.ingest.part import Parsed, Reading, Seen
+from shardwise.components.ingest.schema import settle_notations, tally
+from shardwise.components.predict.needs import needs_of
+from shardwise.components.predict.trained import Trained
+from shardwise.components.predict.warnings import Warnings
+from shardwise.components.shard.transform import apply_transforms
+from shardwise.components.tables import PROVENANCE, Vector, conform, plain, schema_of, whole
+from shardwise.config.sections.ingest import IngestConfig
+from shardwise.errors import ShardwiseError, UsageError, listing, nearest
+from shardwise.records import ColumnType
+
+_BATCH_CELLS = 4_000_000
+_TEXT: ColumnType = "text"
+
+
+class Scorer:
+    """One request to a model: which columns to carry over, and whether to explain."""
+
+    def __init__(self, trained: Trained, keep: Sequence[str], explain: bool) -> None:
+        self.spec, self._trained = trained.spec, trained
+        self._keep, self._explain = list(dict.fromkeys(keep)), explain
+        self.needs = needs_of(self.spec, trained.usable_features, self._keep)
+        self.warnings = Warnings()
+
+    def read(self, source: str, settings: IngestConfig, parse: Callable[[Reading], Parsed]) -> Parsed:
+        """Parse as ingest does: a second time if the rows turn out to write numbers or dates in a regional way."""
+        types, trained_on = self.needs.types, self.spec.notation
+        as_in_training = {"trim": trained_on.trim, "text_nulls": trained_on.text_nulls}
+        notation = Reading.declared_in(settings).notation.model_copy(update=as_in_training)
+        reading = Reading(types=types, notation=notation, flags=self._trained.flags)
+        parsed = parse(reading)
+        looks = tally([{name: seen for name, seen in parsed.columns.items() if name in types}])
+        if regional := settle_notations({source: looks}, reading, trained_on).get(source):
+            return parse(reading.model_copy(update={"notation": regional}))
+        return parsed
+
+    def score(self, parsed: Parsed, source: str, *, sparse: Collection[str] = ()) -> pa.Table:
+        """`sparse` names columns that the source may leave out of a part without lacking them."""
+        encoder = self._trained.encoder
+        present = {*parsed.table.column_names, *sparse}
+        _require(source, sorted(self.needs.required), present, parsed.left_out)
+        table = self._transformed(self._respelled(self._conformed(parsed.table, present), parsed.columns))
+        _require(source, [*self._trained.usable_features, *self._keep], {*table.column_names}, parsed.left_out)
+        unusable = {f.column: f.type for f in self.spec.features if f.column not in self._trained.usable_features}
+        table = conform(table, unusable | schema_of(table))
+        self.warnings.rows += len(table)
+        self.warnings.unseen.update(dict(encoder.unseen(table)))
+        step = max(1, _BATCH_CELLS // len(encoder.sources) // max(1, len(self.spec.target.classes) - 1))
+        return pa.concat_tables(self._predict(table.slice(start, step)) for start in range(0, len(table) or 1, step))
+
+    def _conformed(self, table: pa.Table, present: Collection[str]) -> pa.Table:
+        types = self.needs.types
+        schema = {name: kind for name, kind in types.items() if name in present}
+        if self.needs.transforms.hook:
+            # It finds the columns that it was seen to do without, but empty. Any other that is absent stays so.
+            schema |= {name: self.spec.source_columns[name] for name in self.spec.training_only}
+        return conform(table.select([n for n in table.column_names if n in types or n in PROVENANCE]), schema)
+
+    def _respelled(self, table: pa.Table, columns: Mapping[str, Seen]) -> pa.Table:
+        for name in [name for name in columns if self.needs.types.get(name) == "text"]:
+            was_typed, spellings = bool(columns[name].looks.keys() - {Look.TEXT}), self._trained.spellings.get(name)
+            if spellings and len(spellings.typed):
+                text = whole(table[name])
+                if len(doubtful := spellings.doubtful(text, was_typed=was_typed)):
+                    fact = f"{name!r} has {doubtful[0]}, which may be a training value that has lost its spelling"
+                    self.warnings.add("spelling", name, f"{fact}, as 007 becomes 7. Keep the column as text.")
+                if was_typed:
+                    table = table.set_column(table.schema.get_field_index(name), name, spellings.restore(text))
+            elif was_typed and not spellings and name in self.needs.transformed:
+                fact = f"{name!r} was text in training, but is not now, so it may have lost leading zeros."
+                self.warnings.add("spelling", name, f"{fact} Keep the column as text.")
+        return table
+
+    def _transformed(self, table: pa.Table) -> pa.Table:
+        transforms = self.needs.transforms
+        if not len(table):
+            features = {feature.column: feature.type for feature in self.spec.features}
+            return conform(table, dict.fromkeys(self._keep, _TEXT) | schema_of(table) | features)
+        table, unmatched = apply_transforms(table, transforms, self._trained.tables.__getitem__)
+        for lookup, misses in zip(transforms.lookups, unmatched, strict=True):
+            self.warnings.unmatched[lookup.keys] += misses
+        return table
+
+    def _predict(self, table: pa.Table) -> pa.Table:
+        target, encoder, booster = self.spec.target, self._trained.encoder, self._trained.booster
+        # LightGBM refuses a matrix with no rows.
+        matrix = encoder.encode(table) if len(table) else np.zeros((1, len(encoder.sources)))
+        scores = predict_matrix(booster, matrix)
+        columns: dict[str, Any] = {"prediction": target.decode(chosen_classes(scores)) if target.classes else scores}
+        if target.task == "binary":
+            columns["probability"] = scores
+        elif target.classes:
+            columns |= {f"probability_{name}": scores[:, index] for index, name in enumerate(target.classes)}
+        if self._explain:
+            columns |= self._contributions(matrix, scores)
+        if clashes := columns.keys() & self._keep:
+            raise UsageError(f"The column {clashes.pop()!r} cannot be kept: the output has one of that name.")
+        result = pa.table(columns).slice(0, len(table))
+        for index, name in enumerate(self._keep):
+            result = result.add_column(index, name, whole(table[name]))
+        return plain(result)
+
+    def _contributions(self, matrix: Vector, scores: Vector) -> dict[str, Vector]:
+        """Split the raw score, of the predicted class if there are several, among the columns as users know them."""
+        encoder = self._trained.encoder
+        shares = self._trained.contributions(matrix)
+        shares = shares[np.arange(len(matrix)), scores.argmax(1) if scores.ndim == 2 else 0]
+        columns = {f"contribution_{name}": np.zeros(len(matrix)) for name in encoder.columns}
+        for place, source in enumerate(encoder.sources):
+            columns[f"contribution_{encoder.columns[source]}"] += shares[:, place]
+        return columns | {"base_score": shares[:, -1]}
+
+
+def _require(source: str, names: Sequence[str], present: set[str], left_out: Mapping[str, str]) -> None:
+    if unreadable := [name for name in names if name in left_out and name not in present]:
+        message = f"{source}: the column {unreadable[0]!r} cannot be read, since it has {left_out[unreadable[0]]}."
+        raise ShardwiseError(message, "Turn it into text or numbers.", kind="missing_column")
+    if missing := [name for name in names if name not in present]:
+        guesses = {name: nearest(name, present - set(names)) for name in missing[:5]}
+        close = [f"{guess!r} for {name!r}" for name, guess in guesses.items() if guess]
+        hint = f"Columns are matched by name. Did you mean {listing(close)}?" if close else None
+        if "column0" in present:
+            hint = "It seems to have no header. Name its columns with --set ingest.names=[...]."
+        raise ShardwiseError(f"{source} has no column {listing(map(repr, missing), 10)}.", hint, kind="missing_column")

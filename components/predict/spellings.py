@@ -1,0 +1,49 @@
+"""Know a category again when a frame or a typed file has made a number or a boolean of it."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwise.components.tables import NUMBER, as_text, matches, whole
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """A text column's known values that typing would change, as 02134 to 2134."""
+
+    typed: pa.Array
+    written: pa.Array
+    """For each typed value, its spelling in training. Null where training has several."""
+
+    @classmethod
+    def of(cls, known: pa.Array) -> "Spellings":
+        values = known.drop_null()
+        numbers = values.filter(matches(values, f"^{NUMBER}$"))
+        words = values.filter(matches(values, "^(?i:true|false)$"))
+        # Digits stay text, since a float would round a long id.
+        digits = pc.replace_substring_regex(numbers, r"^\+?(-?)0*(\d+)$", r"\1\2")
+        fractions = as_text(numbers.cast(pa.float64())).dictionary_decode()
+        typed = pc.if_else(matches(digits, r"^-?\d+$"), digits, fractions)
+        pairs = {
+            "typed": pa.concat_arrays([typed, pc.utf8_lower(words)]),
+            "written": pa.concat_arrays([numbers, words]),
+        }
+        merged = pa.table(pairs).group_by("typed").aggregate([("written", "max"), ("written", "count")])
+        written = pc.if_else(pc.equal(merged["written_count"], 1), merged["written_max"], None)
+        changes = pc.not_equal(merged["typed"], written).fill_null(True)
+        return cls(whole(merged["typed"].filter(changes)), whole(written.filter(changes)))
+
+    def restore(self, text: pa.DictionaryArray) -> pa.DictionaryArray:
+        """Spell each value as training did, where that leaves no doubt."""
+        restored = pc.coalesce(self.written.take(pc.index_in(text.dictionary, self.typed)), text.dictionary)
+        return as_text(restored.take(text.indices))
+
+    def doubtful(self, text: pa.DictionaryArray, *, was_typed: bool) -> pa.Array:
+        """Return the rows' values that may stand for another spelling, and that `restore` has not dealt with.
+
+        Text is never restored, since 7 and 007 may be two codes.
+        """
+        is_ambiguous = self.written.is_null()
+        suspects = self.typed.filter(is_ambiguous if was_typed else pc.invert(is_ambiguous))
+        return text.filter(pc.is_in(text.dictionary, suspects).take(text.indices)).dictionary_decode()

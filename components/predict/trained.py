@@ -1,0 +1,75 @@
+"""A model folder in memory: what every request to the model shares."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from shardwise.components.predict.folder import MODEL_FILE, damaged, read_folder
+from shardwise.components.predict.spellings import Spellings
+from shardwise.components.tables import Vector, as_text
+from shardwise.components.train.encoder import Encoder
+
+
+class Trained:
+    def __init__(self, folder: Path) -> None:
+        import lightgbm as lgb
+
+        self.spec, trees, self.tables = read_folder(folder)
+        self.encoder = Encoder(self.spec.features, self.tables.__getitem__)
+        try:
+            self.booster = lgb.Booster(model_str=trees)
+        except lgb.basic.LightGBMError:
+            raise damaged(folder / MODEL_FILE) from None
+        header = trees[: trees.index("\n\n")].splitlines()
+        self._averages_trees = "average_output" in header
+        [ranges] = [line.removeprefix("feature_infos=").split() for line in header if line.startswith("feature_infos=")]
+        columns = [self.encoder.columns[source] for source in self.encoder.sources]
+        self._ranges = list(zip(columns, ranges, strict=True))
+
+    @cached_property
+    def usable_features(self) -> list[str]:
+        """All but those that were constant or empty in training, which no tree asks about."""
+        splits = self.booster.feature_importance("split")
+        usable = [
+            name
+            for (name, values), count in zip(self._ranges, splits, strict=True)
+            if count or values not in ("none", "[0:0]")
+        ]
+        return list(dict.fromkeys(usable))
+
+    @cached_property
+    def flags(self) -> tuple[str, ...]:
+        """The numeric source columns that reached from 0 to 1 in training."""
+        numeric = [name for name, kind in self.spec.source_columns.items() if kind in ("integer", "float")]
+        from_0_to_1 = {name for name, values in self._ranges if values == "[0:1]"}
+        from_0_to_1 |= {name for name, known in self.known_values.items() if _are_zero_and_one(known)}
+        return tuple(name for name in numeric if name in from_0_to_1)
+
+    @cached_property
+    def known_values(self) -> dict[str, pa.Array]:
+        """The values, as text, that the encoders and lookup tables hold for source columns."""
+        transforms, found = self.spec.transforms, dict[str, list[pa.Array]]()
+        derived = dict(transforms.derive)
+        columns = [(f.column, self.tables[f.table]["value"]) for f in self.spec.features if f.table]
+        columns = [(name, values) for name, values in columns if name not in derived]
+        columns += [(key, self.tables[lookup.table][key]) for lookup in transforms.lookups for key in lookup.keys]
+        for name, values in columns:
+            if name in self.spec.source_columns:
+                found.setdefault(name, []).append(as_text(values).dictionary)
+        return {name: pa.concat_arrays(arrays).unique() for name, arrays in found.items()}
+
+    @cached_property
+    def spellings(self) -> dict[str, Spellings]:
+        text = [name for name in self.known_values if self.spec.source_columns[name] == "text"]
+        return {name: Spellings.of(self.known_values[name]) for name in text}
+
+    def contributions(self, matrix: Vector) -> Vector:
+        """Return, by row and class, each matrix column's share of the raw score, and last the base score."""
+        shares = np.reshape(self.booster.predict(matrix, pred_contrib=True), (len(matrix), -1, matrix.shape[1] + 1))
+        return shares / self.booster.current_iteration() if self._averages_trees else shares
+
+
+def _are_zero_and_one(values: pa.Array) -> bool:
+    return len(values) == 2 and set(values.to_pylist()) == {"0", "1"}

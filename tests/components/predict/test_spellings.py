@@ -1,0 +1,146 @@
+"""What training accepted, prediction accepts in any format and spelling, with the same scores."""
+
+import gzip
+import json
+from datetime import datetime, timedelta
+from uuid import UUID
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import shardwise
+from shardwise import ShardwiseError
+from tests.support.project import linear
+
+WORDS = ["red", "dark blue", "a,b", 'say "hi"', "semi;colon", "two\nlines", "Zoë", "x|y", "it's"]
+CODES = ["007", "02134", "10001", "0.50", "A1"]
+KINDS = {
+    "count": lambda rng, rows: rng.integers(-50, 5_000, rows).tolist(),
+    "id": lambda rng, rows: (2**60 + rng.integers(0, 5, rows)).tolist(),
+    "amount": lambda rng, rows: rng.lognormal(3, 3, rows).round(2).tolist(),
+    "flag": lambda rng, rows: (rng.random(rows) < 0.5).tolist(),
+    "word": lambda rng, rows: rng.choice(WORDS, rows).tolist(),
+    "code": lambda rng, rows: rng.choice(CODES, rows).tolist(),
+    "when": lambda rng, rows: [datetime(2024, 1, 1) + timedelta(hours=int(n)) for n in rng.integers(0, 9_000, rows)],
+}
+
+
+def random_table(rng, kinds, rows):
+    return pa.table({kind: pa.array(KINDS[kind](rng, rows), mask=rng.random(rows) < 0.15) for kind in kinds})
+
+
+def label_for(table):
+    """Every column matters, so a value that is misread changes a score."""
+    return sum(column.rank("dense").fill_null(0).to_numpy() % 10 for column in pl.from_arrow(table))
+
+
+def delimited(table, delimiter=",", ending="\n", decimal=".", quotes_all=False, null="", true="true"):
+    def cell(value):
+        if isinstance(value, bool):
+            return true if value else {"true": "false", "TRUE": "FALSE"}[true]
+        text = null if value is None else str(value)
+        text = text.replace(".", decimal) if isinstance(value, float) else text
+        needs_quotes = quotes_all or any(mark in text for mark in (delimiter, '"', "\n"))
+        return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+
+    lines = [table.column_names, *(row.values() for row in table.to_pylist())]
+    return "".join(delimiter.join(map(cell, line)) + ending for line in lines)
+
+
+def write_every_way(project, table):
+    shuffled = table.select(table.column_names[::-1])
+    objects = [{name: value for name, value in row.items() if value is not None} for row in table.to_pylist()]
+    contents = {
+        "plain.csv": delimited(table),
+        "shuffled.csv": delimited(shuffled).removesuffix("\n"),
+        "excel.csv": "\ufeff" + delimited(table, ending="\r\n", true="TRUE"),
+        "german.csv": delimited(table, delimiter=";", decimal=","),
+        "quoted.csv": delimited(table, quotes_all=True),
+        "database.tsv": delimited(table, delimiter="\t", null="\\N"),
+        "packed.csv.gz": gzip.compress(delimited(table, delimiter="|").encode()),
+        "nulls.jsonl": "".join(json.dumps(row, default=str) + "\n" for row in table.to_pylist()),
+        "sparse.jsonl": "\r\n".join(json.dumps(row, default=datetime.isoformat, ensure_ascii=False) for row in objects),
+        "typed.parquet": shuffled,
+    }
+    for name, content in contents.items():
+        project.write(name, content)
+    pl.from_arrow(table).write_ipc(project.folder / "typed.arrow")
+    return [*contents, "typed.arrow"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_tables_get_the_same_score_for_each_row_from_every_source(project, seed):
+    rng = np.random.default_rng(seed)
+    kinds = rng.permutation(list(KINDS))[: rng.integers(2, len(KINDS) + 1)].tolist()
+    known = random_table(rng, kinds, 600)
+    files = write_every_way(project, known.append_column("y", pa.array(label_for(known) + 0.5)))
+    train = {"rounds": 10, "task": "regression", "params": {"min_data_in_leaf": 3, "min_data_per_group": 3}}
+    folder = project.inline(ingest={"files": files[seed * 2]}, columns={"label": "y"}, train=train).model
+    model = shardwise.load_model(folder)
+    for rows in (3, 40):
+        table = pa.concat_tables([known.drop_null().slice(0, 1), random_table(rng, kinds, 40).slice(0, rows - 1)])
+        expected = model.predict(table)
+        assert len(expected) == rows
+        assert len(expected["prediction"].unique()) > 1
+        in_polars = pl.from_arrow(table)
+        frames = [in_polars, in_polars.cast({pl.String: pl.Categorical}), table.to_pandas(integer_object_nulls=True)]
+        for frame in (*frames, in_polars.to_pandas(use_pyarrow_extension_array=True)):
+            assert model.predict(frame) == expected
+        for name in write_every_way(project, table):
+            assert project.predict(folder, name)[0] == expected, name
+
+
+def test_a_long_key_is_joined_as_in_training_whatever_is_kept(project, caplog):
+    keys, places = 2**60 + 1 + np.arange(50), np.arange(4_000) % 50
+    project.write("l.csv", pa.table({"k": keys, "v": np.arange(50.0)}))
+    table = linear(k=keys[places], y=places + 0.5)
+    model = shardwise.load_model(project.fit(table, transform={"join": [{"files": "l.csv", "keys": "k"}]}).model)
+    assert model.predict(table, keep=["v"])["v"].to_pylist() == places.tolist()
+    assert caplog.text == ""
+    model.predict(linear(10, k=np.arange(10)))
+    assert "The join on k finds no match for 10 of 10 rows" in caplog.text
+
+
+def test_a_uuid_is_its_canonical_text_and_other_bytes_are_named(project):
+    ids = [UUID(int=(index % 5 + 1) * (2**125 + 12_345)) for index in range(4_000)]
+    as_text = linear(u=list(map(str, ids)), y=np.arange(4_000) % 5 + 0.5)
+    as_uuids = as_text.set_column(3, "u", pa.array([each.bytes for each in ids], pa.uuid()))
+    model = shardwise.load_model(project.fit(as_text).model)
+    assert model.predict(as_uuids, keep=["u"]) == model.predict(as_text, keep=["u"])
+    pq.write_table(as_uuids, "u.parquet")
+    assert project.read("u.parquet").cells["u"] == as_text["u"].to_pylist()
+    with pytest.raises(ShardwiseError, match="'u' cannot be read, since it has bytes that are not text"):
+        model.predict(as_text.set_column(3, "u", pa.array([b"\xff"] * 4_000)))
+
+
+@pytest.fixture
+def coded(project):
+    codes = ["other", "007", "7", "02134", "250.10", "True"]
+    table = linear(code=np.resize(codes, 4_000), y=np.arange(4_000) % len(codes) * 10.5)
+    return project.fit(table, columns={"label": "y", "features": "code"}).model
+
+
+@pytest.mark.parametrize(("typed", "written"), [(2134, "02134"), (2134.0, "02134"), (250.1, "250.10"), (True, "True")])
+def test_a_code_that_was_made_a_number_is_known_again(project, coded, caplog, typed, written):
+    model = shardwise.load_model(coded)
+    expected = model.predict(pa.table({"code": [written]}))
+    assert model.predict(pa.table({"code": [typed]})) == expected != model.predict(pa.table({"code": ["unknown"]}))
+    assert "lost its spelling" not in caplog.text
+
+
+def test_a_code_that_may_have_lost_its_zeros_is_pointed_out_at_any_share(project, coded, caplog):
+    project.write("new.csv", "code\n2134\n" + "other\n" * 99)
+    [warning] = project.predict(coded, "new.csv")[1]
+    assert "'code' has 2134, which may be a training value that has lost its spelling" in warning
+    shardwise.load_model(coded).predict(pa.table({"code": [7]}))
+    assert "'code' has 7, which may be" in caplog.text
+
+
+def test_lines_above_the_table_are_not_left_unscored_in_silence(project, coded):
+    project.write("new.csv", "Monthly report\n\ncode,n\n" + "other,1\n" * 5)
+    assert project.predict(coded, "new.csv")[1] == [
+        "new.csv: 1 line above the table got no prediction. If that is data, set ingest.skip_rows to 0."
+    ]
