@@ -1,6 +1,7 @@
 """Where a user's state lives."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +14,7 @@ from shardwise.artifacts import Store
 from shardwise.bucket import BucketStore
 from shardwise.config.secrets import is_url
 from shardwise.errors import ShardwiseError, UsageError
-from shardwise.metadata.database import Database
+from shardwise.metadata.database import Database, id_of_sqlite
 from shardwise.metadata.reports import no_runs, read_status
 from shardwise.reporting import RunStatus
 
@@ -23,16 +24,23 @@ class Workspace:
     root: Path
     database_url: str | None = field(default=None, repr=False)
     artifacts_url: str | None = None
+    is_exclusive: bool = False
+    """Whether to keep other processes out of a SQLite database, which then needs no free byte to be read."""
 
     @classmethod
     def current(cls) -> Self:
         root = Path(os.environ.get("SHARDWISE_WORKSPACE") or ".shardwise").expanduser().absolute()
-        return cls(root, *(os.environ.get(f"SHARDWISE_{name}_URL") or None for name in ("DATABASE", "ARTIFACTS")))
+        database_url = os.environ.get("SHARDWISE_DATABASE_URL")
+        artifacts_url = os.environ.get("SHARDWISE_ARTIFACTS_URL")
+        return cls(root, database_url or None, artifacts_url or None)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if "database" in vars(self):
             self.database.close()
         if "_passing_scratch" in vars(self):
@@ -59,7 +67,13 @@ class Workspace:
         if not self.exists:
             raise no_runs()
         path = str(self.root / "metadata.db").replace("%", "%25").replace("?", "%3F")
-        return Database(self.database_url or f"sqlite:///{path}")
+        return Database(self.database_url or f"sqlite:///{path}", is_exclusive=self.is_exclusive)
+
+    def is_copy_of(self, other: Path) -> bool:
+        """Whether the other folder is a workspace too, and one of the two began as a copy of the other."""
+        file = other / "metadata.db"
+        is_another = file.is_file() and other.resolve() != self.root.resolve()
+        return is_another and id_of_sqlite(file) == self.database.id
 
     def status(self, run: int | None) -> RunStatus:
         return read_status(self.database, run, self.root)
@@ -68,6 +82,11 @@ class Workspace:
         """Return the artifacts, with a run's scratch folder, or else with one that goes when this is closed."""
         scratch = self.root / "scratch" / f"run-{run}" if run else Path(self._passing_scratch.name)
         return self._store.with_scratch(scratch)
+
+    @property
+    def artifacts(self) -> Store:
+        """The artifacts, to be listed or removed. That needs no scratch folder, and so no room on the disk."""
+        return self._store
 
     @property
     def artifacts_disk(self) -> Path | None:
@@ -89,9 +108,16 @@ class Workspace:
                     with suppress(FileNotFoundError):
                         file.rename(self.downloads(run) / file.name)
 
-    def model_folder(self, run: int, attempt: int) -> Path:
-        # Another workspace may redo a run of a shared database, and what is here must not pass for its new model.
-        return self.root / "models" / (f"run-{run}-attempt-{attempt}" if self.database_url else f"run-{run}")
+    def model_folder(self, run: int, version: int) -> Path:
+        return self.root / "models" / f"run-{run}.{version}"
+
+    def run_of_model(self, folder: Path) -> int | None:
+        name = re.match(r"run-(\d+)", folder.name)
+        return int(name[1]) if name and folder.resolve().parent == (self.root / "models").resolve() else None
+
+    def newest_model_folder(self, run: int) -> Path | None:
+        """Return where a copy of the run's newest model is kept, unless other workspaces may publish a newer one."""
+        return None if self.database_url else self.root / "models" / f"run-{run}"
 
     @cached_property
     def _store(self) -> Store:

@@ -1,5 +1,6 @@
 """The functions of the Python interface."""
 
+import logging
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -7,13 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from shardwise.config.document import Document
 from shardwise.config.root import Config
-from shardwise.flows.commands.run import restart_run, run_config
+from shardwise.flows.commands.run import Observer, restart_run, run_config
 from shardwise.flows.workspace import Workspace
 from shardwise.records import Stage
 from shardwise.reporting import RunFailed, RunStatus
 
 if TYPE_CHECKING:
     from shardwise.components.predict.model import Model
+
+
+class _Logging(Observer):
+    def warn(self, message: str) -> None:
+        logging.getLogger("shardwise").warning(message)
 
 
 def run(
@@ -24,14 +30,14 @@ def run(
     `overrides` maps dotted keys to values, as in `{"train.rounds": 500}`. `to` names the last stage to run.
     """
     source = Document(config.model_dump(mode="json"), config.origin) if isinstance(config, Config) else Path(config)
-    return _unless_failed(run_config(source, overrides, to))
+    return _unless_failed(run_config(source, overrides, to, _Logging()))
 
 
 def restart(
     run: int | None = None, *, stage: Stage | None = None, overrides: Mapping[str, Any] | None = None
 ) -> RunStatus:
     """Carry a run on from where it stopped, with its stored config. `stage` redoes that stage and those after it."""
-    return _unless_failed(restart_run(run, stage, overrides))
+    return _unless_failed(restart_run(run, stage, overrides, _Logging()))
 
 
 def status(run: int | None = None) -> RunStatus:
@@ -41,7 +47,7 @@ def status(run: int | None = None) -> RunStatus:
 
 
 def load_model(run_or_folder: int | str | PathLike[str]) -> "Model":
-    """Load a run's model, or a model folder, which needs no workspace."""
+    """Load a run's newest model, a version such as "3.1", or a model folder, which needs no workspace."""
     from shardwise.flows.commands.load_model import load_model
 
     return load_model(run_or_folder)

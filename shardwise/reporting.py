@@ -66,6 +66,13 @@ class RunStatus(Record):
     findings: list[Finding]
     error: Failure | None
     model: str | None
+    """The folder of the run's newest model. It and the metrics stay until a restart has completed the next."""
+    version: int | None = None
+
+    @property
+    def has_earlier_model(self) -> bool:
+        """Whether the model and the metrics date from before the latest attempt."""
+        return self.version is not None and self.stages[-1].state != "completed"
 
 
 class RunFailed(ShardwiseError):

@@ -7,7 +7,7 @@ import streamlit as st
 
 from shardwise.errors import counted, spell_number
 from shardwise.flows.stages.outputs import TrainOutput
-from shardwise.metadata.reports import read_curve, read_output
+from shardwise.metadata.reports import read_curve, read_models
 from shardwise.reporting import RunStatus
 from shardwise.ui import charts
 from shardwise.ui.widgets import Rows, heading, table, workspace
@@ -16,10 +16,13 @@ _MOST_FEATURES = 20
 
 
 def show(status: RunStatus) -> None:
-    trained = read_output(workspace().database, status.run, "train", TrainOutput)
-    if trained is None:
+    models = read_models(workspace().database, status.run)
+    if not models:
         st.caption("Metrics and charts appear here once training is complete.")
         return
+    trained = TrainOutput.model_validate_json(models[-1].output)
+    if status.has_earlier_model:
+        st.caption(f"This is the model {status.run}.{status.version}. It stays in use until the run completes again.")
     left, right = st.columns(2)
     with left:
         heading(

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from shardwise.components.estimate import Shape
-from shardwise.components.predict.folder import write_folder
 from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError, counted, spell_bytes, spell_seconds
 from shardwise.flows.attempt.budget import RunBudget
 from shardwise.flows.attempt.executor import LiveExecutor, Submit
+from shardwise.flows.attempt.model_versions import publish_version
 from shardwise.flows.attempt.recorder import Recorder
 from shardwise.flows.attempt.sources import LiveSources
 from shardwise.flows.attempt.stop_signal import StopSignal
@@ -64,8 +64,9 @@ class Attempt:
                 self.budget.require_disk(disk_bytes / _DISK_ESTIMATE_SLACK)
         self.pool.warm(estimate.shards if estimate else 1)
 
-    def wait_for_machines(self) -> None:
-        """Learn how many the next stage can count on."""
+    def approach(self, stage: Stage) -> None:
+        """Learn how many machines the stage can count on. From here on, a failure is that stage's."""
+        self._job.stage = stage
         with self.stop_signal.explaining_closed_pool():
             self.pool.machines()
 
@@ -95,7 +96,6 @@ class Attempt:
         self.pool.close()
 
     def _begin(self, stage: Stage, submit: Submit) -> None:
-        self._job.stage = stage
         self.recorder.progress.begin(stage)
         self._executor.begin_stage(stage, submit, fresh_since=self._fresh_since[stage])
         self._sources.trusts_scans = self._fresh_since[stage] != self.lease.attempt_id
@@ -104,15 +104,9 @@ class Attempt:
             self.lease.update_run(inputs=describe_inputs(self.config, self._sources.locate))
 
     def _publish(self, trained: TrainOutput) -> None:
-        folder = self.workspace.model_folder(self.lease.run_id, self.lease.attempt_id)
         self.lease.beat()
-        write_folder(self.store, folder, trained.files)
-        self.lease.update_run(model=str(folder.relative_to(self.workspace.root)))
-        self.lease.record_metrics(
-            (split, name, value, measured.baseline[name])
-            for split, measured in trained.evaluation.splits.items()
-            for name, value in measured.metrics.items()
-        )
+        version = publish_version(self.workspace, self.lease, self.store, trained, self._fresh_since["train"])
+        self.recorder.note(f"The model is version {self.lease.run_id}.{version}")
 
     def _fail_on(self, findings: Sequence[Finding]) -> None:
         fatal = [finding for finding in findings if finding.code in self.config.validation.fail_on]

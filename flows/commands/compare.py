@@ -30,7 +30,12 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
     rows = differences(*({"rows": status.rows.model_dump()} for status in statuses))
     metrics = [flatten(status.metrics) for status in statuses]
     outputs = {run: read_output(workspace.database, run, "split", SplitOutput) for run in runs}
-    warnings = []
+    warnings = [
+        f"Run {status.run} is {status.state}. Its metrics are those of {status.run}.{status.version}, "
+        "which may have had other settings or data."
+        for status in statuses
+        if status.has_earlier_model
+    ]
     if len({output.test_rows for output in outputs.values() if output}) > 1:
         warnings.append(
             "The runs were tested on different rows or labels, so their metrics are not directly comparable."

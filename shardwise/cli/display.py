@@ -99,6 +99,8 @@ def report(status: RunStatus) -> Iterator[str]:
         yield from (f"  {finding.code}: {finding.message}" for finding in status.findings)
     if status.model:
         yield f"Model: {status.model}"
+    if status.has_earlier_model:
+        yield f"The model and metrics are those of {status.run}.{status.version}, until the run completes again."
 
 
 def next_steps(status: RunStatus) -> Iterator[str]:

@@ -11,7 +11,7 @@ from shardwise.records import Split
 
 @app.command()
 def predict(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run's number, or a model folder.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run's number, RUN.VERSION, or a model folder.")],
     data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, globs or URLs.")],
     output: OutputOption,
     keep: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output.")] = None,

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,14 +13,16 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, Operati
 from sqlalchemy.orm import Session
 
 from shardwise.errors import ShardwiseError, UsageError
+from shardwise.metadata.sqlite_failures import sqlite_failure
 from shardwise.metadata.tables import Base, Identity, Run
 
 # The newest migration. Knowing it here saves importing Alembic for every command.
-REVISION = "0002"
+REVISION = "0003"
 # How long a run on another host may be silent before it counts as crashed.
 LEASE_SECONDS = 30
 
 _OUTAGE_SECONDS = 120
+_LOCK_SECONDS = 60
 _LOCK = 0x5348415244  # PostgreSQL's advisory locks are numbered.
 
 # Left to the system's defaults, a connection to a host that has vanished waits for hours.
@@ -38,8 +41,8 @@ _Result = TypeVar("_Result")
 class Database:
     """Work is passed in as a function, so that it can be tried again when a server has been away."""
 
-    def __init__(self, url: str) -> None:
-        self._engine = _engine_for(url)
+    def __init__(self, url: str, *, is_exclusive: bool = False) -> None:
+        self._engine = _engine_for(url, is_exclusive)
         self._patience_seconds = 0.0  # A wrong address should fail at once.
         try:
             if self.read(_revision) != REVISION:
@@ -85,9 +88,21 @@ class Database:
 
     def _unusable(self, error: DBAPIError) -> ShardwiseError:
         url, cause = self._engine.url, str(error.orig).strip().partition("\n")[0]
-        place = url.database if self._engine.name == "sqlite" else f"{url.host or 'localhost'}/{url.database}"
+        if self._engine.name == "sqlite":
+            return sqlite_failure(Path(url.database or ""), cause)
         kind = "disk_full" if "full" in cause or "No space" in cause else "database"
+        place = f"{url.host or 'localhost'}/{url.database}"
         return ShardwiseError(f"The metadata database ({place}) cannot be used: {cause}", kind=kind)
+
+
+def id_of_sqlite(path: Path) -> str | None:
+    """Look into another workspace's database without upgrading it."""
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
+            [(found,)] = connection.execute(f"SELECT id FROM {Identity.__tablename__}")
+    except sqlite3.Error:
+        return None
+    return str(found)
 
 
 def clock(session: Session) -> float:
@@ -118,7 +133,7 @@ def upsert(session: Session, table: type[Base], rows: Sequence[dict[str, Any]], 
         session.connection().execute(statement.on_conflict_do_update(None, key, set_=changes, where=where), rows)
 
 
-def _engine_for(address: str) -> Engine:
+def _engine_for(address: str, is_exclusive: bool) -> Engine:
     try:
         url = make_url(address)
         if url.drivername in ("postgres", "postgresql"):
@@ -137,10 +152,12 @@ def _engine_for(address: str) -> Engine:
         raise ShardwiseError(
             "PostgreSQL needs psycopg.", "Install Shardwise's `postgres` extra.", kind="install"
         ) from None
-    engine = create_engine(url, connect_args={"timeout": 60, "isolation_level": None}, max_overflow=-1)
+    engine = create_engine(url, connect_args={"timeout": _LOCK_SECONDS, "isolation_level": None}, max_overflow=-1)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
+        if is_exclusive:  # SQLite then keeps its index of the log in memory, not in a file.
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         _enter_wal_mode(connection)
         # A power cut may then lose the last checkpoints, whose units are done again, but never the database.
         connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")

@@ -18,6 +18,7 @@ from shardwise.metadata.tables import (
     FindingRow,
     MemoryReading,
     Metric,
+    ModelRow,
     Run,
     Scan,
     StageRow,
@@ -113,15 +114,23 @@ class Lease:
 
         self._write(work)
 
-    def record_metrics(self, metrics: Iterable[tuple[str, str, float, float]]) -> None:
-        """Each is a split, a name, a value, and the value for a constant prediction."""
+    def record_model(
+        self, version: int, folder: str, output: Record, metrics: Iterable[tuple[str, str, float, float]]
+    ) -> None:
+        """Make it the run's model. Each metric is a split, a name, a value, and the value for a constant prediction."""
+        model = {"version": version, "attempt_id": self.attempt_id, "folder": folder}
         rows = [dict(zip(("split", "name", "value", "baseline"), metric, strict=True)) for metric in metrics]
 
         def work(session: Session) -> None:
+            upsert(session, ModelRow, [model | {"run_id": self.run_id, "output": output.model_dump_json()}])
             session.execute(delete(Metric).where(Metric.run_id == self.run_id))
             session.add_all(Metric(run_id=self.run_id, **row) for row in rows)
 
         self._write(work)
+
+    def move_model(self, version: int, folder: str) -> None:
+        model = update(ModelRow).where(ModelRow.run_id == self.run_id, ModelRow.version == version)
+        self._write(lambda session: session.execute(model.values(folder=folder)))
 
     def complete_stage(self, stage: Stage, output: Record) -> None:
         def work(session: Session) -> None:

@@ -20,6 +20,7 @@ from shardwise.metadata.tables import (
     Json,
     MemoryReading,
     Metric,
+    ModelRow,
     Run,
     StageRow,
     TrialRow,
@@ -62,6 +63,13 @@ class TrialReport(Record):
     params: dict[str, Any]
     training: Training
     metrics: dict[str, float | None]
+
+
+class ModelVersion(Record):
+    version: int
+    attempt_id: int
+    folder: str
+    output: str
 
 
 class LogLine(Record):
@@ -109,6 +117,7 @@ def read_status(database: Database, run_id: int | None, workspace: Path) -> RunS
             for kind, by_split in metrics.items():
                 by_split[metric.split][metric.name] = getattr(metric, kind)
         findings = session.scalars(select(FindingRow).where(FindingRow.run_id == run.id).order_by(FindingRow.id))
+        model = session.scalar(select(ModelRow).where(ModelRow.run_id == run.id).order_by(ModelRow.version.desc()))
         return RunStatus.model_validate(
             {
                 "run": run.id,
@@ -121,7 +130,8 @@ def read_status(database: Database, run_id: int | None, workspace: Path) -> RunS
                 "baseline": metrics["baseline"],
                 "findings": [Finding.model_validate(finding, from_attributes=True) for finding in findings],
                 "error": _failure(session, run, attempt, state),
-                "model": str(workspace / run.model) if run.model and (workspace / run.model).is_dir() else None,
+                "model": str(workspace / model.folder) if model and (workspace / model.folder).is_dir() else None,
+                "version": model.version if model else None,
             }
         )
 
@@ -179,6 +189,14 @@ def read_output(database: Database, run_id: int, stage: Stage, kind: type[_Outpu
     output = select(StageRow.output).where(StageRow.run_id == run_id, StageRow.name == stage)
     text = database.read(lambda session: session.scalar(output))
     return kind.model_validate_json(text) if text else None
+
+
+def read_models(database: Database, run_id: int) -> list[ModelVersion]:
+    """Return the run's models, the oldest first."""
+    models = select(ModelRow).where(ModelRow.run_id == run_id).order_by(ModelRow.version)
+    return database.read(
+        lambda session: [ModelVersion.model_validate(row, from_attributes=True) for row in session.scalars(models)]
+    )
 
 
 def read_bad_row_batches(database: Database, run_id: int) -> list[Json]:

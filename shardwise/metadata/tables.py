@@ -49,8 +49,6 @@ class Run(Base):
     heartbeat_at: Mapped[float]
     cancel_requested: Mapped[bool] = mapped_column(default=False)
     rows: Mapped[Json] = mapped_column(default=dict)
-    model: Mapped[str | None]
-    """The model folder, relative to the workspace."""
 
 
 class _OfRun(Base):
@@ -109,6 +107,20 @@ class TrialRow(Base):
     curve: Mapped[Json] = mapped_column(deferred=True)
     metrics: Mapped[Json]
     """Of the rows that it watched."""
+
+
+class ModelRow(Base):
+    """A model that a run has published. The run's metrics are those of its highest version."""
+
+    __tablename__ = "models"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    attempt_id: Mapped[int] = mapped_column(ForeignKey("attempts.id"))
+    folder: Mapped[str]
+    """Relative to the workspace."""
+    output: Mapped[str] = mapped_column(deferred=True)
+    """What the train stage left, from which the folder can be written again."""
 
 
 class Checkpoint(Base):
