@@ -1,28 +1,24 @@
 """The Prefect side of an attempt: a flow for the pipeline, a subflow a stage, a task a unit."""
 
 import logging
-import os
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from prefect import flow, get_client, get_run_logger, task
+from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
-from prefect.events.clients import NullEventsClient
-from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import PrefectConsoleHandler
-from prefect.settings import temporary_settings
 from prefect.states import Cancelled
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from shardwise.artifacts import DamagedArtifact
-from shardwise.config.secrets import public_url
 from shardwise.errors import ShardwiseError
 from shardwise.flows.attempt.attempt import Attempt
+from shardwise.flows.attempt.prefect_client import connected
 from shardwise.flows.attempt.prefect_server import PrivateServer
 from shardwise.flows.attempt.stop_signal import Stopped
 from shardwise.records import Stage
@@ -46,7 +42,7 @@ def run_pipeline(attempt: Attempt, stages: Sequence[Stage], server: PrivateServe
     elif context:
         _as_flow("shardwise", attempt, lambda: _run_stages(attempt, stages))
     else:
-        with _connected(attempt, server), _quiet_console():
+        with connected(attempt, server), _quiet_console():
             _as_flow("shardwise", attempt, lambda: _run_stages(attempt, stages))
 
 
@@ -56,7 +52,7 @@ def _run_stages(attempt: Attempt, stages: Sequence[Stage]) -> None:
     while True:
         try:
             for stage in stages:
-                attempt.wait_for_machines()
+                attempt.approach(stage)
                 _as_flow(f"shardwise-{stage}", attempt, partial(attempt.run_stage, stage, _submit))
             return
         except DamagedArtifact as damage:
@@ -73,7 +69,7 @@ def _run_stages(attempt: Attempt, stages: Sequence[Stage]) -> None:
 
 def _as_flow(name: str, attempt: Attempt, work: Callable[[], None]) -> None:
     def body() -> Any:
-        outer, attempt.recorder.forward = attempt.recorder.forward, get_run_logger().info
+        outer, attempt.recorder.forward = attempt.recorder.forward, _run_logger()
         try:
             return work()
         except Stopped:
@@ -97,6 +93,12 @@ def _as_flow(name: str, attempt: Attempt, work: Callable[[], None]) -> None:
     state.result(_sync=True)
 
 
+def _run_logger() -> Callable[[str], None]:
+    """Another thread would log with the user's own settings, for which Prefect may start a server."""
+    logger, context = get_run_logger(), copy_context()
+    return lambda message: context.copy().run(logger.info, message)
+
+
 @task(name="unit", task_run_name="{name}", cache_policy=NO_CACHE, persist_result=False, retries=0)
 def _unit_task(name: str, work: _Opaque) -> Any:
     try:
@@ -115,41 +117,6 @@ def _submit(name: str, work: Callable[[], Any]) -> Callable[[], Any]:
         return future.result().value
 
     return result
-
-
-@contextmanager
-def _connected(attempt: Attempt, server: PrivateServer | None) -> Iterator[None]:
-    if server is None:
-        _require_reachable()
-        yield
-        return
-    while not server.is_ready:
-        attempt.stop_signal.raise_if_set()
-        time.sleep(0.02)
-    for name in ("no_proxy", "NO_PROXY"):
-        os.environ[name] = ",".join(dict.fromkeys([*filter(None, os.environ.get(name, "").split(",")), "127.0.0.1"]))
-    # Nobody can look at this server, so it is sent neither logs nor events.
-    settings: dict[Any, Any] = {
-        "api.url": server.url,
-        "api.auth_string": server.login,
-        "client.server_version_check_enabled": False,
-        "logging.to_api.enabled": False,
-    }
-    EventsWorker.set_client_override(NullEventsClient)
-    try:
-        with temporary_settings(settings):
-            yield
-    finally:
-        EventsWorker.set_client_override(None)
-
-
-def _require_reachable() -> None:
-    with temporary_settings({"client.max_retries": 1}), get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
-            message = (
-                f"The Prefect server at {public_url(str(client.api_url))} does not answer ({type(error).__name__})."
-            )
-            raise ShardwiseError(message, "Start it, or unset PREFECT_API_URL to run without one.", kind="prefect")
 
 
 @contextmanager

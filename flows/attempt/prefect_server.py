@@ -66,6 +66,7 @@ def private_server() -> Iterator[PrivateServer]:
 
 
 def _serve(descriptor: int, home: Path) -> None:
+    os.chdir(home)  # Prefect takes settings from files in the working folder.
     gc.disable()  # Collecting while Prefect builds its models and routes takes a third of the start.
     import uvicorn
     from prefect.server.api.server import create_app
