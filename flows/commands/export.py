@@ -4,6 +4,7 @@ from pathlib import Path
 
 from shardwise.components.export import check_output, spare_inputs, split_rows, write_output
 from shardwise.errors import ShardwiseError
+from shardwise.flows.commands.project_folder import input_files
 from shardwise.flows.stages.outputs import ShardOutput, SplitOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_output, read_setup
@@ -13,7 +14,7 @@ from shardwise.records import Split
 def export_rows(workspace: Workspace, run: int | None, path: Path, split: Split | None) -> int:
     check_output(path)
     setup = read_setup(workspace.database, run)
-    spare_inputs(path, [setup.config_path.parent / name for names in setup.inputs.values() for name in names])
+    spare_inputs(path, input_files(workspace, setup))
     run = setup.run
     sharded = read_output(workspace.database, run, "shard", ShardOutput)
     split_output = read_output(workspace.database, run, "split", SplitOutput)

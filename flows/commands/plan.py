@@ -14,11 +14,11 @@ from shardwise.config.sections.ingest import IngestConfig
 from shardwise.config.sections.resources import ResourcesConfig
 from shardwise.errors import ShardwiseError, listing
 from shardwise.flows.attempt.budget import Budget
-from shardwise.flows.commands.run import request_for
+from shardwise.flows.commands.run import is_up_to_date, request_for
 from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import free_disk, local_capacity
 from shardwise.flows.preview.checks import preview
-from shardwise.flows.stages.inputs import Inputs, current_inputs, locate_now
+from shardwise.flows.stages.inputs import changed_inputs, current_inputs, locate_now
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.registry import STAGE_FUNCTIONS
 from shardwise.flows.stages.sources import Sources
@@ -118,6 +118,8 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
     with Workspace.current() as workspace:
         own, last = _earlier_runs(workspace, config)
         finished_stages, shape, warnings = _dry_run(config, workspace, budget, own)
+        if own and is_up_to_date(workspace, own.run, current_inputs(config), STAGES):
+            finished_stages = len(STAGES)  # `run` leaves a finished run alone, whatever code it was made with.
         free = free_disk(workspace.artifacts_disk) if workspace.artifacts_disk else None
     if shape is None:
         seen = preview(config, [], thorough=True)
@@ -172,7 +174,7 @@ def _stage_plans(config: Config, last: Setup | None, first: int) -> Iterator[Sta
         if position < first:
             yield StagePlan(name=stage, action="reuse", reason="up to date")
             continue
-        reasons = list(_changed_inputs(last.inputs, inputs, stage)) if last else []
+        reasons = list(changed_inputs(last.inputs, inputs, stage)) if last else []
         # A setting of an earlier stage that changed nothing there is why this one runs.
         concerned = STAGES[: position + 1] if position == first else (stage,)
         keys = [key.removeprefix(f"{stage}.").removeprefix("params.") for key in changed if stage_of(key) in concerned]
@@ -180,19 +182,6 @@ def _stage_plans(config: Config, last: Setup | None, first: int) -> Iterator[Sta
             reasons.append(f"{listing(keys)} changed")
         usual = f"follows {STAGES[position - 1]}" if position > first else unfinished
         yield StagePlan(name=stage, action="run", reason="; ".join(reasons) or usual)
-
-
-def _changed_inputs(before: Inputs, now: Inputs, stage: Stage) -> Iterator[str]:
-    if stage in before and stage in now:
-        old, new = before[stage], now[stage]
-        edited = [name for name in new if name in old and new[name] != old[name]]
-        for names, fate in (
-            (new.keys() - old.keys(), "added"),
-            (old.keys() - new.keys(), "removed"),
-            (edited, "changed"),
-        ):
-            if names:
-                yield f"{listing(sorted(names), 3)} {fate}"
 
 
 def _capacity(resources: ResourcesConfig) -> Capacity:

@@ -8,10 +8,14 @@ from typing import Any
 from shardwise.artifacts import Store
 from shardwise.components.export import check_output, spare_inputs, write_output
 from shardwise.components.predict.files import predict_files, reading_settings
-from shardwise.components.predict.model import Scorer
+from shardwise.components.predict.scorer import Scorer
 from shardwise.components.sources.files import locate
 from shardwise.components.sources.remote import Remote
+from shardwise.errors import ShardwiseError
 from shardwise.flows.commands.load_model import load_model
+from shardwise.flows.commands.project_folder import input_files
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.reports import list_runs, read_setup
 
 
 def predict_to_file(
@@ -19,11 +23,25 @@ def predict_to_file(
 ) -> tuple[int, list[str]]:
     """Return the number of rows scored, and any warnings."""
     check_output(path)
-    scorer = Scorer(load_model(model), keep, explain)
+    loaded = load_model(model)
+    scorer = Scorer(loaded._trained, keep, explain)
     remote = Remote(reading_settings(scorer, files, overrides))
     sources = locate(files, Path.cwd(), remote)
     spare_inputs(path, [Path(source.address) for source in sources])
+    if path.exists():
+        spare_inputs(path, [*loaded.folder.glob("tables/*"), *_training_files(loaded.folder)])
     # Downloads go beside the output, since the system's temporary folder is often held in memory.
     with TemporaryDirectory(prefix=".shardwise-", dir=path.parent) as folder:
         rows = write_output(path, predict_files(scorer, sources, remote, Store(Path(folder), Path(folder))))
-    return rows, list(scorer.warnings())
+    return rows, list(scorer.warnings)
+
+
+def _training_files(folder: Path) -> list[Path]:
+    """Return the files that the model's run read. For a folder from elsewhere, those that any run here read."""
+    with Workspace.current() as workspace:
+        own = workspace.run_of_model(folder)
+        try:
+            runs = [own] if own else [run.run for run in list_runs(workspace.database)]
+            return [path for run in runs for path in input_files(workspace, read_setup(workspace.database, run))]
+        except ShardwiseError:  # A folder needs no workspace.
+            return []

@@ -19,12 +19,13 @@ from shardwise.config.root import Config
 from shardwise.config.secrets import is_url, with_secrets
 from shardwise.errors import ConfigError, Problem, ShardwiseError, UsageError, listing, suggest
 from shardwise.flows.attempt.prefect_server import PrivateServer, private_server
-from shardwise.flows.stages.inputs import Inputs, current_inputs, library_versions
+from shardwise.flows.commands.project_folder import config_path_now
+from shardwise.flows.stages.inputs import DECIDING_LIBRARIES, Inputs, changed_inputs, current_inputs, library_versions
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import artifacts_of
 from shardwise.metadata.claims import Request, claim_config, claim_run, latest_run, require_free
 from shardwise.metadata.lease import Lease
-from shardwise.metadata.reports import Setup, latest_run_of, read_setup
+from shardwise.metadata.reports import Setup, latest_run_of, read_attempts, read_setup
 from shardwise.records import STAGES, Stage
 from shardwise.reporting import RunStatus
 
@@ -33,6 +34,10 @@ class Observer:
     """Is told what a launch does. By itself it shows nothing."""
 
     def notice(self, message: str) -> None: ...
+
+    def warn(self, message: str) -> None:
+        """Say what a program, too, should hear of."""
+        self.notice(message)
 
     def up_to_date(self, run: int) -> None: ...
 
@@ -78,12 +83,15 @@ def restart_run(
     with Workspace.current() as workspace:
         setup = read_setup(workspace.database, run_id)
         require_free(workspace.database, setup.run)
-        config, problems = _stored_config(setup, overrides, observer)
+        config, problems = _stored_config(setup, config_path_now(workspace, setup), overrides, observer)
         request = request_for(config)
         changes = {key: new for key, (_, new) in changed_settings(setup.config, request.config).items()}
-        if not (problems or changes or stage) and is_up_to_date(workspace, setup.run, current_inputs(config), STAGES):
+        inputs = None if problems else current_inputs(config)
+        if not (problems or changes or stage) and is_up_to_date(workspace, setup.run, inputs, STAGES):
             observer.up_to_date(setup.run)
             return workspace.status(setup.run)
+        if news := _news_of_data(setup, inputs or {}, workspace.status(setup.run).version):
+            observer.warn(news)
 
         def claim() -> Lease:
             database, versions = workspace.database, library_versions()
@@ -103,13 +111,26 @@ def request_for(config: Config) -> Request:
 
 
 def is_up_to_date(workspace: Workspace, run_id: int, inputs: Inputs | None, stages: Sequence[Stage]) -> bool:
-    status = workspace.status(run_id)
+    status, newest = workspace.status(run_id), workspace.newest_model_folder(run_id)
+    used, installed = read_attempts(workspace.database, run_id)[-1].versions, library_versions()
+    has_model = status.model is not None and (newest is None or newest.is_dir())
     return (
         status.state in ("completed", "paused")
         and all(stage.state == "completed" for stage in status.stages if stage.name in stages)
-        and (status.model is not None or STAGES[-1] not in stages)
+        and (has_model or STAGES[-1] not in stages)
+        and all(used.get(name) == installed[name] for name in DECIDING_LIBRARIES)
         and read_setup(workspace.database, run_id).inputs == inputs
         and all(map(workspace.store().has, artifacts_of(workspace.database, run_id)))
+    )
+
+
+def _news_of_data(setup: Setup, inputs: Inputs, version: int | None) -> str | None:
+    changes = [*changed_inputs(setup.inputs, inputs, "ingest"), *changed_inputs(setup.inputs, inputs, "shard")]
+    if not changes:
+        return None
+    kept = f" Its model stays as version {setup.run}.{version}." if version else ""
+    return (
+        f"Since run {setup.run} last read its data: {'; '.join(changes)}. It will train on the data as it is now.{kept}"
     )
 
 
@@ -153,13 +174,13 @@ def _server(*, needed: bool) -> AbstractContextManager[PrivateServer | None]:
 
 
 def _stored_config(
-    setup: Setup, overrides: Mapping[str, Any] | None, observer: Observer
+    setup: Setup, path: Path, overrides: Mapping[str, Any] | None, observer: Observer
 ) -> tuple[Config, list[Problem]]:
     """The file is read only for the secrets that are never stored, and to say whether it has changed."""
-    path = setup.config_path
-    if not path.parent.is_dir():
-        path = Path.cwd() / path.name
-        observer.notice(f"There is no folder {setup.config_path.parent} here, so paths are taken from {path.parent}.")
+    if path != setup.config_path:
+        observer.warn(f"Run {setup.run} was made in {setup.config_path.parent}. It now reads from {path.parent}.")
+    elif not path.is_relative_to(Path.cwd()):
+        observer.notice(f"Run {setup.run} takes its paths from {path.parent}.")
     try:
         document = read_document(path)
         changed = changed_settings(setup.config, storable(examine(document)[0]))
