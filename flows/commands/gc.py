@@ -5,13 +5,15 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from shardwise.artifacts import Artifact
+from shardwise.errors import ShardwiseError
 from shardwise.flows.stages.outputs import TrainOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import artifacts_of, forget_work
-from shardwise.metadata.reports import list_runs, read_attempts, read_output
+from shardwise.metadata.reports import list_runs, read_attempts, read_models
 from shardwise.records import Record
 
 
@@ -24,7 +26,18 @@ class Freed(Record):
 
 def collect_garbage(workspace: Workspace, keep: int, *, dry_run: bool) -> Freed:
     """Keep the work of the newest `keep` runs of each name, and of live ones. Model folders and metrics all stay."""
-    database, store, began = workspace.database, workspace.store(), time.time()
+    try:
+        return _collect(workspace, keep, dry_run=dry_run)
+    except ShardwiseError as error:
+        if error.kind != "disk_full":
+            raise
+    workspace.close()
+    with replace(workspace, is_exclusive=True) as alone:
+        return _collect(alone, keep, dry_run=dry_run)
+
+
+def _collect(workspace: Workspace, keep: int, *, dry_run: bool) -> Freed:
+    database, store, began = workspace.database, workspace.artifacts, time.time()
     runs = list_runs(database)
     live = {run.run for run in runs if run.state == "running"}
     newest_first = defaultdict(list)
@@ -33,8 +46,8 @@ def collect_garbage(workspace: Workspace, keep: int, *, dry_run: bool) -> Freed:
     kept = live.union(*(numbers[:keep] for numbers in newest_first.values()))
     needed = {artifact.name for run in kept for artifact in artifacts_of(database, run)}
     if workspace.artifacts_url:  # The workspace that has a model's folder may be gone.
-        models = filter(None, (read_output(database, run.run, "train", TrainOutput) for run in runs))
-        needed |= {artifact.name for trained in models for artifact in trained.files.values()}
+        outputs = [model.output for run in runs for model in read_models(database, run.run)]
+        needed |= {file.name for output in outputs for file in TrainOutput.model_validate_json(output).files.values()}
     # A live run publishes an artifact before it records it, so anything as young as its attempt may be its own.
     young = min([began, *(read_attempts(database, run)[-1].started.timestamp() for run in live)]) - 1e-2
     unneeded: list[Artifact] = [a for a, written in store.inventory() if a.name not in needed and written < young]
@@ -42,12 +55,13 @@ def collect_garbage(workspace: Workspace, keep: int, *, dry_run: bool) -> Freed:
     sizes = [artifact.size for artifact in unneeded]
     sizes += [path.lstat().st_size for _, folder in drafts for path in folder.rglob("*") if not path.is_dir()]
     if not dry_run:
-        forget_work(database, [run.run for run in runs if run.run not in kept])
         for artifact in unneeded:
             store.discard(artifact)
         for number, folder in drafts:
             if workspace.status(number).state != "running":  # It may have been restarted meanwhile.
                 shutil.rmtree(folder, ignore_errors=True)
+        # Last, since it needs room. A checkpoint whose artifacts are gone is not reused.
+        forget_work(database, [run.run for run in runs if run.run not in kept])
     return Freed(kept_runs=sorted(kept), files=len(sizes), bytes=sum(sizes), dry_run=dry_run)
 
 
