@@ -23,10 +23,17 @@ _CGROUPS = Path("/sys/fs/cgroup")
 def cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for folder in _control_groups("cpu"):
-        with suppress(OSError, ValueError):
-            quota, period = (folder / "cpu.max").read_text().split()
-            allowed = min(allowed, ceil(int(quota) / int(period)))
+        allowed = min(allowed, cores_in_group(folder) or allowed)
     return allowed
+
+
+def cores_in_group(folder: Path) -> int | None:
+    """Return a control group's CPU quota, if it has one."""
+    for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = (int(word) for name in files for word in (folder / name).read_text().split())
+            return ceil(quota / period) if quota > 0 else None
+    return None
 
 
 def memory_budget(resources: ResourcesConfig) -> int:

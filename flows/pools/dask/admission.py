@@ -15,7 +15,8 @@ from uuid import uuid4
 from distributed import Client, Worker
 
 from shardwise.artifacts import Artifact, DamagedArtifact, Store, checksum_file, file_stamp, unique_suffix
-from shardwise.components.sources.files import compression_of, locate
+from shardwise.components.sources.files import locate
+from shardwise.components.sources.names import compression_of
 from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
 from shardwise.config.sections.resources import ResourcesConfig
