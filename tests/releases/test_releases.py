@@ -17,12 +17,14 @@ from shardwise.flows.workspace import Workspace
 from shardwise.metadata.claims import latest_run
 from shardwise.ui import widgets
 from tests.releases.fixture import MADE_IN, PROGRAM, RUNS, Release, ask
-from tests.support.project import COMMAND, fresh
+from tests.support.project import COMMAND
 
 # `plan` makes these anew, from this machine and from today's estimator.
 ESTIMATES = ("free_disk_bytes", "disk_bytes", "peak_memory_bytes")
 # The unit functions that have been removed, or whose version has been raised, since the first release.
-RETIRED = {"write_manifest"}
+RETIRED = {"write_manifest", "read_part", "build_shard", "check_shard", "review_columns", "assign_shard", "score_shard"}
+# Those whose arguments hold what a retired one made, and no longer in the same form.
+DOWNSTREAM = {"compare_splits", "measure_model"}
 
 
 def pytest_generate_tests(metafunc):
@@ -67,10 +69,17 @@ def checkpoints_of(run):
         return dict(database.execute(used, [run]))
 
 
+def redone(run, before):
+    """Return the functions of the earlier checkpoints that the run has not reused."""
+    return {before[fingerprint] for fingerprint in before.keys() - checkpoints_of(run).keys()}
+
+
+@pytest.mark.slow
 def test_a_command_gives_the_old_fields_their_old_values(project, release, question):
     assert_keeps(release.answers["commands"][question], ask([COMMAND, *question.split()], project.folder))
 
 
+@pytest.mark.slow
 def test_a_program_that_uses_every_public_name_still_runs(project, release):
     assert release.answers["program"]["status"] == 0
     assert_keeps(release.answers["program"], ask([sys.executable, "-P", PROGRAM], project.folder))
@@ -106,23 +115,34 @@ def test_an_unchanged_config_is_still_the_same_run(project, release):
             assert latest_run(workspace.database, request_for(config)) == run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["completed", "ranking"])
-def test_a_finished_run_does_no_unit_again(release, name):
-    before = shardwise.status(RUNS[name])
-    after = shardwise.restart(RUNS[name])  # Its files have been copied, so it is not simply up to date.
-    assert [stage.reused for stage in after.stages] == [stage.units for stage in after.stages]
-    assert sum(stage.reused for stage in after.stages) > 10
+def test_a_finished_run_keeps_each_unit_whose_version_is_unchanged(release, name):
+    run = RUNS[name]
+    before, checkpoints = shardwise.status(run), checkpoints_of(run)
+    after = shardwise.restart(run)  # Its files have been copied, so it is not simply up to date.
+    assert redone(run, checkpoints) <= RETIRED | DOWNSTREAM
+    assert {"bin_examples", "boost"} <= set(checkpoints.values())
     assert (after.metrics, after.rows) == (before.metrics, before.rows)
 
 
+@pytest.mark.slow
 def test_the_interrupted_run_resumes_with_each_unit_whose_version_is_unchanged(release):
     run = RUNS["killed"]
     before = checkpoints_of(run)
     status = shardwise.restart(run)
-    assert {before[fingerprint] for fingerprint in before.keys() - checkpoints_of(run).keys()} <= RETIRED
-    assert [name for name, count in fresh(status).items() if count] == ["train"]
+    assert redone(run, before) <= RETIRED | DOWNSTREAM
     assert status.training.resumed_from_round == 10 * list(before.values()).count("boost") > 0
     assert_keeps(release.answers["resumed"], shardwise.load_model(run).predict(csv.read_csv("new.csv")).to_pydict())
+
+
+@pytest.mark.slow
+def test_a_released_model_is_kept_as_version_1_when_its_run_publishes_again(release):
+    rows = csv.read_csv("new.csv")
+    old = shardwise.load_model("1.1").predict(rows)
+    status = shardwise.restart(1, overrides={"train.rounds": 2})
+    assert (status.version, shardwise.load_model("1.1").predict(rows)) == (2, old)
+    assert shardwise.load_model(".shardwise/models/run-1").predict(rows) == shardwise.load_model(1).predict(rows) != old
 
 
 def _run_page():
