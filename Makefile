@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-PYTEST := tests/support/offline $(BIN)/pytest --numprocesses 2
+PYTEST := tests/support/offline $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install demo test test-cluster lint format chaos pins
+.PHONY: install demo test test-quick test-cluster lint format chaos pins
 
 install: $(READY)
 
@@ -19,6 +19,10 @@ demo: $(READY)
 
 test: lint
 	$(PYTEST) -m "not cluster" $(PYTEST_FLAGS)
+
+# Syncing files takes a fifth of these tests' time, so they write to memory where they can.
+test-quick: $(READY)
+	TMPDIR=$(firstword $(wildcard /dev/shm) $(TMPDIR)) $(PYTEST) -m "not slow" $(PYTEST_FLAGS)
 
 test-cluster: $(READY)
 	$(PYTEST) -m cluster $(PYTEST_FLAGS)

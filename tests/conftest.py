@@ -1,5 +1,7 @@
+import gc
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +13,8 @@ import pytest
 from tests.support.project import Project
 from tests.support.servers import Postgres, shared_prefect_server
 
+SERVICES = {"postgres", "bucket", "server", "page"}
+
 
 def pytest_addoption(parser):
     parser.addoption("--chaos-seeds", type=int, default=3, help="How many seeds the chaos test runs.")
@@ -20,15 +24,30 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session):
     """Start the one Prefect server that all tests share. Parallel workers inherit its address."""
-    if hasattr(session.config, "workerinput"):
+    os.environ["OMP_WAIT_POLICY"] = "passive"  # Tests run side by side, and spinning threads would starve each other.
+    if hasattr(session.config, "workerinput") or session.config.getoption("markexpr") == "not slow":
         return
     stack = ExitStack()
     session.config.add_cleanup(stack.close)
     stack.enter_context(shared_prefect_server())
-    os.environ["OMP_WAIT_POLICY"] = "passive"  # Tests run side by side, and spinning threads would starve each other.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("cluster") or SERVICES.intersection(item.fixturenames):
+            item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    import lightgbm  # noqa: F401
+
+    gc.freeze()  # Training collects garbage often, and would walk all that the tests have imported each time.
 
 
 def pytest_sessionfinish():
+    if "prefect" not in sys.modules:
+        return
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 

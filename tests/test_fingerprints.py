@@ -76,6 +76,7 @@ def next_release(tmp_path_factory):
     return os.environ | {"PYTHONPATH": str(package.parent)}
 
 
+@pytest.mark.slow
 def test_a_release_with_new_settings_finds_a_run_up_to_date_and_reuses_every_unit(project, next_release):
     project.configure(train={"rounds": 5, "sample": {"fraction": 0.9}}, split={"method": "balanced"})
     shardwise.run("job.yaml")

@@ -11,6 +11,8 @@ import shardwise
 from shardwise.flows.stages.outputs import TrainOutput
 from tests.support.project import ROOT, public
 
+pytestmark = pytest.mark.slow
+
 ADULT = ["age", "workclass", "fnlwgt", "education", "years", "marital", "occupation", "relationship", "race", "sex"]
 ADULT += ["gain", "loss", "hours", "country", "income"]
 PARKINSONS = {"label": "total_UPDRS", "ignore": "motor_UPDRS"}

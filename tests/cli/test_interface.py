@@ -8,8 +8,11 @@ import sys
 from contextlib import suppress
 
 import pyarrow.parquet as pq
+import pytest
 
 from tests.support.project import COMMAND, ROOT, without_server
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_tutorial_works_as_written(project):

@@ -20,6 +20,7 @@ from tests.support.project import ROOT, InlineJob, customers
 MINIMAL = "ingest: {files: data.csv}\ncolumns: {label: left}\n"
 
 
+@pytest.mark.slow
 def test_all_mistakes_are_listed_at_once_before_any_work(project):
     project.write("data.csv", customers())
     project.write(

@@ -33,7 +33,7 @@ from tests.support.servers import free_port
 REQUEST = Request("job.yaml", {"name": "job"})
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def url(request, tmp_path):
     return (
         f"sqlite:///{tmp_path}/db" if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
@@ -131,6 +131,7 @@ def test_silence_while_the_server_was_away_is_no_crash(postgres):
     database.close()
 
 
+@pytest.mark.slow
 def test_a_container_with_the_same_host_name_does_not_take_a_live_run_for_dead(project, url, database, monkeypatch):
     container = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
     if not shutil.which("unshare") or subprocess.run([*container, "true"], capture_output=True).returncode:
@@ -141,6 +142,7 @@ def test_a_container_with_the_same_host_name_does_not_take_a_live_run_for_dead(p
     assert json.loads(seen.stdout)["state"] == "running"
 
 
+@pytest.mark.slow
 def test_a_metric_that_cannot_be_measured_leaves_gaps_in_the_curve(project, url, database, monkeypatch):
     monkeypatch.setenv("SHARDWISE_DATABASE_URL", url)
     train = {"rounds": 2, "params": {"metric": ["multi_logloss", "auc_mu"]}}

@@ -14,6 +14,8 @@ from shardwise.ui import widgets
 from tests.support.browser import CHROMIUM, chromium, start_dashboard
 from tests.support.project import TASKS, customers
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = {"rounds": 10**6, "early_stopping": 0, "checkpoint_seconds": 0.5, "params": {"num_threads": 1}}
 
 

@@ -12,6 +12,7 @@ from sklearn import metrics as sk
 import shardwise
 from shardwise.components.split.assign import TRAIN
 from shardwise.components.tables import read_table
+from shardwise.components.train.parameters import reseed_period
 from shardwise.components.train.selection import select
 from shardwise.flows.commands.predict import predict_to_file
 from shardwise.flows.stages.outputs import TrainOutput
@@ -96,6 +97,10 @@ def test_the_model_is_plain_lightgbm_s_with_the_same_early_stopping(project):
     np.testing.assert_allclose(ours.predict(rows[["age", "spend"]]), theirs.predict(rows[["age", "spend"]]), atol=1e-9)
 
 
+def _rounds_for_three_stretches(params):
+    return 2 * (reseed_period(params) or 2) + 2
+
+
 @pytest.mark.parametrize(
     ("task", "params"),
     [
@@ -108,7 +113,7 @@ def test_the_model_is_plain_lightgbm_s_with_the_same_early_stopping(project):
     ],
 )
 def test_boosting_from_saved_trees_gives_the_same_model(project, task, params):
-    train = {"rounds": 65 if "bagging_freq" in params else 22, "early_stopping": 0, "params": params}
+    train = {"rounds": _rounds_for_three_stretches(params), "early_stopping": 0, "params": params}
     unbroken = project.inline(task=task, train=train)
     resumed = project.inline(executor=FORGETFUL, task=task, train=train | {"checkpoint_seconds": 0})
     assert len(resumed.stretches) >= 3

@@ -17,6 +17,8 @@ import shardwise
 from shardwise.artifacts import Artifact
 from tests.support.project import TASKS, customers, is_alive, scores, wait_for
 
+pytestmark = pytest.mark.slow
+
 FROM_TREES = ("boost", "assemble_model", "score_shard", "measure_model")
 
 

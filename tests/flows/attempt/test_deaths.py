@@ -11,6 +11,8 @@ from shardwise.flows.attempt.budget import Budget
 from shardwise.flows.pools.machine import free_in_group, local_capacity
 from tests.support.project import COMMAND, customers, fresh
 
+pytestmark = pytest.mark.slow
+
 HOOK = """
 import ctypes, os, pathlib, signal, sys, time
 

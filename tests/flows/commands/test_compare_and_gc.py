@@ -1,7 +1,11 @@
 """Runs side by side, and what is cleared of old ones."""
 
+import pytest
+
 import shardwise
 from tests.support.project import customers, fresh
+
+pytestmark = pytest.mark.slow
 
 
 def test_compare_warns_only_if_the_test_rows_differ_and_gc_spares_what_is_kept(project, tmp_path_factory):

@@ -13,6 +13,7 @@ def init(project, data, label):
     return text, shardwise.load_config("shardwise.yaml")
 
 
+@pytest.mark.slow
 def test_init_finds_the_group_in_parkinsons_and_the_config_runs(project):
     text, config = init(project, public("parkinsons/parkinsons_updrs.data"), "total_UPDRS")
     assert (config.columns.group, config.train.task, config.split.method) == (("subject#",), "regression", "balanced")
@@ -20,6 +21,7 @@ def test_init_finds_the_group_in_parkinsons_and_the_config_runs(project):
     assert shardwise.run(config).state == "completed"
 
 
+@pytest.mark.slow
 def test_init_points_out_ids_and_leaks_and_never_overwrites(project):
     table = customers().select(["age", "left", "amount"]).append_column("order id", [list(range(3_000))])
     text, config = init(project, project.write("my data.csv", table), "left")

@@ -34,6 +34,7 @@ def trials():
         return read_trials(workspace.database, 1)
 
 
+@pytest.mark.slow
 def test_a_run_killed_in_its_second_trial_reuses_the_first(project):
     project.configure(train={"checkpoint_seconds": 0})
     command = [sys.executable, project.write("two_trials.py", TWO_TRIALS)]
