@@ -64,7 +64,6 @@ class Part(Record):
     left_out: dict[str, str]
     bad: BadRows | None
     sums: dict[str, Sum] = {}
-    last_line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,6 @@ def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place:
         left_out=parsed.left_out,
         bad=keep_bad_rows(store, parsed.bad),
         sums=sums_of(parsed.table),
-        last_line=pc.max(parsed.table["_line"]).as_py(),
     )
 
 

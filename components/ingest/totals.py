@@ -1,25 +1,30 @@
-"""Notice a last row that only adds up the others, as a spreadsheet's does."""
+"""Notice a row that only adds up the others, as a spreadsheet's does."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from math import isclose, isfinite
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwise.artifacts import Artifact, Store
-from shardwise.components.tables import PROVENANCE, plain, read_table
+from shardwise.components.tables import PROVENANCE, as_floats, plain, read_table
 from shardwise.fingerprints import versioned
 from shardwise.records import Record
 
 _MOST_COLUMNS = 20
+_STANDS_OUT = 4
 
 
 class Sum(Record):
     """One numeric column of a part."""
 
     total: float
-    largest_before_last: float
-    last: float | None
+    count: int
+    largest: float
+    line_of_largest: int
+    second_largest: float
 
 
 class TotalRow(Record):
@@ -38,25 +43,40 @@ def sums_of(table: pa.Table) -> dict[str, Sum]:
     numeric = [field.name for field in table.schema if field.type in (pa.int64(), pa.float64())]
     sums = {}
     for name in [name for name in numeric if name not in PROVENANCE][:_MOST_COLUMNS]:
-        values = table[name].cast(pa.float64(), safe=False)
-        total, largest = pc.sum(values).as_py() or 0, pc.max(values.slice(0, len(values) - 1)).as_py() or 0
+        values = np.nan_to_num(as_floats(table[name]), posinf=0, neginf=0)
+        place = int(values.argmax())
+        second = max(values[:place].max(initial=0), values[place + 1 :].max(initial=0))
+        with np.errstate(over="ignore"):
+            total = float(values.sum())
         if isfinite(total):
-            sums[name] = Sum(total=total, largest_before_last=largest, last=values[-1].as_py())
+            sums[name] = Sum(
+                total=total,
+                count=len(values) - table[name].null_count,
+                largest=values[place],
+                line_of_largest=table["_line"][place].as_py(),
+                second_largest=second,
+            )
     return sums
 
 
-def totalled_columns(parts: Sequence[dict[str, Sum]]) -> list[str]:
-    """Given a file's parts, return the columns that its last row adds up, if that is half of its numbers or more."""
-    *earlier, final = parts
-    ends = {name: column.last for name, column in final.items() if column.last}
-    totalled = []
-    for name, last in ends.items():
-        before = [part[name] for part in earlier if name in part]
-        others = sum(column.total for column in (*before, final[name])) - last
-        largest = max([final[name].largest_before_last, *(max(c.largest_before_last, c.last or 0) for c in before)])
-        if isclose(others, last, rel_tol=1e-3) and abs(last) > 2 * largest:
-            totalled.append(name)
-    return totalled if 2 * len(totalled) >= len(ends) else []
+def total_row(file: str, parts: Sequence[Mapping[str, Sum]]) -> TotalRow | None:
+    """Given a file's parts, find the row that adds up half of its numeric columns or more."""
+    names = dict.fromkeys(name for part in parts for name in part)
+    lines = {name: _line_of_total([part[name] for part in parts if name in part]) for name in names}
+    for line, count in Counter(filter(None, lines.values())).most_common(1):
+        if 2 * count >= len(names):
+            return TotalRow(file=file, line=line, columns=[name for name in names if lines[name] == line])
+    return None
+
+
+def _line_of_total(parts: Sequence[Sum]) -> int | None:
+    top, *rest = sorted(parts, key=lambda part: -part.largest)
+    if top.largest <= _STANDS_OUT * max([top.second_largest, *(part.largest for part in rest)]):
+        return None
+    others, count = sum(part.total for part in parts) - top.largest, sum(part.count for part in parts)
+    without_a_row_of_means = others * (count - 2) / max(1, count - 1)
+    is_total = any(isclose(top.largest, total, rel_tol=1e-3) for total in (others, without_a_row_of_means))
+    return top.line_of_largest if is_total else None
 
 
 @versioned(1)

@@ -26,7 +26,7 @@ from shardwise.components.tables import (
 from shardwise.records import ColumnType
 
 _LOOK_OF: dict[ColumnType, Look] = {"text": Look.TEXT, "boolean": Look.BOOLEAN, "timestamp": Look.TIMESTAMP}
-_TELLING_SPELLING = r"^[+-]?(?:0\d+\.|\d*\.\d*[1-9]0+$|\d{16,}\.)"
+_TELLING_SPELLING = r"^[+-]?(?:0\d+\.|\d*\.\d*[1-9]0+$|\d{16,}\.|\d+[eE]\d+$)"
 
 
 class Typed(NamedTuple):
@@ -35,7 +35,7 @@ class Typed(NamedTuple):
     unreadable: Vector | None = None
     """The rows whose value is not of the declared type."""
     loses_spelling: bool = False
-    """Whether a float forgets how some value was written, as with 03.1 or 250.10. That matters in a code."""
+    """Whether a float forgets how some value was written, as with 03.1, 250.10 or 10E1. That matters in a code."""
 
 
 def type_column(column: pa.Array | pa.ChunkedArray, declared: ColumnType | None, notation: Notation) -> Typed:
@@ -138,7 +138,7 @@ def _plain_numbers(column: pa.Array | pa.ChunkedArray, declared: ColumnType | No
     loses_spelling = False
     if kind == "float":
         ends_in_zero = data.take(offsets[1:] - 1, mode="clip") == ord("0")
-        loses_spelling = _spelling_tells(array.filter(ends_in_zero))
+        loses_spelling = _spelling_tells(array if data.max() > ord("9") else array.filter(ends_in_zero))
     return Typed(numbers.cast(ARROW_TYPES[declared or kind], safe=False), looks, loses_spelling=loses_spelling)
 
 

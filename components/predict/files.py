@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from shardwise.artifacts import Store
@@ -18,7 +19,7 @@ from shardwise.components.readers.base.reader import ScanOptions
 from shardwise.components.sources.files import Source, require_unchanged
 from shardwise.components.sources.names import format_of
 from shardwise.components.sources.remote import Remote
-from shardwise.components.tables import conform
+from shardwise.components.tables import conform, vector
 from shardwise.config.document import Document
 from shardwise.config.loading import examine
 from shardwise.config.origin import Origin
@@ -75,6 +76,15 @@ def _warn_of_title(scorer: Scorer, scanned: Scanned) -> None:
         scorer.warnings.add("title", file, message)
 
 
+def _warn_of_blank_lines(scorer: Scorer, file: str, table: pa.Table) -> None:
+    """In a file of one column, a blank line may be a row whose value is missing."""
+    lines = vector(table["_line"])
+    before_gaps = lines[:-1][np.diff(lines) > 1]
+    if len(before_gaps):
+        message = f'{file}, line {before_gaps[0] + 1} got no prediction. If it is a missing value, write it as "".'
+        scorer.warnings.add("blank line", file, message)
+
+
 def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: Iterator[Cut]) -> Iterator[pa.Table]:
     spec, reader = scorer.spec, reader_for(layout.dialect.format)
     sparse = [name for name in spec.source_columns if reader.may_omit(name)]
@@ -83,6 +93,8 @@ def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: It
     for cut in cuts:
         parsed = _parse(scorer, settings, layout, cut)
         table = parsed.table
+        if len(layout.dialect.names) == 1:
+            _warn_of_blank_lines(scorer, layout.file, table)
         unseen -= set(table.column_names)
         if reader.absent_is_zero:
             absent = {name: spec.source_columns[name] for name in sparse if name not in table.column_names}

@@ -1,7 +1,7 @@
 """The model as a Python program uses it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +41,7 @@ class Model:
         """
         scorer = Scorer(self._trained, [keep] if isinstance(keep, str) else keep, explain)
         is_pandas = hasattr(data, "iloc")
-        if is_pandas:  # Arrow refuses a column of mixed types, though nothing may need it.
-            data = data.loc[:, [name in scorer.needs.types or kind != "object" for name, kind in data.dtypes.items()]]
-        table = _as_arrow(data)
+        table = _as_arrow(_without_mixed_types(data, scorer.needs.types) if is_pandas else data)
         settings = IngestConfig(files=("",), **scorer.spec.ingest)
         parsed = scorer.read(_SOURCE, settings, lambda reading: _parse(table, reading))
         if len(parsed.bad):
@@ -67,6 +65,16 @@ class Model:
                     "with keep_default_na=False and na_values=['']."
                 )
                 scorer.warnings.add("lost word", name, message)
+
+
+def _without_mixed_types(frame: Any, needed: Collection[str]) -> Any:
+    """Arrow refuses a pandas column that mixes text with other types, as `read_excel` makes them."""
+    from pandas.api.types import infer_dtype
+
+    frame = frame.loc[:, [name in needed or kind != "object" for name, kind in frame.dtypes.items()]]
+    mixed = [name for name, column in frame.items() if infer_dtype(column) in ("mixed", "mixed-integer")]
+    mixed = [name for name in mixed if frame[name].map(type).eq(str).any()]  # Not those that hold mappings.
+    return frame.assign(**{name: frame[name].map(str, na_action="ignore") for name in mixed})
 
 
 def _as_arrow(data: Any) -> pa.Table:

@@ -108,6 +108,7 @@ def _of_label(
     yield from label_findings.misspelt_classes(target, sample.rows)
     if not expected.task_is_set:
         yield from label_findings.guessed_task(target, counts)
+        yield from label_findings.missing_as_class(target)
     if not expected.positive_is_set:
         yield from label_findings.guessed_positive(target, counts)
 

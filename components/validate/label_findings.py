@@ -1,5 +1,6 @@
 """Notice a label that may not mean to LightGBM what it means to the user."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 
 from shardwise.components import sql
 from shardwise.components.ingest.looks import BOOLEANS
-from shardwise.components.tables import as_text, plain
+from shardwise.components.tables import MARKER, as_text, plain
 from shardwise.components.validate.profiles import Profile
 from shardwise.components.validate.target import Target
 from shardwise.errors import as_setting, listing
@@ -56,6 +57,17 @@ def guessed_positive(target: Target, counts: Counts) -> Iterator[Finding]:
             f"if not, set it to {positive!r}."
         )
         yield Finding(code="guessed_positive", column=target.label, message=message)
+
+
+def missing_as_class(target: Target) -> Iterator[Finding]:
+    for name in target.classes:
+        if re.fullmatch(MARKER, name) and name.lower() not in ("none", "nil", "-") and len(target.classes) > 2:
+            dropping = as_setting("transform.filter", f"{sql.identifier(target.label)} != {sql.literal(name)}")
+            message = (
+                f"The label {target.label!r} has {name!r}, which is taken for a class. If it means that the label is "
+                f"missing, set {dropping}, or list it in ingest.null_values; if not, set train.task to multiclass."
+            )
+            yield Finding(code="label_spelling", column=target.label, message=message)
 
 
 def misspelt_classes(target: Target, sample: pa.Table) -> Iterator[Finding]:

@@ -15,14 +15,18 @@ _ROWS = 2_000
 _NUMBER = r"[(+\-\x{2212}]?\p{Sc}?[\p{Nd}\p{Zs}.,'\x{ff0e}]*\p{Nd}(?:[eE][+-]?\d+)?\p{Zs}?"
 _LOOKS_NUMERIC = rf"^{_NUMBER}[%\p{{Sc}})-]?$"
 _HAS_UNIT = rf"^{_NUMBER}(?P<unit>\pL[\pL/]{{0,4}})$"
+_VERSION = r"\d\.\d\d?\.\d"
 _HAS_DECIMAL_COMMA = r",\d{1,2}\D*$|,\d{4}|\.\d{3},"
 # Beside other values, fewer numbers than this are taken for bands, as in 1, 2-10, 11-100.
 _FEW_NUMBERS = 10
 
 _LOOKS_LIKE_A_DATE = r"^(?:\d{1,4}[-/](?:\d\d?|\pL{3})[-/]\d\d|\d\d\.\d\d\.\d\d|\d{4}-\d\d$|\d\d? \pL{3} \d\d)"
 _DAYS = ("%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%m-%d-%y", "%d-%m-%y", "%d-%b-%y", "%d %b %y")
+_TIMES = ("", " %H:%M", " %X", " %I:%M %p", " %I:%M:%S %p")
 _DATE_FORMATS = [
-    *(day + time for day in (*_DAYS, *(day.replace("%y", "%Y") for day in _DAYS)) for time in ("", " %H:%M", " %X")),
+    *(day + time for day in (*_DAYS, *(day.replace("%y", "%Y") for day in _DAYS)) for time in _TIMES),
+    "%y/%m/%d",
+    "%y-%m-%d",
     "%Y-%m",
 ]
 _SERIAL = r"^[2-6]\d{4}(?:\.\d+)?$"  # Spreadsheets count days from 1900. These are 1954 to 2091.
@@ -37,7 +41,7 @@ def mistyped(name: str, column: pa.ChunkedArray) -> Finding | None:
 def _as_numbers(name: str, values: pa.Array) -> Finding | None:
     unit = _usual_unit(values)
     bare = pc.replace_substring_regex(values, f"{unit}$", "") if unit else values
-    is_numeric = matches(bare, _LOOKS_NUMERIC)
+    is_numeric = matches(bare, _LOOKS_NUMERIC) & ~matches(bare, _VERSION)
     numbers, strays = values.filter(is_numeric), values.filter(~is_numeric)
     is_bands = (len(strays) or unit) and len(numbers.unique()) < _FEW_NUMBERS
     if is_numeric.mean() < 0.5 or is_bands:
@@ -46,7 +50,7 @@ def _as_numbers(name: str, values: pa.Array) -> Finding | None:
     fact = f"{name!r} is read as text, though {is_numeric.mean():.0%} of it looks like numbers{but}."
     expression = _number_expression(name, unit, bare.filter(is_numeric))
     converted = _evaluate(expression, name, numbers)
-    if converted.null_count:
+    if converted.null_count or _mixes_units(values):
         fix = "To make it a number, clean it in transform.derive"
     else:
         lost_characters = vector(pc.utf8_length(numbers)) - vector(pc.utf8_length(converted.cast(pa.string())))
@@ -61,6 +65,12 @@ def _as_numbers(name: str, values: pa.Array) -> Finding | None:
 def _usual_unit(values: pa.Array) -> str | None:
     units = pc.struct_field(pc.extract_regex(values, _HAS_UNIT), "unit").drop_null()
     return _commonest(units) if 2 * len(units) >= len(values) else None
+
+
+def _mixes_units(values: pa.Array) -> bool:
+    """Dropping the units would put 2K below 18, and 5% beside 5."""
+    numbers = values.filter(matches(values, _LOOKS_NUMERIC) | matches(values, _HAS_UNIT))
+    return len(pc.replace_substring_regex(numbers, r"[eE][+-]?\d+$|[^\pL\p{Sc}%]", "").unique()) > 1
 
 
 def _number_expression(name: str, unit: str | None, numbers: pa.Array) -> str:
@@ -81,7 +91,7 @@ def _as_dates(name: str, values: pa.Array) -> Finding | None:
     column = sql.identifier(name)
     readings: dict[str | None, str] = {form: f"try_strptime({column}, '{form}')" for form in _DATE_FORMATS}
     if matches(values, r"^\d{4}-\d\d-").any():
-        readings = {None: f"TRY_CAST({column} AS TIMESTAMP)"}
+        readings = {None: f"TRY_CAST({column} AS TIMESTAMPTZ)::TIMESTAMP"}
     is_date = {form: _is_recent(_evaluate(expression, name, values)) for form, expression in readings.items()}
     most = max(found.sum() for found in is_date.values())
     best, *as_good = [form for form, found in is_date.items() if found.sum() == most]
@@ -101,8 +111,11 @@ def _as_dates(name: str, values: pa.Array) -> Finding | None:
             expression = f"coalesce({expression}, TIMESTAMP '1899-12-30' + {days})"
         rest = "" if is_read.all() else f", which makes {_commonest(values.filter(~is_read))!r} and the like missing"
         fix = f"Set {as_setting('transform.derive', {name: expression})}{rest}"
-    doubt = f" The format {as_good[0]} fits as well: check which comes first, the day or the month." if as_good else ""
-    return Finding(code="date_as_text", column=name, message=f"{fact}. {fix}.{doubt}")
+    first, last = pc.min_max(_evaluate(readings[best], name, values.filter(is_date[best]))).values()
+    check = f"Its dates then run from {first.as_py():%Y-%m-%d} to {last.as_py():%Y-%m-%d}"
+    check += f", but {as_good[0]} fits as well." if as_good else "."
+    message = f"{fact}. {fix}. {check} If these are codes, add it to columns.categorical."
+    return Finding(code="date_as_text", column=name, message=message)
 
 
 def _is_recent(times: pa.Array) -> Vector:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from shardwise.components.ingest.part import Part
-from shardwise.components.ingest.totals import TotalRow, totalled_columns
+from shardwise.components.ingest.totals import TotalRow, total_row
 from shardwise.components.readers.base.layout import Scanned
 from shardwise.components.sources.choosing import UNREAD_SIDE_FILES
 from shardwise.components.sources.files import Source, side_file
@@ -44,8 +44,8 @@ def total_rows(parts: Parts) -> Iterator[TotalRow]:
         if part.rows:
             by_file[file].append(part)
     for file, pieces in by_file.items():
-        if columns := totalled_columns([piece.sums for piece in pieces]):
-            yield TotalRow(file=file, line=pieces[-1].last_line or 0, columns=columns)
+        if row := total_row(file, [piece.sums for piece in pieces]):
+            yield row
 
 
 def unread_files(sources: Sequence[Source]) -> Iterator[Finding]:

@@ -136,7 +136,7 @@ def _total_rows(job: Job, rows: Sequence[TotalRow], shards: Sequence[Shard]) -> 
         condition = f"NOT (_file = {sql.literal(row.file)} AND _line = {row.line})"
         setting = as_setting("transform.filter", f"({earlier_filter}) AND {condition}" if earlier_filter else condition)
         message = (
-            f"{row.file}, line {row.line} holds the sum of the rows above it in {listing(map(repr, row.columns), 3)}, "
+            f"{row.file}, line {row.line} holds the sum of the other rows in {listing(map(repr, row.columns), 3)}, "
             f"and is read as data. Remove it, or set {setting}."
         )
         yield Finding(code="total_row", message=message)

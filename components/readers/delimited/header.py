@@ -26,17 +26,20 @@ def has_header(name: str, cells: Row, below: Sequence[Row], sniffed: bool, setti
     if settings.names and _is_named_by(cells, settings.names):
         return True
     if not sniffed:
+        if _numbers_the_columns(cells, below):
+            raise _unclear(name, cells)
         return False
     others = [row for row in below if row != cells]
     signs = Counter(sign_of(cell, [row[index] for row in others]) for index, cell in enumerate(cells[:_JUDGED_COLUMNS]))
+    if settings.names and signs["fits"] >= signs["word"] and _numbers_the_columns(cells, below):
+        raise _unclear(name, cells)
     if not settings.names:
         present = sum(not _is_missing(cell) for cell in cells[:_JUDGED_COLUMNS])
         return not 0 < present == signs["fits"]
     if signs["word"] or signs["fits"]:
         return signs["word"] > signs["fits"]
     if signs["rare"] and signs[None]:
-        message = f"{name}: it is unclear whether the first row ({listing(cells, 3)}) is a header or data."
-        raise ShardwiseError(message, "Set ingest.header to true or false.", kind="ambiguous")
+        raise _unclear(name, cells)
     return signs["rare"] > 0
 
 
@@ -107,6 +110,23 @@ def _is_named_by(cells: Row, given: Row) -> bool:
     if len(cells) == len(given):
         return wanted == set(own)
     return len(own) == len(set(own)) and bool(own) and (wanted >= set(own) or wanted <= set(own))
+
+
+def _numbers_the_columns(cells: Row, below: Sequence[Row]) -> bool:
+    """Tell whether the row counts up, as in 0, 1, 2 or 2023, 2024, above values that are nothing like that."""
+    places = [index for index, cell in enumerate(cells[:_JUDGED_COLUMNS]) if cell.isdecimal() and len(cell) <= 4]
+    numbers = [int(cells[index]) for index in places]
+    if len(numbers) < 2 or len(below) < 10 or numbers != list(range(numbers[0], numbers[0] + len(numbers))):
+        return False
+    values = [row[index] for row in below for index in places]
+    if 1900 <= numbers[0] <= 2100:
+        return 10 * sum(bool(re.fullmatch(r"(19|20)\d\d", value)) for value in values) < len(values)
+    return len(numbers) > 2 and 10 * sum(value.isdecimal() for value in values) < len(values)
+
+
+def _unclear(name: str, cells: Row) -> ShardwiseError:
+    message = f"{name}: it is unclear whether the first row ({listing(cells, 3)}) is a header or data."
+    return ShardwiseError(message, "Set ingest.header to true or false.", kind="ambiguous")
 
 
 def _tells_rows_apart(rows: Sequence[Row]) -> bool:

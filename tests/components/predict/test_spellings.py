@@ -144,3 +144,15 @@ def test_lines_above_the_table_are_not_left_unscored_in_silence(project, coded):
     assert project.predict(coded, "new.csv")[1] == [
         "new.csv: 1 line above the table got no prediction. If that is data, set ingest.skip_rows to 0."
     ]
+
+
+def test_a_pandas_column_of_numbers_and_words_is_read_as_text(coded):
+    model, frame = shardwise.load_model(coded), pl.DataFrame({"code": ["7", "other", None]})
+    mixed = frame.to_pandas().assign(code=np.array([7, "other", None], object))
+    assert model.predict(mixed) == model.predict(frame)
+
+
+def test_a_blank_line_in_a_file_of_one_column_is_pointed_out(project, coded):
+    project.write("new.csv", "code\nother\n\nother\n\n")
+    predicted, [warning] = project.predict(coded, "new.csv")
+    assert (len(predicted), warning.partition(" got")[0]) == (2, "new.csv, line 3")

@@ -227,3 +227,19 @@ def test_an_archive_with_two_members_of_one_name_is_refused(project):
 def test_parquet_parts_are_bounded_by_their_decoded_size(project):
     project.write("a.parquet", pa.table({"text": ["x" * 2_000] * 5_000}))
     assert max(unit.rows for unit in project.read("a.parquet", size="1MB").ran) <= 500
+
+
+@pytest.mark.parametrize(
+    ("header", "names"), [("id,2021,2022", ["id", "a", "b"]), ("0,1,2", None), ("0,1,2", [*"abc"])]
+)
+def test_a_header_of_numbers_is_not_taken_for_a_row_in_silence(project, header, names):
+    first = "c{}" if header.startswith("id") else "{}.25"
+    project.write("a.csv", header + "\n" + "".join(f"{first.format(row)},-0.{row}5,0.{row}1\n" for row in range(50)))
+    with pytest.raises(ShardwiseError, match=r"(?s)unclear whether the first row.*ingest\.header"):
+        project.read("a.csv", names=names)
+    assert project.read("a.csv", names=names, header=True).rows.read == 50
+
+
+def test_codes_that_look_like_exponents_stay_apart(project):
+    job = project.fit("c,y\n1E2,0\n10E1,1\n", "ingest", columns={"label": "y", "categorical": "c"})
+    assert job.cells["c"] == ["1E2", "10E1"]

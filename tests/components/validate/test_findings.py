@@ -79,12 +79,13 @@ def test_the_advice_for_numbers_with_units_gives_the_numbers(project, spell):
     assert job.shards[0]["order"].to_pylist() == amounts
 
 
-def test_no_advice_is_given_that_would_drop_a_sign(project):
-    job = project.fit(linear(sum=[f"({row % 50})" if row % 2 else f"{row % 50}" for row in range(ROWS)]), "validate")
+@pytest.mark.parametrize("forms", [("({})", "{}"), ("{}K", "{}K", "{}"), ("{}K", "{}K", "{}M"), ("${}", "{}€")])
+def test_no_advice_is_given_that_would_drop_a_sign_or_a_scale(project, forms):
+    job = project.fit(linear(sum=[forms[row % len(forms)].format(row % 50) for row in range(ROWS)]), "validate")
     assert advice_in(job.finding("numeric_as_text").message) == {}
 
 
-@pytest.mark.parametrize("form", ["%d/%m/%y", "%m/%d/%y %H:%M", "%d.%m.%y", "%d-%b-%y"])
+@pytest.mark.parametrize("form", ["%d/%m/%y", "%m/%d/%y %H:%M", "%d.%m.%y", "%d-%b-%y", "%m/%d/%y %I:%M %p"])
 @pytest.mark.parametrize("file", ["d.csv", "d.parquet"])
 def test_the_advice_for_dates_with_short_years_gives_the_dates(project, form, file):
     project.write(file, table := linear(day=[f"{day:{form}}" for day in DAYS]))
@@ -98,8 +99,34 @@ def test_the_advice_for_dates_among_words_makes_the_words_missing(project, form)
     assert job.shards[0]["day"].to_pylist() == days
 
 
+def test_the_advice_for_dates_shows_its_result_and_its_doubts(project):
+    job = project.fit(linear(day=[f"23/03/{row % 28 + 1:02}" for row in range(ROWS)]), "validate")
+    assert "from 2001-03-23 to 2028-03-23, but %y/%m/%d fits as well" in job.finding("date_as_text").message
+
+
+def test_the_advice_for_times_with_named_zones_gives_utc(project):
+    job = follow(project, linear(at=["2024-01-01 10:00:00 EST", "2024-01-01 10:00:00 PST"] * 2_000), "date_as_text")
+    assert [time.hour for time in job.shards[0]["at"].unique().to_pylist()] == [15, 18]
+
+
+def test_a_word_for_missing_is_not_made_a_class_in_silence(project):
+    job = follow(project, linear(y=np.resize(["yes", "no", "NULL"], ROWS)), "label_spelling")
+    assert job.output(ValidateOutput).target.classes == ("no", "yes")
+
+
+@pytest.mark.parametrize("size", ["64MB", "1KB"])
+@pytest.mark.parametrize(("above", "below", "line"), [("{total}", "", 2), ("", "{total}Mean,5.5,49.5\n", 102)])
+def test_a_row_of_totals_is_found_wherever_it_stands(project, size, above, below, line):
+    rows = "".join(f"shop {row % 3},{row % 10 + 1},{row}\n" for row in range(100))
+    text = f"shop,units,y\n{above}{rows}{below}".format(total="Total,550,4950\n")
+    assert (
+        f"d.csv, line {line} holds the sum"
+        in project.fit(text, "shard", shard={"size": size}).finding("total_row").message
+    )
+
+
 def test_version_numbers_are_no_dates(project):
-    job = project.fit(linear(version=[f"v{row % 3}.{row % 11}.12" for row in range(ROWS)]), "validate")
+    job = project.fit(linear(version=[f"{row % 3}.{row % 11}.12" for row in range(ROWS)]), "validate")
     assert job.codes == set()
 
 
