@@ -17,8 +17,8 @@ Result = TypeVar("Result", bound=Record)
 class Unit(Generic[Result]):
     """A call of `function(store, **arguments, **context)`.
 
-    The fingerprint is made from the arguments themselves, so a unit cannot read a setting that it does not cover.
-    `context` is for what cannot change the result, such as where a part's bytes are now.
+    The fingerprint is made from the `arguments` alone. So `context` is only for what cannot change the result, such
+    as where a part's bytes are now.
     """
 
     name: str

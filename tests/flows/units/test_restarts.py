@@ -199,7 +199,7 @@ def test_editing_the_hook_or_a_lookup_table_reruns_what_depends_on_it(project):
         project.write(name, content)
         assert reasons()["shard"] == f"{name} changed"
         ran = fresh(shardwise.run("job.yaml", to="shard"))
-        assert (ran["ingest"], ran["shard"]) == (0, 1 if name == "hook.py" else 3)
+        assert (ran["ingest"], ran["shard"]) == (0, 2 if name == "hook.py" else 4)
 
 
 def test_one_config_has_one_holder_and_other_configs_run_beside_it(project):

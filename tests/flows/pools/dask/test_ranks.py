@@ -19,7 +19,7 @@ from shardwise.config.root import Config
 from shardwise.flows.pools.dask.pool import DaskPool
 from shardwise.flows.stages.outputs import TrainOutput
 from tests.support.dask_cluster import Cluster, OnRanks
-from tests.support.project import TASKS, customers, public, scores
+from tests.support.project import TASKS, customers, linear, public, scores
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
@@ -62,6 +62,13 @@ def test_ranks_that_hold_different_ranges_of_a_feature_train_as_one_machine_does
     assert np.corrcoef(scores(ranked.model)[:, -1], scores(alone.model)[:, -1])[0, 1] > 0.99
     baselines = [job.output(TrainOutput).evaluation.splits["test"].baseline for job in (alone, ranked)]
     assert baselines[0] == pytest.approx(baselines[1])
+
+
+def test_ranks_start_from_zero_when_told_not_to_start_from_the_mean(project, both):
+    project.write("d.csv", linear(y=lambda rng, a, b, noise: 100 + 2 * a + b))
+    train = {"rounds": 1, "params": {"boost_from_average": False}}
+    jobs = both(ingest={"files": "d.csv"}, columns={"label": "y"}, train=train)
+    assert [scores(job.model, linear()).mean() for job in jobs] == pytest.approx([10, 10], abs=0.05)
 
 
 @pytest.mark.parametrize(("task", "metric"), [("binary", "binary_logloss"), ("regression", "rmse")])

@@ -6,6 +6,7 @@ import runpy
 import shutil
 import signal
 import subprocess
+import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -102,10 +103,12 @@ def test_every_kind_of_source_reaches_the_workers_and_leaves_nothing_in_the_stor
 
 def test_a_worker_killed_during_ingest_costs_only_its_unit(project, cluster):
     project.write("data.csv", customers(12_000))
-    project.configure(shard={"size": "32KB"}, resources=cluster.resources())
+    project.configure(shard={"size": "8KB"}, resources=cluster.resources())
     process = project.start("run", "job.yaml", "--to", "ingest")
     project.wait_until(lambda status: status.stages[0].done >= 4, process)
     orphans = cluster.workers[0].children()
+    cluster.workers[0].suspend()
+    time.sleep(2)  # If it was between two units, it is given the next.
     cluster.workers[0].kill()
     assert process.wait() == 0, project.output_of(process)
     status = shardwise.status()
