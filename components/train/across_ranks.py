@@ -11,9 +11,11 @@ import numpy as np
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import Vector, read_table
-from shardwise.components.train.bins import Examples, label_totals, save_dataset
+from shardwise.components.train.bins import label_totals
 from shardwise.components.train.categories import Feature
+from shardwise.components.train.datasets import save_dataset
 from shardwise.components.train.encoder import Encoder
+from shardwise.components.train.examples import Examples
 from shardwise.components.train.history import Curve
 from shardwise.components.train.parameters import Parameters, dataset_parameters
 from shardwise.components.train.selection import select

@@ -17,7 +17,9 @@ from shardwise.components.memory import give_back_memory
 from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import Vector
 from shardwise.components.train.across_ranks import Edges, ValidRows, common_start
-from shardwise.components.train.bins import Binned, Examples, construct, matrices
+from shardwise.components.train.bins import Binned
+from shardwise.components.train.datasets import construct
+from shardwise.components.train.examples import Examples, matrices
 from shardwise.components.train.history import Curve
 from shardwise.components.train.network import NETWORK_PARAMS
 from shardwise.components.train.parameters import Parameters, bags, reseed_period

@@ -8,7 +8,8 @@ import numpy as np
 from shardwise.artifacts import Artifact
 from shardwise.components.estimate import Fit, Shape
 from shardwise.components.train.across_ranks import ShardCounts, distribute_shards, find_edges, sample_examples
-from shardwise.components.train.bins import Examples, bin_examples, no_rows_to_train_on, prior_of
+from shardwise.components.train.bins import bin_examples, no_rows_to_train_on, prior_of
+from shardwise.components.train.examples import Examples
 from shardwise.components.train.parameters import Parameters
 from shardwise.config.parameters import canonical, difference_on_ranks
 from shardwise.errors import counted

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from math import inf
 
 from shardwise.components.train.across_ranks import find_edges, sample_examples
-from shardwise.components.train.bins import Examples, bin_examples
+from shardwise.components.train.bins import bin_examples
+from shardwise.components.train.examples import Examples
 from shardwise.components.train.history import History, Stopping, Stretch
 from shardwise.components.train.parameters import Parameters, resume_round
 from shardwise.components.train.trees import Forest, assemble_model, trees_of

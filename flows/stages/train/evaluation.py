@@ -2,7 +2,7 @@
 
 from shardwise.artifacts import Artifact
 from shardwise.components.evaluate.scoring import Evaluation, measure_model, score_shard
-from shardwise.components.train.bins import Examples
+from shardwise.components.train.examples import Examples
 from shardwise.config.parameters import canonical
 from shardwise.config.sections.train import SampleConfig
 from shardwise.errors import ShardwiseError

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from math import ceil
 
 from shardwise.components.split.assign import AssignedShard
-from shardwise.components.train.bins import Examples
 from shardwise.components.train.categories import MAX_TARGET_CLASSES, Feature, fit_categories
+from shardwise.components.train.examples import Examples
 from shardwise.components.train.selection import Selection
 from shardwise.config.sections.train import SampleConfig
 from shardwise.errors import ShardwiseError

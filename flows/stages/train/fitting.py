@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from shardwise.components.estimate import Shape
 from shardwise.components.evaluate.scoring import Evaluation
-from shardwise.components.train.bins import Examples
 from shardwise.components.train.categories import matrix_sources
+from shardwise.components.train.examples import Examples
 from shardwise.components.train.history import History
 from shardwise.components.train.parameters import lightgbm_parameters
 from shardwise.components.train.trees import Forest

@@ -8,8 +8,8 @@ from shardwise.components.columns import training_only
 from shardwise.components.predict.card import model_card
 from shardwise.components.predict.folder import ModelSpec, folder_files
 from shardwise.components.predict.probe import probe_hook
-from shardwise.components.train.bins import Examples
 from shardwise.components.train.categories import matrix_sources
+from shardwise.components.train.examples import Examples
 from shardwise.config.sections.ingest import LAYOUT_SETTINGS, VALUE_SETTINGS
 from shardwise.flows.stages.inputs import library_versions
 from shardwise.flows.stages.job import Job

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 from shardwise.artifacts import Store
 from shardwise.components.train import rank
 from shardwise.components.train.across_ranks import Edges, ValidRows, join_curves
-from shardwise.components.train.bins import Binned, Examples
+from shardwise.components.train.bins import Binned
+from shardwise.components.train.examples import Examples
 from shardwise.components.train.history import Curve, EarlyStopping, History, Stopping, Stretch
 from shardwise.components.train.network import network_parameters, release_port, reserve_port, unreachable
 from shardwise.components.train.parameters import Parameters, reseed_period, resume_round

@@ -141,7 +141,7 @@ def test_gc_frees_a_disk_with_no_byte_left(project):
 
 FILLING_BINS = """
 import json, pathlib, lightgbm, numpy
-from shardwise.components.train.bins import save_dataset
+from shardwise.components.train.datasets import save_dataset
 from shardwise.flows.attempt.diagnosis import describe_failure
 
 rows = numpy.random.default_rng(0).random((100_000, 10))
