@@ -13,7 +13,7 @@ from shardwise.components.split.assign import TEST, VALID, AssignedShard
 from shardwise.components.tables import Vector, read_table, write_table
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
-from shardwise.components.train.selection import Selection, select
+from shardwise.components.train.selection import Selected, Selection
 from shardwise.components.validate.target import Target
 from shardwise.fingerprints import versioned
 from shardwise.records import SPLITS, Record, Split
@@ -44,7 +44,7 @@ def score_shard(
     threads: int,
 ) -> Scored:
     encoder, booster = Encoder(features, partial(read_table, store)), _load_booster(store, model)
-    held_out = {SPLITS[code]: select(store, assigned, selection, code) for code in (VALID, TEST)}
+    held_out = {SPLITS[code]: Selected(store, assigned, selection, code) for code in (VALID, TEST)}
     rows = np.concatenate([selected.rows for selected in held_out.values()])
     if not len(rows):
         return Scored(terms={})

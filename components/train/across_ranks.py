@@ -18,7 +18,7 @@ from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.examples import Examples
 from shardwise.components.train.history import Curve
 from shardwise.components.train.parameters import Parameters, dataset_parameters
-from shardwise.components.train.selection import select
+from shardwise.components.train.selection import Selected
 from shardwise.config.parameters import is_on
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import versioned
@@ -62,7 +62,7 @@ def sample_examples(store: Store, examples: Examples, rate: float, seed: int) ->
     arrays: dict[str, list[Vector]] = {"rows": [], "labels": [], "weights": []}
     tallies = []
     for assigned in examples.assigned_shards:
-        train, valid = (select(store, assigned, selection, split) for split in (TRAIN, VALID))
+        train, valid = (Selected(store, assigned, selection, split) for split in (TRAIN, VALID))
         totals = label_totals(train.labels, train.weights, len(selection.target.classes))
         tallies.append(
             ShardCounts(train_rows=len(train.rows), valid_rows=len(valid.rows), label_totals=totals.tolist())

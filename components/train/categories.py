@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.split.assign import TRAIN, AssignedShard
 from shardwise.components.tables import Vector, as_text, codes_of, per_row, read_table, vector, write_table
-from shardwise.components.train.selection import FOLDS, Selected, Selection, select
+from shardwise.components.train.selection import FOLDS, Selected, Selection
 from shardwise.components.validate.profiles import largest
 from shardwise.fingerprints import versioned
 from shardwise.records import ColumnType, Record
@@ -54,7 +54,7 @@ def fit_categories(
 ) -> Fitted:
     def shards(names: Sequence[str]) -> Iterator[tuple[Selected, str, pa.DictionaryArray]]:
         for assigned in assigned_shards if names else ():
-            selected, table = select(store, assigned, selection, TRAIN), read_table(store, assigned.shard, names)
+            selected, table = Selected(store, assigned, selection, TRAIN), read_table(store, assigned.shard, names)
             yield from ((selected, name, as_text(table[name])) for name in names)
 
     counters = {name: _Commonest(16 * TOP_VALUES if mode == "top" else TARGET_VALUES) for name in columns}

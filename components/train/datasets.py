@@ -15,7 +15,7 @@ from shardwise.components.tables import Vector, read_table
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.examples import Examples, shard_matrix
 from shardwise.components.train.parameters import Parameters, dataset_parameters
-from shardwise.components.train.selection import select
+from shardwise.components.train.selection import Selected
 
 if TYPE_CHECKING:
     import lightgbm as lgb
@@ -30,7 +30,7 @@ def construct(
     encoder = Encoder(examples.features, partial(read_table, store))
     assigned_shards, labels, weights, query_sizes = [], [], [], []
     for assigned in examples.assigned_shards:
-        selected = select(store, assigned, examples.selection, role)
+        selected = Selected(store, assigned, examples.selection, role)
         if not len(selected.rows):
             continue
         assigned_shards.append(assigned)

@@ -10,7 +10,7 @@ from shardwise.components.split.assign import TRAIN, AssignedShard
 from shardwise.components.tables import Vector, read_table
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
-from shardwise.components.train.selection import Selection, select
+from shardwise.components.train.selection import Selected, Selection
 from shardwise.records import Record
 
 
@@ -35,6 +35,6 @@ def matrices(store: Store, examples: Examples, role: int) -> Iterator[Vector]:
 
 
 def shard_matrix(store: Store, assigned: AssignedShard, selection: Selection, encoder: Encoder, role: int) -> Vector:
-    selected = select(store, assigned, selection, role)
+    selected = Selected(store, assigned, selection, role)
     table = read_table(store, assigned.shard, encoder.columns)
     return encoder.encode(table, selected.rows, selected.folds if role == TRAIN else None)

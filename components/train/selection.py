@@ -1,6 +1,7 @@
 """Which rows of a shard take part, and with what label and weight."""
 
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -33,38 +34,54 @@ class Selection(Record):
         return [SPLITS.index(name) for name in names]
 
 
-class Selected(NamedTuple):
-    rows: Vector
-    """Places in the shard."""
-    labels: Vector
-    weights: Vector | None
-    folds: Vector
-    query_sizes: Vector | None
+class Selected:
+    """A shard's TRAIN, VALID or TEST rows. What is not asked for is not read."""
 
+    def __init__(self, store: Store, assigned: AssignedShard, selection: Selection, role: int) -> None:
+        self._store, self._shard, self._selection = store, assigned.shard, selection
+        assignment, sample = read_table(store, assigned.assignment), selection.sample
+        self._keys = vector(assignment["key"])
+        has_role = np.isin(vector(assignment["split"]), selection.splits_serving_as(role), kind="sort")
+        self.rows: Vector = np.flatnonzero(has_role)
+        """Places in the shard."""
+        if sample.fraction < 1:
+            self.rows = self.rows[unit_interval(self._draws()) < sample.fraction]
+        if sample.negatives < 1:
+            luck = unit_interval(mix(self._draws() + vector(self._read("_ordinal").column(0)).astype(np.uint64)))
+            self.rows = self.rows[(self._read_labels() == 1) | (luck < sample.negatives)]
 
-def select(store: Store, assigned: AssignedShard, selection: Selection, role: int) -> Selected:
-    assignment, sample = read_table(store, assigned.assignment), selection.sample
-    rows = np.flatnonzero(np.isin(vector(assignment["split"]), selection.splits_serving_as(role), kind="sort"))
-    # The key itself chose the split, so further draws scramble it again. A group's rows still draw alike.
-    draws = mix(vector(assignment["key"])[rows])
-    kept = unit_interval(draws) < sample.fraction
-    rows, draws = rows[kept], draws[kept]
-    columns = [name for name in (selection.target.label, selection.weight, selection.query) if name]
-    if sample.negatives < 1:
-        columns.append("_ordinal")
-    table = read_table(store, assigned.shard, columns).take(rows)
-    labels = selection.target.encode(table)
-    weights = as_floats(table[selection.weight]) if selection.weight else None
-    if sample.negatives < 1:
-        luck = unit_interval(mix(draws + vector(table["_ordinal"]).astype(np.uint64)))
-        kept = (labels == 1) | (luck < sample.negatives)
+    @cached_property
+    def labels(self) -> Vector:
+        return self._read_labels()
+
+    @cached_property
+    def weights(self) -> Vector | None:
+        column, negatives = self._selection.weight, self._selection.sample.negatives
+        weights = as_floats(self._read(column)[column]) if column else None
+        if negatives == 1:
+            return weights
         # Each kept negative stands for those that were dropped, so probabilities stay calibrated.
-        stands_for = np.where(labels == 1, 1, 1 / sample.negatives)
-        weights = stands_for if weights is None else stands_for * weights
-        rows, draws, labels, weights = rows[kept], draws[kept], labels[kept], weights[kept]
-    sizes = _query_sizes(table, selection.query) if selection.query else None
-    return Selected(rows, labels, weights, (draws % np.uint64(FOLDS)).astype(np.intp), sizes)
+        stands_for = np.where(self.labels == 1, 1, 1 / negatives)
+        return stands_for if weights is None else stands_for * weights
 
+    @cached_property
+    def folds(self) -> Vector:
+        return (self._draws() % np.uint64(FOLDS)).astype(np.intp)
 
-def _query_sizes(table: pa.Table, query: str) -> Vector:
-    return np.diff(run_starts(codes_of(as_text(table[query]))), append=len(table))
+    @cached_property
+    def query_sizes(self) -> Vector | None:
+        query = self._selection.query
+        if not query:
+            return None
+        return np.diff(run_starts(codes_of(as_text(self._read(query)[query]))), append=len(self.rows))
+
+    def _draws(self) -> Vector:
+        """The key itself chose the split, so further draws scramble it again. A group's rows still draw alike."""
+        return mix(self._keys[self.rows])
+
+    def _read_labels(self) -> Vector:
+        target = self._selection.target
+        return target.encode(self._read(target.label))
+
+    def _read(self, column: str) -> pa.Table:
+        return read_table(self._store, self._shard, [column]).take(self.rows)

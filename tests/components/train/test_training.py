@@ -13,7 +13,7 @@ import shardwise
 from shardwise.components.split.assign import TRAIN
 from shardwise.components.tables import read_table
 from shardwise.components.train.parameters import reseed_period
-from shardwise.components.train.selection import select
+from shardwise.components.train.selection import Selected
 from shardwise.flows.commands.predict import predict_to_file
 from shardwise.flows.stages.outputs import TrainOutput
 from tests.support.project import TASKS, RecordingExecutor, customers, scores
@@ -180,7 +180,7 @@ def test_a_sample_takes_whole_groups_and_spares_the_test_split(project):
     full, job = project.inline(), project.inline(train={"rounds": 5, "sample": {"fraction": 0.3}})
     examples = examples_of(job)
     taken = job.shards[0]["customer"].take(
-        select(job.store, examples.assigned_shards[0], examples.selection, TRAIN).rows
+        Selected(job.store, examples.assigned_shards[0], examples.selection, TRAIN).rows
     )
     assert (
         len(taken)
