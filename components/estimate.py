@@ -71,8 +71,18 @@ class Shape:
         return bins
 
     @property
+    def stores_sparsely(self) -> bool:
+        """A split on a sparse column is slow, so that is for tables whose bins it halves. Ranks have no choice."""
+        if self.dask_workers or is_on(self.params.get("enable_bundle")):
+            return True
+        return 2 * self._row_bytes(sparse=True) < self._row_bytes(sparse=False)
+
+    @cached_property
     def binned_row_bytes(self) -> float:
-        return sum(_binned_value_bytes(bins, density) for bins, density in self.bins)
+        return self._row_bytes(sparse=self.stores_sparsely)
+
+    def _row_bytes(self, *, sparse: bool) -> float:
+        return sum(_binned_value_bytes(bins, density if sparse else 1) for bins, density in self.bins)
 
     @property
     def binned_bytes(self) -> float:

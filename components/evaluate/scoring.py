@@ -43,7 +43,7 @@ def score_shard(
     *,
     threads: int,
 ) -> Scored:
-    encoder, booster = Encoder(features, partial(read_table, store)), _load_booster(store, model)
+    encoder, booster = _load(store, tuple(features), model)
     held_out = {SPLITS[code]: Selected(store, assigned, selection, code) for code in (VALID, TEST)}
     rows = np.concatenate([selected.rows for selected in held_out.values()])
     if not len(rows):
@@ -75,7 +75,7 @@ def predict_matrix(booster: "lgb.Booster", matrix: Vector, threads: int = 0) -> 
 
 
 @lru_cache(maxsize=1)
-def _load_booster(store: Store, model: Artifact) -> "lgb.Booster":
+def _load(store: Store, features: tuple[Feature, ...], model: Artifact) -> tuple[Encoder, "lgb.Booster"]:
     import lightgbm as lgb
 
-    return lgb.Booster(model_str=store.read_text(model))
+    return Encoder(features, partial(read_table, store)), lgb.Booster(model_str=store.read_text(model))

@@ -13,7 +13,7 @@ from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import Vector, read_table
 from shardwise.components.train.bins import label_totals
 from shardwise.components.train.categories import Feature
-from shardwise.components.train.datasets import save_dataset
+from shardwise.components.train.datasets import of_matrix, save_dataset
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.examples import Examples
 from shardwise.components.train.history import Curve
@@ -79,22 +79,14 @@ def sample_examples(store: Store, examples: Examples, rate: float, seed: int) ->
 
 @versioned(1, libraries=("lightgbm",))
 def find_edges(store: Store, samples: Sequence[Artifact], features: Sequence[Feature], params: Parameters) -> Edges:
-    import lightgbm as lgb
-
     encoder = Encoder(features, partial(read_table, store))
 
     def joined(name: str) -> Vector:
         return np.concatenate([_read_array(store.fetch(sample), name) for sample in samples])
 
-    dataset = lgb.Dataset(
-        joined("rows"),
-        label=joined("labels"),
-        weight=joined("weights"),
-        feature_name=encoder.names,
-        categorical_feature=encoder.categorical,
-        params=dataset_parameters(params),
-    )
-    return Edges(reference=store.write(".bin", partial(save_dataset, dataset.construct())))
+    labels, weights = joined("labels"), joined("weights")
+    dataset = of_matrix(joined("rows"), encoder, dataset_parameters(params), label=labels, weight=weights)
+    return Edges(reference=store.write(".bin", partial(save_dataset, dataset)))
 
 
 def common_start(edges: "lgb.Dataset", params: Parameters, task: Task) -> float | None:

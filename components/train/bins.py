@@ -9,7 +9,7 @@ from shardwise.components.memory import give_back_memory
 from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import Vector
 from shardwise.components.train.datasets import construct, save_dataset
-from shardwise.components.train.examples import Examples
+from shardwise.components.train.examples import EncodedRows, Examples
 from shardwise.components.train.parameters import Parameters
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import versioned
@@ -25,14 +25,14 @@ class Binned(Record):
 
 
 @versioned(1, libraries=("lightgbm",))
-def bin_examples(store: Store, examples: Examples, params: Parameters) -> Binned:
+def bin_examples(store: Store, examples: Examples, params: Parameters, *, sparse: bool) -> Binned:
     give_back_memory()
-    train = construct(store, examples, params, TRAIN, None)
+    train = construct(EncodedRows(store, examples, TRAIN), params, sparse=sparse)
     if train is None:
         raise no_rows_to_train_on()
     labels, weights, classes = np.asarray(train.get_label()), train.get_weight(), examples.selection.target.classes
     prior = prior_of(label_totals(labels, None if weights is None else np.asarray(weights), len(classes)))
-    valid = construct(store, examples, params, VALID, train)
+    valid = construct(EncodedRows(store, examples, VALID), params, train)
     return Binned(
         train=store.write(".bin", partial(save_dataset, train)),
         valid=store.write(".bin", partial(save_dataset, valid)) if valid else None,

@@ -2,63 +2,102 @@
 
 import errno
 import shutil
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shardwise.artifacts import Store
-from shardwise.components.tables import Vector, read_table
+from shardwise.components.tables import Vector
 from shardwise.components.train.encoder import Encoder
-from shardwise.components.train.examples import Examples, shard_matrix
+from shardwise.components.train.examples import EncodedRows
 from shardwise.components.train.parameters import Parameters, dataset_parameters
-from shardwise.components.train.selection import Selected
+from shardwise.config.parameters import is_on
 
 if TYPE_CHECKING:
     import lightgbm as lgb
 
+_SHARDS_AT_ONCE = 2
+
 
 def construct(
-    store: Store, examples: Examples, params: Parameters, role: int, reference: "lgb.Dataset | None"
+    rows: EncodedRows, params: Parameters, reference: "lgb.Dataset | None" = None, *, sparse: bool = False
 ) -> "lgb.Dataset | None":
-    """Bin the TRAIN or VALID rows, if there are any: by the reference's edges, or else by their own."""
+    """Bin the rows, if there are any: by the reference's edges, or else by their own.
+
+    Unless it bundles them, LightGBM stores mostly constant columns sparsely only in a dataset that has a reference.
+    `sparse` makes one.
+    """
     import lightgbm as lgb
 
-    encoder = Encoder(examples.features, partial(read_table, store))
-    assigned_shards, labels, weights, query_sizes = [], [], [], []
-    for assigned in examples.assigned_shards:
-        selected = Selected(store, assigned, examples.selection, role)
+    sizes, labels, weights, query_sizes = {}, [], [], []
+    for shard in rows.shards:
+        selected = rows.selected(shard)
         if not len(selected.rows):
             continue
-        assigned_shards.append(assigned)
+        sizes[shard] = len(selected.rows)
         labels.append(selected.labels.astype(np.float32))
         if selected.weights is not None:
             weights.append(selected.weights.astype(np.float32))
         if selected.query_sizes is not None:
             query_sizes.append(selected.query_sizes)
-    if not assigned_shards:
+    if not sizes:
         return None
+    params = dataset_parameters(params)
+    samples = [] if reference else _bin_samples(rows, sizes, params)
+    if samples and sparse and not is_on(params["enable_bundle"]):
+        reference, samples = of_matrix(np.concatenate(samples), rows.encoder, params), []
     lgb.Sequence.register(_ShardRows)
     with ThreadPoolExecutor(1) as thread:
-        loader = _Loader(
-            thread, [partial(shard_matrix, store, p, examples.selection, encoder, role) for p in assigned_shards]
-        )
-        sequences: Any = [
-            _ShardRows(loader, index, len(part), len(encoder.sources)) for index, part in enumerate(labels)
-        ]
+        makers = [partial(rows.matrix, shard) for shard in sizes]
+        loader = _Loader(thread, makers, chain.from_iterable(samples))
+        del samples
+        width = len(rows.encoder.sources)
+        sequences: Any = [_ShardRows(loader, index, size, width) for index, size in enumerate(sizes.values())]
         return lgb.Dataset(
             sequences,
             label=_drain(labels),
             weight=_drain(weights),
             group=_drain(query_sizes),
             reference=reference,
-            feature_name=encoder.names,
-            categorical_feature=encoder.categorical,
-            params=dataset_parameters(params),
+            feature_name=rows.encoder.names,
+            categorical_feature=rows.encoder.categorical,
+            params=params,
         ).construct()
+
+
+def of_matrix(matrix: Vector, encoder: Encoder, params: Parameters, **fields: Any) -> "lgb.Dataset":
+    import lightgbm as lgb
+
+    names, categorical = encoder.names, encoder.categorical
+    return lgb.Dataset(matrix, feature_name=names, categorical_feature=categorical, params=params, **fields).construct()
+
+
+def load_blocks(paths: Sequence[Path], params: Parameters, reference: "lgb.Dataset | None" = None) -> "lgb.Dataset":
+    """Load saved datasets that each hold some columns of the same rows, as one."""
+    import lightgbm as lgb
+
+    dataset = lgb.Dataset(paths[0], reference=reference, params=params).construct()
+    with warnings.catch_warnings(action="ignore"):  # They are about the raw data, which is not held.
+        for path in paths[1:]:
+            dataset.add_features_from(lgb.Dataset(path, params=params).construct())
+    return dataset
+
+
+def _bin_samples(rows: EncodedRows, sizes: Mapping[int, int], params: Parameters) -> list[Vector]:
+    """Encode, of each shard, just the rows from which LightGBM is going to find the bins' edges."""
+    import lightgbm as lgb
+
+    ends = np.cumsum(list(sizes.values()))
+    drawn = lgb.Dataset([], params=params)._create_sample_indices(total_nrow=int(ends[-1]))
+    by_shard = np.split(drawn, np.searchsorted(drawn, ends[:-1]))
+    picks = [places - start for places, start in zip(by_shard, [0, *ends[:-1]], strict=True)]
+    with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads:
+        return list(threads.map(rows.matrix, sizes, picks))
 
 
 def _drain(arrays: list[Vector]) -> Vector | None:
@@ -68,17 +107,23 @@ def _drain(arrays: list[Vector]) -> Vector | None:
 
 
 class _Loader:
-    """Holds one shard's matrix, and makes the next meanwhile. LightGBM goes through them in order, twice."""
+    """Serves LightGBM, which asks for its sample row by row, and then for each shard in order.
 
-    def __init__(self, thread: ThreadPoolExecutor, makers: Sequence["partial[Vector]"]) -> None:
-        self._thread, self._makers = thread, makers
-        self._ahead: dict[int, Future[Vector]] = {}
+    It holds one shard's matrix, and makes the next meanwhile.
+    """
+
+    def __init__(
+        self, thread: ThreadPoolExecutor, makers: Sequence["partial[Vector]"], sample: Iterator[Vector]
+    ) -> None:
+        self._thread, self._makers, self.sample = thread, makers, sample
+        self._ahead: dict[int, Future[Vector]] = {0: thread.submit(makers[0])}
         self._held: dict[int, Vector] = {}
 
     def matrix(self, index: int) -> Vector:
         if index not in self._held:
             self._held.clear()
-            self._held[index] = self._ahead.pop(index).result() if index in self._ahead else self._makers[index]()
+            self.sample = iter(())
+            self._held[index] = self._ahead.pop(index).result()
             if index + 1 < len(self._makers):
                 self._ahead = {index + 1: self._thread.submit(self._makers[index + 1])}
         return self._held[index]
@@ -95,7 +140,9 @@ class _ShardRows:
         return self._rows
 
     def __getitem__(self, rows: int | slice) -> Vector:
-        return self._loader.matrix(self._index)[rows].copy(order="C")
+        if isinstance(rows, slice):
+            return self._loader.matrix(self._index)[rows].copy(order="C")
+        return next(self._loader.sample)
 
 
 def save_dataset(dataset: "lgb.Dataset", draft: Path) -> None:

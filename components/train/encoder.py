@@ -1,6 +1,7 @@
 """Turn rows into the matrix that LightGBM sees. Training, evaluation and prediction all use this."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -15,38 +16,43 @@ from shardwise.components.train.selection import FOLDS
 class Encoder:
     """Each feature has the place in the matrix that it has in the list. A target encoding's further outputs follow."""
 
-    def __init__(self, features: Sequence[Feature], load: LoadTable) -> None:
-        self.features = features
-        self.columns = [feature.column for feature in features]
-        self._tables = {feature.column: load(feature.table) for feature in features if feature.table}
-        self.sources = matrix_sources(features)
+    def __init__(self, features: Sequence[Feature], load: LoadTable, block: slice = slice(None)) -> None:
+        """With a `block`, it makes only those columns of the matrix."""
+        self.features, self._block = features, block
+        self.sources = matrix_sources(features)[block]
+        self._places: dict[int, list[int]] = defaultdict(list)
+        """For each feature, where its outputs go, counted from the block's start."""
+        for place, source in enumerate(matrix_sources(features), start=-(block.start or 0)):
+            self._places[source].append(place)
+        self._used = {source: features[source] for source in sorted(self.sources)}
+        self.columns = [feature.column for feature in self._used.values()]
+        self._tables = {feature.column: load(feature.table) for feature in self._used.values() if feature.table}
 
     @property
     def categorical(self) -> list[int]:
-        return [index for index, feature in enumerate(self.features) if feature.encoding == "top"]
+        return [place for place, source in enumerate(self.sources) if self.features[source].encoding == "top"]
 
     @property
     def names(self) -> list[str]:
         """Distinct names that LightGBM accepts."""
         further = (f"{feature.column} {output}" for feature in self.features for output in feature.outputs[1:])
         names: dict[str, None] = {}
-        for wanted in (*self.columns, *further):
+        for wanted in (*(feature.column for feature in self.features), *further):
             name = re.sub(r"[^\w.-]", "_", wanted)[:200]
             while name in names or not name:
                 name += f"_{len(names)}"
             names[name] = None
-        return list(names)
+        return list(names)[self._block]
 
     def encode(self, table: pa.Table, rows: Vector | None = None, folds: Vector | None = None) -> Vector:
         """Encode the given rows, or all. Training rows come with their folds."""
         rows = np.arange(len(table)) if rows is None else rows
         matrix = np.empty((len(rows), len(self.sources)), order="F")
-        further = len(self.features)
-        for index, feature in enumerate(self.features):
-            matrix[:, index], *others = self._outputs(feature, table[feature.column], rows, folds)
-            for values in others:
-                matrix[:, further] = values
-                further += 1
+        for source, feature in self._used.items():
+            outputs = self._outputs(feature, table[feature.column], rows, folds)
+            for place, values in zip(self._places[source], outputs, strict=True):
+                if 0 <= place < len(self.sources):
+                    matrix[:, place] = values
         return matrix
 
     def unseen(self, table: pa.Table) -> Iterator[tuple[str, int]]:

@@ -20,21 +20,38 @@ class Examples(Record):
     assigned_shards: tuple[AssignedShard, ...] = Field(serialization_alias="portions")  # its name in fingerprints
     selection: Selection
     features: tuple[Feature, ...]
+    block: tuple[int, int] | None = None
+    """Where a block of the encoded matrix's columns starts and stops, unless all are meant."""
 
     def of_shards(self, places: Iterable[int]) -> "Examples":
         return self.model_copy(update={"assigned_shards": tuple(self.assigned_shards[place] for place in places)})
 
-
-def matrices(store: Store, examples: Examples, role: int) -> Iterator[Vector]:
-    """Yield the TRAIN or VALID rows, encoded, in the order in which they were binned."""
-    encoder = Encoder(examples.features, partial(read_table, store))
-    for assigned in examples.assigned_shards:
-        matrix = shard_matrix(store, assigned, examples.selection, encoder, role)
-        if len(matrix):
-            yield matrix
+    def of_columns(self, start: int, stop: int) -> "Examples":
+        return self.model_copy(update={"block": (start, stop)})
 
 
-def shard_matrix(store: Store, assigned: AssignedShard, selection: Selection, encoder: Encoder, role: int) -> Vector:
-    selected = Selected(store, assigned, selection, role)
-    table = read_table(store, assigned.shard, encoder.columns)
-    return encoder.encode(table, selected.rows, selected.folds if role == TRAIN else None)
+class EncodedRows:
+    """The TRAIN or VALID rows of some examples."""
+
+    def __init__(self, store: Store, examples: Examples, role: int) -> None:
+        self._store, self._examples, self._role = store, examples, role
+        block = slice(*examples.block) if examples.block else slice(None)
+        self.encoder = Encoder(examples.features, partial(read_table, store), block)
+        self.shards = range(len(examples.assigned_shards))
+
+    def selected(self, shard: int) -> Selected:
+        return Selected(self._store, self._examples.assigned_shards[shard], self._examples.selection, self._role)
+
+    def matrix(self, shard: int, picks: Vector | slice = slice(None)) -> Vector:
+        """Encode a shard's rows, or those picked from them."""
+        selected = self.selected(shard)
+        table = read_table(self._store, self._examples.assigned_shards[shard].shard, self.encoder.columns)
+        folds = selected.folds[picks] if self._role == TRAIN else None
+        return self.encoder.encode(table, selected.rows[picks], folds)
+
+    def matrices(self) -> Iterator[Vector]:
+        """Yield the rows in the order in which they are binned."""
+        for shard in self.shards:
+            matrix = self.matrix(shard)
+            if len(matrix):
+                yield matrix

@@ -1,7 +1,8 @@
 """The parameters that LightGBM is given: the user's, over our defaults, parted into binning and boosting."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import lcm
+from itertools import pairwise
+from math import ceil, lcm
 from typing import Any
 
 from shardwise.components.validate.target import Target
@@ -22,6 +23,7 @@ _BINNING = {
     "zero_as_missing",
 }
 BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
+_VALUES_A_BLOCK = 1_000_000_000  # about half a minute's binning on two cores
 _NEUTRAL = {"monotone_constraints": 0, "feature_contri": 1, "max_bin_by_feature": 255}
 
 
@@ -69,6 +71,13 @@ def dataset_parameters(binning: Parameters) -> Parameters:
 def bin_sample_rows(width: int) -> int:
     """LightGBM's 200,000, but fewer of a wide table: the sample is held raw, three times over."""
     return min(200_000, max(2_000, 10_000_000 // width))
+
+
+def column_blocks(rows: float, width: int, binning: Parameters) -> list[tuple[int, int]]:
+    """Return where each block of columns starts and stops. A block is binned by itself, and is a checkpoint."""
+    spans_columns = is_on(binning.get("enable_bundle")) or "max_bin_by_feature" in binning
+    count = 1 if spans_columns else min(width, ceil(rows * width / _VALUES_A_BLOCK) or 1)
+    return list(pairwise(width * index // count for index in range(count + 1)))
 
 
 def bags(params: Parameters) -> bool:

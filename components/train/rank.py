@@ -18,8 +18,8 @@ from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import Vector
 from shardwise.components.train.across_ranks import Edges, ValidRows, common_start
 from shardwise.components.train.bins import Binned
-from shardwise.components.train.datasets import construct
-from shardwise.components.train.examples import Examples, matrices
+from shardwise.components.train.datasets import construct, load_blocks
+from shardwise.components.train.examples import EncodedRows, Examples
 from shardwise.components.train.history import Curve
 from shardwise.components.train.network import NETWORK_PARAMS
 from shardwise.components.train.parameters import Parameters, bags, reseed_period
@@ -60,7 +60,12 @@ _held: list[_Rank] = []
 
 
 def load(
-    store: Store, examples: Examples, bins: Binned | Edges, params: Parameters, trees: Sequence[Trees], first: int
+    store: Store,
+    examples: Examples,
+    bins: Sequence[Binned] | Edges,
+    params: Parameters,
+    trees: Sequence[Trees],
+    first: int,
 ) -> ValidRows:
     """Take up the rows as they stand after `first` rounds."""
     import lightgbm as lgb
@@ -68,20 +73,21 @@ def load(
     leave()
     bias = None
     with _explaining():
-        if isinstance(bins, Binned):
-            train = lgb.Dataset(store.fetch(bins.train), params=params).construct()
-            saved = bins.valid and store.fetch(bins.valid)
-            valid = lgb.Dataset(saved, reference=train, params=params).construct() if saved else None
-        else:
+        rows = {role: EncodedRows(store, examples, role) for role in (TRAIN, VALID)}
+        if isinstance(bins, Edges):
             edges = lgb.Dataset(store.fetch(bins.reference), params=params).construct()
-            dealt = construct(store, examples, params, TRAIN, edges)
-            assert dealt, "A rank was dealt no training rows."
-            train, valid = dealt, construct(store, examples, params, VALID, dealt)
+            train = construct(rows[TRAIN], params, edges)
+            assert train, "A rank was dealt no training rows."
+            valid = construct(rows[VALID], params, train)
             bias = None if first else common_start(edges, params, examples.selection.target.task)
+        else:
+            train = load_blocks([store.fetch(block.train) for block in bins], params)
+            saved = [store.fetch(block.valid) for block in bins if block.valid]
+            valid = load_blocks(saved, params, train) if saved else None
         model = lgb.Booster(model_str=join_trees(store, trees, first)) if first else None
         for dataset, split in ((train, TRAIN), (valid, VALID)):
             if dataset and model:
-                _start_from(model, dataset, matrices(store, examples, split), params["num_threads"])
+                _start_from(model, dataset, rows[split].matrices(), params["num_threads"])
             elif dataset and bias is not None:
                 dataset.set_field("init_score", np.full(dataset.num_data(), bias))
     _held.append(_Rank(train, valid, first, bias))

@@ -8,14 +8,16 @@ import numpy as np
 from shardwise.artifacts import Artifact
 from shardwise.components.estimate import Fit, Shape
 from shardwise.components.train.across_ranks import ShardCounts, distribute_shards, find_edges, sample_examples
-from shardwise.components.train.bins import bin_examples, no_rows_to_train_on, prior_of
+from shardwise.components.train.bins import Binned, bin_examples, no_rows_to_train_on, prior_of
+from shardwise.components.train.categories import matrix_sources
 from shardwise.components.train.examples import Examples
-from shardwise.components.train.parameters import Parameters
+from shardwise.components.train.parameters import Parameters, column_blocks
 from shardwise.config.parameters import canonical, difference_on_ranks
 from shardwise.errors import counted
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.train.ranks import Placement
 from shardwise.flows.stages.train.trials import Trial
+from shardwise.flows.units.unit import Unit
 
 _SHARE_OF_TRIAL = 0.1
 _MOST_SAMPLE_UNITS = 64
@@ -28,13 +30,27 @@ class Prepared(NamedTuple):
 
 
 def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
-    arguments = {"examples": examples, "params": params}
-    unit = trial.unit("bins", bin_examples, arguments, share=_SHARE_OF_TRIAL)
-    job.executor.prepare_large_unit(0 if job.executor.is_done(unit) else shape.sampled(fit.fraction).binned_bytes)
-    binned = job.executor.run_one(unit)
-    return Prepared(
-        binned.rows, binned.prior, lambda: Placement({job.executor.machines()[0]: examples}, binned, fit.column_wise)
-    )
+    sampled, width = shape.sampled(fit.fraction), len(matrix_sources(examples.features))
+
+    def unit(name: str, block: Examples, share: float) -> Unit[Binned]:
+        arguments, context = {"examples": block, "params": params}, {"sparse": shape.stores_sparsely}
+        return trial.unit(name, bin_examples, arguments, share * _SHARE_OF_TRIAL, context=context)
+
+    units = [unit("bins", examples, 1)]
+    blocks = column_blocks(sampled.train_rows + sampled.valid_rows, width, params)
+    if len(blocks) > 1 and not job.executor.is_done(units[0]):  # The first release binned any table at once.
+        units = [
+            unit(f"bins of features {start + 1} to {stop}", examples.of_columns(start, stop), (stop - start) / width)
+            for start, stop in blocks
+        ]
+    pending = sum(not job.executor.is_done(each) for each in units)
+    job.executor.prepare_large_unit(sampled.binned_bytes * pending / len(units))
+    binned = [job.executor.run_one(each) for each in units]  # Each of them takes all cores.
+
+    def place_shards() -> Placement:
+        return Placement({job.executor.machines()[0]: examples}, binned, fit.column_wise)
+
+    return Prepared(binned[0].rows, binned[0].prior, place_shards)
 
 
 def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:

@@ -32,7 +32,7 @@ class Placement(NamedTuple):
     """Which machine boosts on which rows."""
 
     examples: Mapping[Machine, Examples]
-    bins: Binned | Edges
+    bins: Sequence[Binned] | Edges
     column_wise: bool
     could_use_more: bool = False
     """There are shards enough for more machines."""

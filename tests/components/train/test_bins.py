@@ -1,0 +1,50 @@
+"""However the bins are made, they are the ones that LightGBM would make from the whole matrix."""
+
+from functools import partial
+
+import lightgbm as lgb
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from shardwise.components.estimate import Shape
+from shardwise.components.train import parameters
+from tests.support.project import TASKS, RecordingExecutor, customers, linear, scores
+
+
+def binned_bytes(job):
+    return sum(path.stat().st_size for path in job.store.root.rglob("*.bin"))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_edges_come_from_the_rows_that_lightgbm_would_draw(project, monkeypatch, sparse):
+    monkeypatch.setattr(Shape, "stores_sparsely", sparse)
+    params = {"bin_construct_sample_cnt": 300, "data_random_seed": 7, "verbosity": -1}
+    job = project.fit(linear(), shard={"size": "20KB"}, train={"rounds": 5, "early_stopping": 0, "params": params})
+    rows = job.exported.to_pandas().query("_split == 'train'")
+    plain = lgb.train(params, lgb.Dataset(rows[["a", "b"]], rows["y"]), 5)
+    np.testing.assert_allclose(scores(job.model, rows)[:, 0], plain.predict(rows[["a", "b"]]), atol=1e-9)
+
+
+def test_sparse_columns_are_stored_sparsely(project):
+    rng = np.random.default_rng(0)
+    values = rng.random((20, 20_000)).round(1) * (rng.random((20, 20_000)) < 0.01)
+    table = pa.table({f"x{index}": column for index, column in enumerate(values)} | {"y": values.sum(0)})
+    half_a_byte_a_value = values.size / 2
+    assert binned_bytes(project.fit(table, train={"rounds": 1})) < half_a_byte_a_value * 0.7
+
+
+@pytest.mark.parametrize(("task", "categories"), [("multiclass", "target"), ("ranking", "top")])
+def test_blocks_of_columns_give_the_model_that_one_block_does(project, monkeypatch, task, categories):
+    project.write("data.csv", customers().append_column("constant", pa.repeat(1, 3_000)))
+    setup = {
+        "columns": TASKS[task] | {"features": ["constant", "city", "age", "spend"], "weight": "importance"},
+        "shard": {"size": "80KB"},
+        "train": {"rounds": 4, "categories": categories, "checkpoint_seconds": 0},
+    }
+    whole = project.inline(**setup)
+    monkeypatch.setattr(parameters, "_VALUES_A_BLOCK", 3_000)
+    in_blocks = project.inline(executor=partial(RecordingExecutor, forgetful=True), **setup)
+    assert sum(unit.name.startswith("bins of features") for unit in in_blocks.ran) >= 4
+    assert in_blocks.stretches[-1].watched() == pytest.approx(whole.stretches[-1].watched())
+    np.testing.assert_allclose(scores(in_blocks.model, whole.table), scores(whole.model, whole.table), atol=1e-9)
