@@ -49,6 +49,9 @@ class Shape:
     stored_bytes: float
     """Parts, shards and downloads."""
     params: Mapping[str, Any]
+    rounds: int
+    counts_categories: bool
+    parts: int
     dask_workers: int = 0
 
     @property
@@ -59,13 +62,17 @@ class Shape:
     def sampled(self, fraction: float) -> "Shape":
         return replace(self, train_rows=self.train_rows * fraction, valid_rows=self.valid_rows * fraction)
 
+    def is_target_encoded(self, column: Column) -> bool:
+        return column.is_category and self.target_encoded and column.distinct > TOP_VALUES
+
     @cached_property
     def bins(self) -> list[tuple[float, float]]:
         """For each column of the encoded matrix, its bins and its density."""
         most, bins = int(self.params.get("max_bin", 255)), list[tuple[float, float]]()
         for column in self.features:
-            if column.is_category and self.target_encoded and column.distinct > TOP_VALUES:
-                bins += [(most, 1.0)] * (self.classes + 1)
+            if self.is_target_encoded(column):
+                outputs = self.classes + 1 if self.counts_categories else self.classes
+                bins += [(most, 1.0)] * outputs
             else:
                 bins.append((min(column.distinct + 1, TOP_VALUES + 2 if column.is_category else most), column.density))
         return bins

@@ -76,6 +76,17 @@ def test_adult_with_its_given_test_file(project):
     assert [finding.code for finding in status.findings] == ["skipped_lines"]
 
 
+def test_the_fast_preset_comes_close_on_adult(project):
+    setup = {
+        "ingest": {"files": str(public("adult")), "names": ADULT, "null_values": ["?"]},
+        "transform": {"derive": {"income": "rtrim(income, '.')"}},
+        "columns": {"label": "income"},
+        "split": {"method": "given", "test": "_file LIKE '%.test'"},
+    }
+    plain, fast = (project.inline(train={"preset": name}, **setup).metrics["auc"] for name in ("plain", "fast"))
+    assert fast > plain - 0.005
+
+
 def test_adult_by_row_raises_no_alarm(project):
     ingest = {"files": str(public("adult/adult.data")), "names": ADULT, "null_values": ["?"]}
     assert project.inline("split", ingest=ingest, columns={"label": "income"}).codes == set()

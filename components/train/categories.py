@@ -1,6 +1,6 @@
 """Fit the encoding of categorical columns, on training rows alone and in bounded memory."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -51,6 +51,7 @@ def fit_categories(
     selection: Selection,
     columns: Mapping[str, ColumnType],
     mode: Mode,
+    counts: bool = True,
 ) -> Fitted:
     def shards(names: Sequence[str]) -> Iterator[tuple[Selected, str, pa.DictionaryArray]]:
         for assigned in assigned_shards if names else ():
@@ -71,7 +72,8 @@ def fit_categories(
     for selected, name, text in shards(list(statistics)):
         statistics[name].add(text, selected)
     for name, gathered in statistics.items():
-        table, outputs = write_table(store, gathered.table()), (*gathered.means, "count")
+        outputs = (*gathered.means, "count") if counts else tuple(gathered.means)
+        table = write_table(store, gathered.table(outputs))
         features[name] = Feature(column=name, type=columns[name], encoding="target", table=table, outputs=outputs)
     return Fitted(features=[features[name] for name in columns])
 
@@ -128,7 +130,7 @@ class _TargetStatistics:
         for sums, amounts in zip(self._sums, [None, weights, *(label * weights for label in labels)], strict=True):
             sums += np.bincount(cells, amounts, minlength=sums.size).reshape(sums.shape)
 
-    def table(self) -> pa.Table:
+    def table(self, outputs: Collection[str]) -> pa.Table:
         totals = self._sums.sum(2)
         priors = totals[2:].sum(1) / max(totals[1].sum(), 1e-300)
         smoothing = _SMOOTHING * max(totals[1].sum(), 1e-300) / max(totals[0].sum(), 1)
@@ -141,5 +143,6 @@ class _TargetStatistics:
             means = priors[:, None] + (sums[2:] - sums[1] * priors[:, None]) / (sums[1] + smoothing)
             counts = sums[0] if fold is None else sums[0] * FOLDS / (FOLDS - 1)
             for output, values in zip([*self.means, "count"], [*means, counts], strict=True):
-                columns[output if fold is None else f"{output} {fold}"] = values.astype(np.float32)
+                if output in outputs:
+                    columns[output if fold is None else f"{output} {fold}"] = values.astype(np.float32)
         return pa.table(columns)

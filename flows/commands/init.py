@@ -95,7 +95,8 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     yield "  fractions: {train: 0.8, valid: 0.1, test: 0.1}"
     yield "train:"
     yield _task_line(validated.target, is_all, is_doubtful=bool(flagged("guessed_task")))
-    yield "  params: {learning_rate: 0.1, num_leaves: 31}  # Any of LightGBM's parameters."
+    yield "  # preset: fast  # For millions of rows: fewer, larger steps."
+    yield "  params: {num_leaves: 31}  # Any of LightGBM's parameters."
 
 
 def _ingest_lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:

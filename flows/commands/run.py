@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from shardwise.config.changes import as_yaml, changed_settings, storable
+from shardwise.config.changes import as_written, as_yaml, changed_settings, storable
 from shardwise.config.document import Document, read_document
 from shardwise.config.loading import examine
 from shardwise.config.origin import Origin
@@ -191,7 +191,7 @@ def _stored_config(
             f"{path.name} differs from run {setup.run}'s config in {listing(changed)}. "
             "`restart` keeps the run's own; `shardwise run` would use the file's."
         )
-    stored = Document(setup.config, Origin(path, {(): f"run {setup.run}"})).overridden(overrides)
+    stored = Document(as_written(setup.config), Origin(path, {(): f"run {setup.run}"})).overridden(overrides)
     return examine(Document(with_secrets(stored.data, document.data), stored.origin))
 
 

@@ -1,8 +1,5 @@
 """Describe the data to the estimator of memory and disk."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from shardwise.components.estimate import Column, Shape
 from shardwise.components.train.categories import Mode
 from shardwise.config.parameters import canonical
@@ -10,6 +7,7 @@ from shardwise.config.root import Config
 from shardwise.config.sections.train import SampleConfig
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, ValidateOutput
+from shardwise.flows.stages.train.trials import Trial
 from shardwise.records import Task
 
 
@@ -18,7 +16,7 @@ def category_mode(config: Config, task: Task) -> Mode:
     return "top" if config.train.categories == "auto" and task in ("multiclass", "ranking") else config.train.categories
 
 
-def shape_of(job: Job, params: Mapping[str, Any], train_rows: float, valid_rows: float, positive_share: float) -> Shape:
+def shape_of(job: Job, trial: Trial, train_rows: float, valid_rows: float, positive_share: float) -> Shape:
     config, sharded, validated = job.config, job.output(ShardOutput), job.output(ValidateOutput)
     sample = config.train.sample if isinstance(config.train.sample, SampleConfig) else SampleConfig()
     kept = sample.fraction * (positive_share + (1 - positive_share) * sample.negatives)
@@ -42,5 +40,8 @@ def shape_of(job: Job, params: Mapping[str, Any], train_rows: float, valid_rows:
         shards=len(sharded.shards),
         shard_bytes=max(shard.weight for shard in sharded.shards),
         stored_bytes=sum(artifact.size for artifact in stored),
-        params=canonical(params),
+        params=canonical(trial.params),
+        rounds=trial.rounds,
+        counts_categories=trial.counts_categories,
+        parts=len(job.output(IngestOutput).pieces),
     )

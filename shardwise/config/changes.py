@@ -13,6 +13,7 @@ from shardwise.config.origin import Origin
 from shardwise.config.root import Config
 from shardwise.config.secrets import without_secrets
 from shardwise.config.sections.base import Affects, Section, section_of
+from shardwise.config.sections.train import TrainConfig
 from shardwise.fingerprints import counted_form
 from shardwise.records import Stage
 
@@ -22,6 +23,14 @@ def storable(config: Config) -> dict[str, Any]:
     stored: dict[str, Any] = without_secrets(counted_form(config))
     stored["train"]["params"] = dict(sorted(stored["train"]["params"].items()))
     return stored
+
+
+def as_written(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a stored config without the default of `train.rounds`, which would win over a preset that is set later."""
+    train = dict(stored["train"])
+    if "preset" not in train and train["rounds"] == TrainConfig().rounds:
+        del train["rounds"]
+    return {**stored, "train": train}
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

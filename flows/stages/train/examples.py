@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil
+from typing import Any
 
 from shardwise.components.split.assign import AssignedShard
 from shardwise.components.train.categories import MAX_TARGET_CLASSES, Feature, fit_categories
@@ -51,7 +52,8 @@ def _fit_features(
     count, units = min(_MOST_UNITS, ceil(len(categories) / _COLUMNS_A_UNIT)), []
     for index in range(count):
         columns = {name: types[name] for name in categories[index::count]}
-        arguments = {"columns": columns, "assigned_shards": assigned_shards, "selection": selection, "mode": mode}
+        arguments: dict[str, Any] = {"columns": columns, "assigned_shards": assigned_shards, "selection": selection}
+        arguments |= {"mode": mode, "counts": trial.counts_categories}
         units.append(trial.unit(f"encoders {index + 1}", fit_categories, arguments, _SHARE_OF_TRIAL / count))
     fitted = {feature.column: feature for result in job.executor.run(units) for feature in result.features}
     return tuple(fitted.get(name) or Feature(column=name, type=types[name]) for name in names)

@@ -60,4 +60,4 @@ def _shape(job: Job, trial: Trial) -> Shape:
     train_rows = sum(splits[name].rows for name in trial.trains_on)
     watched_rows = sum(splits[name].rows for name in trial.watches)
     positive_share = splits["train"].labels.get(classes[-1], 0) if classes else 1
-    return shape_of(job, trial.params, train_rows, watched_rows, positive_share)
+    return shape_of(job, trial, train_rows, watched_rows, positive_share)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardwise.components.train.selection import Usable
+from shardwise.config.parameters import canonical
+from shardwise.config.presets import PRESETS
 from shardwise.config.root import Config
 from shardwise.flows.units.unit import Result, Unit
 
@@ -19,6 +21,7 @@ class Trial:
     """Rounds without gain on the watched rows before boosting stops. 0 turns that off."""
     trains_on: tuple[Usable, ...] = ("train",)
     watches: tuple[Usable, ...] = ("valid",)
+    counts_categories: bool = True
     share: float = 1
     """How much of the stage it is."""
 
@@ -30,7 +33,10 @@ class Trial:
         return Unit(name, function, arguments, share=share * self.share, **options)
 
 
-def trials_of(config: Config) -> list[Trial]:
+def trials_of(config: Config, train_rows: float) -> list[Trial]:
     """Return the run's trials, in order. The last one gives the model."""
-    settings = config.train
-    return [Trial(0, settings.params, settings.rounds, settings.early_stopping)]
+    settings, preset = config.train, PRESETS[config.train.preset]
+    given = canonical(settings.params)
+    params = {name: value for name, value in preset.params.items() if name not in given} | settings.params
+    rounds = settings.rounds or preset.rounds_for(train_rows)
+    return [Trial(0, params, rounds, settings.early_stopping, counts_categories=preset.counts_categories)]

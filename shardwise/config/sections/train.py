@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from shardwise.config.presets import PresetName
 from shardwise.config.sections.base import Affects, Section
 from shardwise.records import Task
 
@@ -17,7 +18,10 @@ class SampleConfig(Section):
 
 class TrainConfig(Section):
     task: Task | None = Field(default=None, description="By default it follows from the label and the query.")
-    rounds: int = Field(default=300, ge=1, description="The most boosting rounds.")
+    preset: PresetName = Field(
+        default="plain", description="plain is LightGBM's own values; fast is for large data. Any key given wins."
+    )
+    rounds: int | None = Field(default=300, ge=1, description="The most boosting rounds. A preset may choose fewer.")
     early_stopping: int = Field(
         default=20, ge=0, description="Stop after this many rounds without gain on the valid split. 0 turns it off."
     )
@@ -31,3 +35,11 @@ class TrainConfig(Section):
     checkpoint_seconds: Annotated[float, Affects(None)] = Field(
         default=60, ge=0, description="About how often boosting is checkpointed."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_rounds_to_the_preset(cls, given: Any) -> Any:
+        """A stored config then tells 300 rounds that were asked for from none."""
+        if isinstance(given, dict) and given.get("preset", "plain") != "plain":
+            return {"rounds": None} | given
+        return given

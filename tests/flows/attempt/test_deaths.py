@@ -97,6 +97,9 @@ def test_a_job_that_cannot_fit_is_refused_at_once(project):
 
 
 SHAPE = Shape(
+    rounds=300,
+    counts_categories=True,
+    parts=16,
     rows=4e7,
     train_rows=3.2e7,
     valid_rows=4e6,
