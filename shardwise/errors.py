@@ -116,6 +116,17 @@ def spell_seconds(seconds: float) -> str:
     return f"{minutes} min {round(seconds) % 60} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
+def spell_estimate(seconds: float, rounds: int) -> str:
+    """Say a time no more exactly than it is known."""
+    if seconds < 90:
+        rough = f"{max(10, round(seconds, -1)):.0f} seconds"
+    elif seconds < 90 * 60:
+        rough = f"{seconds / 60:.0f} minutes"
+    else:
+        rough = f"{seconds / 3600:,.0f} hours"
+    return f"roughly {rough}, if boosting goes through all {counted(rounds, 'round')}"
+
+
 def spell_number(value: float | None) -> str:
     if value is None:
         return ""

@@ -25,7 +25,8 @@ class Binned(Record):
 
 
 @versioned(1, libraries=("lightgbm",))
-def bin_examples(store: Store, examples: Examples, params: Parameters, *, sparse: bool) -> Binned:
+def bin_examples(store: Store, examples: Examples, params: Parameters, *, sparse: bool, threads: int) -> Binned:
+    params = params | {"num_threads": threads}
     give_back_memory()
     train = construct(EncodedRows(store, examples, TRAIN), params, sparse=sparse)
     if train is None:

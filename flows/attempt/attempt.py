@@ -5,7 +5,7 @@ from functools import partial
 
 from shardwise.components.estimate import Shape
 from shardwise.config.root import Config
-from shardwise.errors import ShardwiseError, counted, spell_bytes, spell_seconds
+from shardwise.errors import ShardwiseError, counted, spell_bytes, spell_estimate, spell_seconds
 from shardwise.flows.attempt.budget import RunBudget
 from shardwise.flows.attempt.executor import LiveExecutor, Submit
 from shardwise.flows.attempt.model_versions import publish_version
@@ -23,7 +23,7 @@ from shardwise.flows.stages.train.boosting import resume_warnings
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.reports import read_setup
-from shardwise.records import Finding, Stage
+from shardwise.records import STAGES, Finding, Stage
 
 # The estimate of disk errs high, so a run is refused only if it is off by more than this factor.
 _DISK_ESTIMATE_SLACK = 1.4
@@ -61,6 +61,8 @@ class Attempt:
             disk_bytes = self.budget.disk(estimate, fit)
             self.recorder.note(f"Expecting {self.budget.describe(fit)}, and {spell_bytes(disk_bytes)} of disk")
             if is_new_work:
+                seconds = self.budget.seconds(estimate, fit, STAGES)
+                self.recorder.note(f"It should take {spell_estimate(seconds, estimate.rounds)}")
                 self.budget.require_disk(disk_bytes / _DISK_ESTIMATE_SLACK)
         self.pool.warm(estimate.shards if estimate else 1)
 

@@ -1,17 +1,19 @@
 """Fit a run into its memory and disk, by estimate. Meanwhile, its pool holds it to the memory by watching."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from shardwise.components.duration import START_SECONDS, stage_seconds
 from shardwise.components.estimate import Fit, Shape, disk, fit_budget, refusal
 from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError, counted, full_disk, spell_bytes
 from shardwise.fingerprints import fingerprint
 from shardwise.flows.pools.interface import Capacity
-from shardwise.flows.pools.machine import free_disk
+from shardwise.flows.pools.machine import cores, free_disk
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.tables import Json
+from shardwise.records import Stage
 
 
 class Budget:
@@ -49,6 +51,12 @@ class Budget:
 
     def disk(self, shape: Shape, fit: Fit) -> int:
         return disk(self._spread(shape).sampled(fit.fraction))
+
+    def seconds(self, shape: Shape, fit: Fit, stages: Sequence[Stage]) -> float:
+        """Estimate how long those stages take from nothing."""
+        capacity = self._capacity()
+        by_stage = stage_seconds(self._spread(shape), fit, capacity.processes if capacity.dask_workers else cores())
+        return START_SECONDS + sum(by_stage[stage] for stage in stages)
 
     def refusal(self, shape: Shape, fit: Fit) -> ShardwiseError:
         return refusal(self._spread(shape), fit, self.bytes)

@@ -19,7 +19,7 @@ from shardwise.cli.common import (
     say,
     say_json,
 )
-from shardwise.errors import ShardwiseError, counted, spell_bytes
+from shardwise.errors import ShardwiseError, counted, spell_bytes, spell_estimate
 from shardwise.records import Stage
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def init(
 
 @app.command()
 def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOption = False) -> None:
-    """Say what would run and why, and the memory and disk it needs."""
+    """Say what would run and why, and the memory, disk and time it needs."""
     from shardwise.config.document import parse_overrides
     from shardwise.flows.commands.plan import plan_run
     from shardwise.flows.pools.child_processes import block_optional_imports
@@ -68,6 +68,8 @@ def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOpt
             ("Memory:", f"about {spell_bytes(found.peak_memory_bytes)}{each}, of a budget of {budget}"),
             ("Disk:", f"about {spell_bytes(found.disk_bytes)}{free}"),
         ]
+        if found.seconds and found.rounds:
+            needs.append(("Time:", spell_estimate(found.seconds, found.rounds)))
         say("", *columns(needs))
     elif not found.warnings:
         say("", "Memory and disk cannot be estimated from the start of this data. The run checks them before training.")

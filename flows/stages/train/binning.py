@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shardwise.artifacts import Artifact
+from shardwise.components.duration import useful_threads
 from shardwise.components.estimate import Fit, Shape
 from shardwise.components.train.across_ranks import ShardCounts, distribute_shards, find_edges, sample_examples
 from shardwise.components.train.bins import Binned, bin_examples, no_rows_to_train_on, prior_of
@@ -19,7 +20,6 @@ from shardwise.flows.stages.train.ranks import Placement
 from shardwise.flows.stages.train.trials import Trial
 from shardwise.flows.units.unit import Unit
 
-_SHARE_OF_TRIAL = 0.1
 _MOST_SAMPLE_UNITS = 64
 
 
@@ -31,10 +31,14 @@ class Prepared(NamedTuple):
 
 def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
     sampled, width = shape.sampled(fit.fraction), len(matrix_sources(examples.features))
+    threads = useful_threads(sampled.train_rows * width, job.executor.machines()[0].threads)
 
     def unit(name: str, block: Examples, share: float) -> Unit[Binned]:
-        arguments, context = {"examples": block, "params": params}, {"sparse": shape.stores_sparsely}
-        return trial.unit(name, bin_examples, arguments, share * _SHARE_OF_TRIAL, context=context)
+        arguments, context = (
+            {"examples": block, "params": params},
+            {"sparse": shape.stores_sparsely, "threads": threads},
+        )
+        return trial.unit(name, bin_examples, arguments, share * trial.phases.bins, context=context)
 
     units = [unit("bins", examples, 1)]
     blocks = column_blocks(sampled.train_rows + sampled.valid_rows, width, params)
@@ -48,7 +52,7 @@ def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, sh
     binned = [job.executor.run_one(each) for each in units]  # Each of them takes all cores.
 
     def place_shards() -> Placement:
-        return Placement({job.executor.machines()[0]: examples}, binned, fit.column_wise)
+        return Placement({job.executor.machines()[0]: examples}, binned, fit.column_wise, binned[0].rows * width)
 
     return Prepared(binned[0].rows, binned[0].prior, place_shards)
 
@@ -75,7 +79,8 @@ def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, 
             job.listener.note(f"Unlike on one machine, {difference}")
         dealt = (examples.of_shards(places) for places in places_by_rank)
         could_use_more = len(places_by_rank) < sum(tally.train_rows > 0 for tally in tallies)
-        return Placement(dict(zip(machines, dealt, strict=False)), edges, column_wise, could_use_more)
+        values_a_rank = rows * len(matrix_sources(examples.features)) / len(places_by_rank)
+        return Placement(dict(zip(machines, dealt, strict=False)), edges, column_wise, values_a_rank, could_use_more)
 
     return Prepared(rows, prior_of(np.sum([tally.label_totals for tally in tallies], axis=0)), place_shards)
 
@@ -91,7 +96,7 @@ def _sample(
             f"bin sample {index}",
             sample_examples,
             {"examples": examples.of_shards(batch)} | drawing,
-            share=_SHARE_OF_TRIAL / len(batches),
+            share=trial.phases.bins / len(batches),
         )
         for index, batch in enumerate(batches, start=1)
     ]

@@ -22,7 +22,6 @@ from shardwise.records import Finding
 
 # They change how fast boosting goes and how much memory it takes, but not what it means.
 _MACHINE_PARAMS = ("num_threads", "force_col_wise", "force_row_wise", "histogram_pool_size", "verbosity")
-_SHARE_OF_TRIAL = 0.8
 
 
 def resume_warnings(config: Config) -> Iterator[Finding]:
@@ -53,7 +52,7 @@ def grow_forest(
     resumable = not inexact_mode(params)
     seconds = job.config.train.checkpoint_seconds if resumable else inf
     ranks = Ranks(executor, listener, prepared.place_shards, binning, params, machine_params, stopping, seconds)
-    listener.boosting_planned(_SHARE_OF_TRIAL * trial.share / trial.rounds, prepared.rows)
+    listener.boosting_planned(trial.phases.boosting * trial.share / trial.rounds, prepared.rows)
 
     stretches: list[Stretch] = []
     history, resumed_from = History(), None

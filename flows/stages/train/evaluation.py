@@ -10,8 +10,6 @@ from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import ValidateOutput
 from shardwise.flows.stages.train.trials import Trial
 
-_SHARE_OF_TRIAL = 0.05
-
 
 def evaluate(
     job: Job, trial: Trial, examples: Examples, model: Artifact, prior: list[float], gains: list[float]
@@ -19,7 +17,7 @@ def evaluate(
     selection = examples.selection.model_copy(update={"sample": SampleConfig()})  # Held-out rows all count.
     shared = {"selection": selection, "features": examples.features, "model": model, "prior": prior, "gains": gains}
     context = {"threads": max(1, job.executor.machines()[0].threads // len(examples.assigned_shards))}
-    share = _SHARE_OF_TRIAL / len(examples.assigned_shards)
+    share = trial.phases.scoring / len(examples.assigned_shards)
     units = [
         trial.unit(f"scores {index}", score_shard, {"assigned": assigned} | shared, share, context=context)
         for index, assigned in enumerate(examples.assigned_shards, start=1)

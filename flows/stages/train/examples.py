@@ -17,7 +17,6 @@ from shardwise.flows.stages.train.trials import Trial
 
 _COLUMNS_A_UNIT = 4
 _MOST_UNITS = 16
-_SHARE_OF_TRIAL = 0.05
 
 
 def examples_for(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
@@ -54,6 +53,6 @@ def _fit_features(
         columns = {name: types[name] for name in categories[index::count]}
         arguments: dict[str, Any] = {"columns": columns, "assigned_shards": assigned_shards, "selection": selection}
         arguments |= {"mode": mode, "counts": trial.counts_categories}
-        units.append(trial.unit(f"encoders {index + 1}", fit_categories, arguments, _SHARE_OF_TRIAL / count))
+        units.append(trial.unit(f"encoders {index + 1}", fit_categories, arguments, trial.phases.encoders / count))
     fitted = {feature.column: feature for result in job.executor.run(units) for feature in result.features}
     return tuple(fitted.get(name) or Feature(column=name, type=types[name]) for name in names)

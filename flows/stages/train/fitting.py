@@ -1,7 +1,9 @@
 """Fit one trial: encode its rows, bin them, boost in checkpointed stretches, and score what it held out."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+from shardwise.components.duration import training_seconds
 from shardwise.components.estimate import Shape
 from shardwise.components.evaluate.scoring import Evaluation
 from shardwise.components.train.categories import matrix_sources
@@ -39,6 +41,7 @@ def fit_trial(job: Job, trial: Trial) -> FittedTrial:
     if shape.sampled(fit.fraction).train_rows > _MAX_ROWS:
         message = f"LightGBM takes at most {_MAX_ROWS:,} rows, and there are {shape.train_rows:,.0f} to train on."
         raise ShardwiseError(message, "Set train.sample.", kind="limit")
+    trial = replace(trial, phases=training_seconds(shape, fit, job.executor.machines()[0].threads).shares)
     listener = job.listener.trial_started(trial.number, trial.params)
 
     examples = examples_for(job, trial, fit.fraction)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from shardwise.artifacts import Store
+from shardwise.components.duration import useful_threads
 from shardwise.components.train import rank
 from shardwise.components.train.across_ranks import Edges, ValidRows, join_curves
 from shardwise.components.train.bins import Binned
@@ -34,6 +35,7 @@ class Placement(NamedTuple):
     examples: Mapping[Machine, Examples]
     bins: Sequence[Binned] | Edges
     column_wise: bool
+    values_a_rank: float
     could_use_more: bool = False
     """There are shards enough for more machines."""
 
@@ -89,11 +91,12 @@ class Ranks:
         return self._could_use_more and len(self.executor.machines()) >= _WORTH_REGROUPING * len(self._valid_rows)
 
     def _assemble(self, store: Store, earlier: Sequence[Stretch], first: int) -> None:
-        examples, bins, column_wise, self._could_use_more = self.place_shards()
+        examples, bins, column_wise, values_a_rank, self._could_use_more = self.place_shards()
         layout = {"force_col_wise": column_wise, "force_row_wise": not column_wise}
-        params = {
-            m: self.binning | self.params | {"num_threads": m.threads} | self.machine_params | layout for m in examples
-        }
+        params = {}
+        for machine in examples:
+            threads = {"num_threads": useful_threads(values_a_rank, machine.threads)}
+            params[machine] = self.binning | self.params | threads | self.machine_params | layout
         networks = self._networks(list(examples))
         shared = {"store": store, "bins": bins, "trees": trees_of(earlier), "first": first}
         held = self._call(rank.load, {m: shared | {"examples": examples[m], "params": params[m]} for m in examples})

@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from shardwise.components.duration import Phases
 from shardwise.components.train.selection import Usable
 from shardwise.config.parameters import canonical
 from shardwise.config.presets import PRESETS
 from shardwise.config.root import Config
 from shardwise.flows.units.unit import Result, Unit
+
+_ALL_BOOSTING = Phases(encoders=0, bins=0, boosting=1, scoring=0)
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Trial:
     counts_categories: bool = True
     share: float = 1
     """How much of the stage it is."""
+    phases: Phases = _ALL_BOOSTING
+    """How much of it each phase is, once the data's shape is known."""
 
     def unit(
         self, name: str, function: Callable[..., Result], arguments: Mapping[str, Any], share: float = 0, **options: Any

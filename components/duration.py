@@ -1,0 +1,74 @@
+"""Estimate how long a run takes, from the shape of its data, and how many threads its boosting can keep busy.
+
+The constants are nanoseconds of one core, measured as docs/performance.md says. They aim at a factor of two.
+"""
+
+from math import log2
+from typing import NamedTuple
+
+from shardwise.components.estimate import Fit, Shape
+from shardwise.components.train.parameters import bags
+from shardwise.records import Stage
+
+START_SECONDS = 6
+_NANOSECOND = 1e-9
+# With fewer values than this to pass over, a thread spends its time waiting for the others.
+_VALUES_A_THREAD = 1_000_000
+
+
+class Phases(NamedTuple):
+    """The seconds of a fit, or the shares of them."""
+
+    encoders: float
+    bins: float
+    boosting: float
+    scoring: float
+
+    @property
+    def shares(self) -> "Phases":
+        return Phases(*(seconds / sum(self) for seconds in self))
+
+
+def useful_threads(values: float, cores: int) -> int:
+    return max(1, min(cores, int(values / _VALUES_A_THREAD)))
+
+
+def stage_seconds(shape: Shape, fit: Fit, cores: int) -> dict[Stage, float]:
+    """`cores` are those of each machine. Boosting is taken to go through all of its rounds."""
+    each = _NANOSECOND / _side_by_side(shape, fit)
+    values = shape.rows * shape.columns
+    return {
+        "ingest": 35 * shape.shards * shape.shard_bytes * each + 0.01 * shape.parts,
+        "shard": 10 * values * each,
+        "validate": 50 * values * each,
+        "split": 900 * shape.rows * each,
+        "train": sum(training_seconds(shape, fit, cores)),
+    }
+
+
+def training_seconds(shape: Shape, fit: Fit, cores: int) -> Phases:
+    sampled = shape.sampled(fit.fraction)
+    held, width = sampled.held, len(shape.bins)
+    each = _NANOSECOND / _side_by_side(shape, fit)
+    together = _NANOSECOND / useful_threads(held.train_rows * width, cores) ** 0.9
+    lookups = sum(200 if shape.is_target_encoded(column) else 35 for column in shape.features if column.is_category)
+    trees, held_out = shape.rounds * shape.classes, max(0, shape.rows - shape.train_rows)
+    return Phases(
+        encoders=sampled.train_rows * lookups * each,
+        bins=(held.train_rows + held.valid_rows) * (70 * width + lookups) * together,
+        boosting=trees * _tree_nanoseconds(held, column_wise=fit.column_wise) * together,
+        scoring=(held_out * 100 * trees + shape.rows * (10 * width + lookups / 2)) * each,
+    )
+
+
+def _side_by_side(shape: Shape, fit: Fit) -> int:
+    return min(shape.shards, fit.workers * max(1, shape.dask_workers))
+
+
+def _tree_nanoseconds(shape: Shape, *, column_wise: bool) -> float:
+    leaves = int(shape.params.get("num_leaves", 31))
+    bagged = float(shape.params.get("bagging_fraction", 1)) if bags(dict(shape.params)) else 1
+    values_a_row = sum(density for _, density in shape.bins)
+    histograms = bagged * values_a_row * log2(leaves) * (1.7 if column_wise else 1.2)
+    splits = leaves * sum(bins for bins, _ in shape.bins) * 20
+    return shape.train_rows * (40 + histograms) + splits

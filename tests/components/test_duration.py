@@ -1,0 +1,61 @@
+"""Estimates of time follow the work, and threads change no model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shardwise.components import duration
+from shardwise.components.duration import training_seconds, useful_threads
+from shardwise.components.estimate import Column, Fit, Shape
+from shardwise.flows.commands.plan import plan_run
+from shardwise.flows.pools.interface import Machine
+from tests.support.project import RecordingExecutor, scores
+
+FIT = Fit(workers=2, column_wise=False, fraction=1, peak_bytes=0)
+SHAPE = Shape(
+    rows=2e8,
+    train_rows=1.6e8,
+    valid_rows=2e7,
+    columns=40,
+    features=[Column(1_000, is_category=False)] * 38,
+    classes=1,
+    weighted=False,
+    target_encoded=False,
+    shards=800,
+    shard_bytes=64e6,
+    stored_bytes=3e10,
+    params={},
+    rounds=10,
+    counts_categories=True,
+    parts=800,
+)
+
+
+class TwoCores(RecordingExecutor):
+    def machines(self):
+        return [Machine(threads=2)]
+
+
+def test_binning_is_much_of_a_short_fit_and_little_of_a_long_one():
+    short, long = (training_seconds(replace(SHAPE, rounds=rounds), FIT, cores=2).shares for rounds in (10, 1_000))
+    assert short.bins > 0.3 > 0.03 > long.bins
+
+
+def test_plan_s_time_grows_with_the_rounds(project):
+    path = project.configure()
+    few, many = (plan_run(path, {"train.rounds": rounds}) for rounds in (10, 100_000))
+    assert (few.rounds, many.rounds) == (10, 100_000)
+    assert duration.START_SECONDS <= few.seconds < many.seconds / 5
+
+
+def test_a_small_table_takes_one_thread_and_a_large_one_every_core():
+    assert [useful_threads(values, cores=8) for values in (20_000 * 16, 3e6, 1e9)] == [1, 3, 8]
+
+
+def test_the_number_of_threads_changes_no_prediction(project, monkeypatch):
+    one = project.inline(executor=TwoCores, task="multiclass")
+    monkeypatch.setattr(duration, "_VALUES_A_THREAD", 1)
+    two = project.inline(executor=TwoCores, task="multiclass")
+    for threads, job in enumerate((one, two), start=1):
+        assert f"[num_threads: {threads}]" in job.store.read_text(job.stretches[0].trees)
+    np.testing.assert_allclose(scores(one.model), scores(two.model), rtol=0, atol=1e-12)
