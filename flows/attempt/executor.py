@@ -3,11 +3,13 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from functools import partial
+from itertools import groupby, islice
 from typing import Any
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.estimate import Fit, Shape
-from shardwise.errors import counted
+from shardwise.errors import counted, listing
 from shardwise.flows.attempt.budget import RunBudget
 from shardwise.flows.attempt.diagnosis import worker_death
 from shardwise.flows.attempt.recorder import Recorder
@@ -16,11 +18,12 @@ from shardwise.flows.pools.interface import Arguments, Machine, Pool, WorkerDied
 from shardwise.flows.units.executor import Executor
 from shardwise.flows.units.reuse import reusable
 from shardwise.flows.units.unit import Result, Unit
-from shardwise.metadata.checkpoints import Found, find_checkpoint
+from shardwise.metadata.checkpoints import Found, find_checkpoint, find_checkpoints
 from shardwise.metadata.lease import Lease
 from shardwise.records import Stage
 
 _TRIES = 3
+_TINY_UNITS_A_TASK = 32
 
 Submit = Callable[[str, Callable[[], Any]], Callable[[], Any]]
 """Start a named piece of work in the background, and return a function that waits for its result."""
@@ -43,17 +46,17 @@ class LiveExecutor(Executor):
     def run(self, units: Iterable[Unit[Result]]) -> Iterator[Result]:
         if isinstance(units, Sized):
             self._progress.expect(len(units))
-        waiting: deque[Callable[[], Result]] = deque()
-        for unit in units:
+        waiting: deque[Callable[[], list[Result]]] = deque()
+        for batch in _batches(units):
             self.raise_if_stopped()
             if not isinstance(units, Sized):
-                self._progress.expect(1)
-            waiting.append(self._start(unit))
+                self._progress.expect(len(batch))
+            waiting.append(self._start(batch))
             while len(waiting) > 2 * self._pool.width:
                 wait_for_oldest = waiting.popleft()
-                yield wait_for_oldest()
-        for wait_for_result in waiting:
-            yield wait_for_result()
+                yield from wait_for_oldest()
+        for wait_for_results in waiting:
+            yield from wait_for_results()
 
     def is_done(self, unit: Unit[Any]) -> bool:
         """A yes is final: the stage relies on it, and an artifact that goes afterwards is found when it is read."""
@@ -85,16 +88,26 @@ class LiveExecutor(Executor):
     def raise_if_stopped(self) -> None:
         self._stop.raise_if_set()
 
-    def _start(self, unit: Unit[Result]) -> Callable[[], Result]:
-        """Return a function that waits for the unit's result."""
-        promised = self._promised.pop(unit.fingerprint, None)
-        found = promised or find_checkpoint(self._lease.database, unit.fingerprint)
-        if found and (promised or reusable(found, self._store, self._fresh_since)):
-            self._progress.unit_found(unit, from_earlier_attempt=found.attempt_id != self._lease.attempt_id)
-            return lambda: unit.decode(found.result)
-        if found and found.attempt_id >= self._fresh_since:
-            self._lease.log("repair", f"Rebuilding {self._stage} ({unit.name}): its artifact is missing or damaged")
-        return self._submit(unit.name, lambda: self._execute(unit, stale=found))
+    def _start(self, batch: Sequence[Unit[Result]]) -> Callable[[], list[Result]]:
+        """Return a function that waits for the units' results. Those that must run share one task."""
+        found = find_checkpoints(self._lease.database, [unit.fingerprint for unit in batch])
+        steps, names = [], []
+        for unit in batch:
+            promised = self._promised.pop(unit.fingerprint, None)
+            checkpoint = promised or found.get(unit.fingerprint)
+            if checkpoint and (promised or reusable(checkpoint, self._store, self._fresh_since)):
+                self._progress.unit_found(unit, from_earlier_attempt=checkpoint.attempt_id != self._lease.attempt_id)
+                steps.append(partial(unit.decode, checkpoint.result))
+                continue
+            if checkpoint and checkpoint.attempt_id >= self._fresh_since:
+                self._lease.log("repair", f"Rebuilding {self._stage} ({unit.name}): its artifact is missing or damaged")
+            steps.append(partial(self._execute, unit, stale=checkpoint))
+            names.append(unit.name)
+
+        def take_steps() -> list[Result]:
+            return [step() for step in steps]
+
+        return self._submit(listing(names, 1), take_steps) if names else take_steps
 
     def _execute(self, unit: Unit[Result], stale: Found | None) -> Result:
         started = time.monotonic()
@@ -144,3 +157,10 @@ class LiveExecutor(Executor):
         if not capacity.dask_workers:
             return f", with {counted(limit, 'worker')}"
         return f", with {counted(limit, 'unit')} at a time on each" if limit < capacity.processes else ""
+
+
+def _batches(units: Iterable[Unit[Result]]) -> Iterator[list[Unit[Result]]]:
+    """Yield each unit by itself, but tiny neighbours together."""
+    for is_tiny, neighbours in groupby(units, key=lambda unit: unit.is_tiny):
+        while batch := list(islice(neighbours, _TINY_UNITS_A_TASK if is_tiny else 1)):
+            yield batch

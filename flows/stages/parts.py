@@ -22,6 +22,8 @@ from shardwise.flows.stages.job import Job
 from shardwise.flows.units.unit import Unit
 from shardwise.records import Record
 
+_TINY_SHARE_OF_SHARD = 1 / 256
+
 
 class _Scan(Record):
     files: list[Scanned]
@@ -69,7 +71,8 @@ class PartReader:
                     fraction = (read.extent.raw_end - reached) / self._total_bytes if source.size else 0
                     reached = read.extent.raw_end
                     planned.append((read, fraction))
-                    yield replace(unit, share=share * fraction)
+                    is_tiny = read.extent.weight < self._size * _TINY_SHARE_OF_SHARD
+                    yield replace(unit, share=share * fraction, is_tiny=is_tiny)
 
         previous_file = None
         for part in self._job.executor.run(units()):

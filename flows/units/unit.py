@@ -30,6 +30,8 @@ class Unit(Generic[Result]):
     rows: int = 0
     scratch: Path | Artifact | None = None
     """A file to remove once the unit is done."""
+    is_tiny: bool = False
+    """A task of its own would cost more than it does, so it shares one with its neighbours."""
     leads_workers: bool = False
     """It runs in the coordinator, and has the workers do its steps."""
 

@@ -26,8 +26,13 @@ class Use(NamedTuple):
 
 
 def find_checkpoint(database: Database, fingerprint: str) -> Found | None:
-    row = database.read(lambda session: session.get(Checkpoint, fingerprint))
-    return Found(row.result, list(artifacts_in(row.artifacts)), row.attempt_id) if row else None
+    return find_checkpoints(database, [fingerprint]).get(fingerprint)
+
+
+def find_checkpoints(database: Database, fingerprints: Collection[str]) -> dict[str, Found]:
+    wanted = select(Checkpoint).where(Checkpoint.fingerprint.in_(fingerprints))
+    rows = database.read(lambda session: session.scalars(wanted).all())
+    return {row.fingerprint: Found(row.result, list(artifacts_in(row.artifacts)), row.attempt_id) for row in rows}
 
 
 def find_scan(database: Database, key: str) -> str | None:

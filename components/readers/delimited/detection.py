@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -39,21 +39,22 @@ class _Head:
 
     name: str
     block: Block
+    _parsed: dict[bytes, list[Row]] = field(default_factory=dict)
 
     @cached_property
     def records(self) -> Vector:
         return np.flatnonzero(~self.block.is_blank)
 
     def cells(self, row: int) -> Row:
-        raw: bytes = self.block.records[int(self.records[row])].as_py()
-        record = Block(raw, self.block.syntax)
-        width = int(record.field_counts()[0])
+        record = self.records[row]
+        start, end = self.block.offsets[record : record + 2]
+        width = int(self._widths[record])
         if width > MAX_COLUMNS:
             raise ShardwiseError(f"{self.name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.", kind="limit")
-        if len(record.quotes) % 2:
+        if len(self.block.quotes) % 2 and record == len(self.block) - 1:
             hint = "Close it, or set ingest.quote to '' if quotes are ordinary letters in this file."
             raise ShardwiseError(f"{self.name}: a quote in the first row is never closed.", hint, kind="quote")
-        return self._parse(raw, width)[0]
+        return self._parse(self.block.data[start:end], width)[0]
 
     def below(self, row: int, width: int | None = None) -> list[Row]:
         """Return some of the following rows of that width: by default, the commonest."""
@@ -71,8 +72,11 @@ class _Head:
         return self.block.field_counts()
 
     def _parse(self, raw: bytes, width: int) -> list[Row]:
-        table = parse_cells(raw.decode(errors="replace").encode(), self.block.syntax, width)
-        return [[cell.strip() for cell in row] for row in zip(*table.to_pydict().values(), strict=True)]
+        if raw not in self._parsed:
+            table = parse_cells(raw.decode(errors="replace").encode(), self.block.syntax, width)
+            rows = zip(*table.to_pydict().values(), strict=True)
+            self._parsed[raw] = [[cell.strip() for cell in row] for row in rows]
+        return self._parsed[raw]
 
 
 def detect_delimited(
