@@ -36,6 +36,11 @@ def test_the_tutorial_works_as_written(project):
     assert pq.read_metadata("scores.parquet").num_rows == 20_000
 
 
+def test_a_user_s_file_shadows_no_module_in_a_worker(project):
+    project.write("duckdb.py", "raise SystemExit('the wrong duckdb')")
+    assert project.json("run", project.configure(), "--to", "ingest")["state"] == "paused"
+
+
 def test_a_terminal_gets_a_bar_for_each_stage(project):
     project.configure(train={"rounds": 600, "early_stopping": 0})
     ours, theirs = pty.openpty()

@@ -51,6 +51,7 @@ def test_a_libsvm_file_that_never_uses_the_last_index(project):
     model = project.inline(ingest={"files": "a.svm"}, columns={"label": "label"}).model
     project.write("short.svm", "0 1:2\n")
     assert predict(project, model, "short.svm").to_pylist() == predict(project, model, "a.svm").slice(2, 1).to_pylist()
+    assert predict(project, model, "short.svm", keep=["f3"])["f3"].to_pylist() == [0]
 
 
 @pytest.mark.parametrize(
@@ -100,10 +101,11 @@ def test_the_folder_is_in_open_formats_and_knows_when_it_is_damaged_or_too_new(p
 
 
 def test_a_hook_gets_a_column_that_a_rule_uses_too_and_needs_no_label(project):
-    project.write("hook.py", "def f(table):\n    return table.append_column('years', table['age'])\n")
+    columns = ["_file", "_line", "left", "importance", "age"]
+    project.write("hook.py", f"def f(table):\n    return table.select({columns}).append_column('years', table['age'])")
     setup = {"transform": {"python": "hook.py:f", "filter": "importance > 1"}, "validate": {"rules": "age > 0"}}
     model = project.inline(columns={"label": "left", "features": "years"}, **setup).model
-    young, old = scores(model, pa.table({"age": [20, 75], "left": ["?", "?"]}))
+    young, old = scores(model, pa.table({"age": [20, 75]}))
     assert old > young + 0.3
     with pytest.raises(ShardwiseError, match=r"hook\.py:f raised KeyError.*age"):
         scores(model, pa.table({"spend": [1.0]}))
@@ -119,6 +121,13 @@ def test_new_rows_are_read_in_the_training_files_notation_where_they_leave_doubt
     assert predict(project, model, "new.csv") == expected
     assert shardwise.load_model(model).predict(pa.table({"x": ["8000.25"], "word": [" w1"]})) == expected
     assert shardwise.load_model(model).predict(pa.table({"x": [8], "word": ["w1"]})) != expected
+
+
+def test_a_model_s_own_table_is_never_overwritten(project, model):
+    [table] = model.glob("tables/*")
+    with pytest.raises(ShardwiseError, match=table.name):
+        predict_to_file(str(model), ["data.csv"], table, (), {}, explain=False)
+    assert pq.read_table(table).column_names == ["value"]
 
 
 def test_an_input_is_never_overwritten(project, model):
@@ -144,3 +153,12 @@ def test_a_file_that_changes_while_it_is_scored_gives_no_output(project, change)
     with pytest.raises(ShardwiseError, match=r"new\.csv changed while it was being read") as failure:
         predict(project, model, "new.csv")
     assert (failure.value.kind, list(project.folder.glob("*.parquet"))) == ("source_changed", [])
+
+
+@pytest.mark.slow
+def test_a_training_file_is_never_overwritten(project):
+    shardwise.run(project.configure())
+    before = (project.folder / "data.csv").read_bytes()
+    project.write("new.csv", customers(10))
+    assert "is one of the inputs" in project.cli("predict", 1, "new.csv", "-o", "data.csv", status=2).stderr
+    assert (project.folder / "data.csv").read_bytes() == before
