@@ -166,7 +166,7 @@ def _from_text(text: pa.DictionaryArray, declared: ColumnType | None, notation: 
     if kind is None:
         return Typed(pa.nulls(len(text)), counted)
     if spelled is None or kind == "text":
-        loses_spelling = spelled is not None and _spelling_tells(spelled.values)
+        loses_spelling = spelled is not None and _spelling_tells(spelled.values.filter(looks != Look.TEXT))
         return Typed(_text_without(text, values, blank), counted, loses_spelling=loses_spelling)
     missing = looks <= Look.MARKER
     converted = pc.if_else(missing, None, spelled.convert(kind))

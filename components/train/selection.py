@@ -38,10 +38,9 @@ class Selected:
     """A shard's TRAIN, VALID or TEST rows. What is not asked for is not read."""
 
     def __init__(self, store: Store, assigned: AssignedShard, selection: Selection, role: int) -> None:
-        self._store, self._shard, self._selection = store, assigned.shard, selection
-        assignment, sample = read_table(store, assigned.assignment), selection.sample
-        self._keys = vector(assignment["key"])
-        has_role = np.isin(vector(assignment["split"]), selection.splits_serving_as(role), kind="sort")
+        self._store, self._assigned, self._selection = store, assigned, selection
+        splits, sample = vector(read_table(store, assigned.assignment, ["split"])["split"]), selection.sample
+        has_role = np.isin(splits, selection.splits_serving_as(role), kind="sort")
         self.rows: Vector = np.flatnonzero(has_role)
         """Places in the shard."""
         if sample.fraction < 1:
@@ -77,11 +76,12 @@ class Selected:
 
     def _draws(self) -> Vector:
         """The key itself chose the split, so further draws scramble it again. A group's rows still draw alike."""
-        return mix(self._keys[self.rows])
+        keys = vector(read_table(self._store, self._assigned.assignment, ["key"])["key"])
+        return mix(keys[self.rows])
 
     def _read_labels(self) -> Vector:
         target = self._selection.target
         return target.encode(self._read(target.label))
 
     def _read(self, column: str) -> pa.Table:
-        return read_table(self._store, self._shard, [column]).take(self.rows)
+        return read_table(self._store, self._assigned.shard, [column]).take(self.rows)
