@@ -90,6 +90,8 @@ def load(
                 _start_from(model, dataset, rows[split].matrices(), params["num_threads"])
             elif dataset and bias is not None:
                 dataset.set_field("init_score", np.full(dataset.num_data(), bias))
+            if dataset:
+                dataset.label = dataset.weight = dataset.init_score = None  # Python's copies of what it holds.
     _held.append(_Rank(train, valid, first, bias))
     give_back_memory()
     if not valid:
@@ -105,7 +107,6 @@ def begin(params: Parameters, first: int) -> None:
     rank = _rank_at(first)
     with _explaining():
         rank.booster = lgb.Booster(params, rank.train)
-        rank.train.label = rank.train.weight = rank.train.init_score = None  # Python's copies of what it holds.
         if rank.valid:
             rank.booster.add_valid(rank.valid, "valid")
 
