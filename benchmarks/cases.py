@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as csv
-from harness import against_plan, describe, measure, medians, shardwise
+from harness import against_plan, describe, measure, ratio, shardwise
 from ruamel.yaml import YAML
 
 CONFIGS = Path(__file__).parent.parent / "configs"
@@ -44,7 +44,15 @@ def flights(folder: Path) -> None:
     config["ingest"]["files"] = "flights.csv.zip"
     plain = [sys.executable, "-c", PLAIN_FLIGHTS, folder / "flights.csv.zip"]
     ours, theirs = zip(*((shardwise(folder, config), measure(plain)) for _ in range(REPEATS)), strict=True)
-    print(f"flights: {describe(ours)}; a plain script: {describe(theirs)}")
+    print(f"flights: {describe(ours)}; a plain script: {describe(theirs)}; ratio {ratio(ours, theirs)}")
+    print(f"  {against_plan(shardwise(folder, config, 'plan'), ours[0])}")
+    fast = shardwise(folder, config, "run", "--set=train.preset=fast")
+    print(
+        "  AUC {:.4f}, and {:.4f} with the preset fast".format(
+            *(r.output["metrics"]["test"]["auc"] for r in (ours[0], fast))
+        )
+    )
+    shardwise(folder, config)
     for command in ("run", "plan"):
         runs = [shardwise(folder, config, command, fresh=False) for _ in range(REPEATS)]
         print(f"  `{command}` when up to date: {describe(runs)}")
@@ -68,8 +76,8 @@ def bad_byte(folder: Path) -> None:
             {"SHARDWISE_WORKSPACE": str(folder / "workspace")},
         )
         assert [row["line"] for row in found.output] == [line], json.dumps(found.output)
-        ratio = medians(runs["dirty"])[0] / medians(runs["clean"])[0]
-        print(f"one bad byte, {ending}: {describe(runs['dirty'])}; clean: {describe(runs['clean'])}; ratio {ratio:.2f}")
+        slowdown = ratio(runs["dirty"], runs["clean"])
+        print(f"one bad byte, {ending}: {describe(runs['dirty'])}; clean: {describe(runs['clean'])}; ratio {slowdown}")
 
 
 def wide(folder: Path) -> None:
@@ -85,17 +93,18 @@ def wide(folder: Path) -> None:
 
 
 def small_files(folder: Path) -> None:
-    config = {"ingest": {"files": "*.csv"}, "columns": {"label": "y"}, "train": {"rounds": 10}}
-    for count in (500, 5_000):
-        for index in range(count):
-            csv.write_csv(table(50, 5, index), folder / f"part-{index}.csv")
-        paused = shardwise(folder, config, "run", "--to=ingest")
-        resumed = shardwise(folder, config, "run", fresh=False)
-        first, again = (run.output["stages"][0]["seconds"] for run in (paused, resumed))
-        print(
-            f"{count:,} files: {1000 * first / count:.0f} ms a file; "
-            f"a resume passes ingest in {again:.1f} s, and ends in {resumed.seconds:.1f} s"
-        )
+    tables = [table(50, 5, index) for index in range(2_000)]
+    for index, rows in enumerate(tables):
+        csv.write_csv(rows, folder / f"part-{index}.csv")
+    csv.write_csv(pa.concat_tables(tables), folder / "all.csv")
+    runs = {"all.csv": [], "part-*.csv": []}
+    for files in list(runs) * REPEATS:
+        config = {"ingest": {"files": files}, "columns": {"label": "y"}, "train": {"rounds": 10}}
+        runs[files].append(shardwise(folder, config))
+    one, many = runs.values()
+    print(f"2,000 files: {describe(many)}; one file: {describe(one)}; CPU {ratio(many, one, 'cpu_seconds')}")
+    resumed = shardwise(folder, config, "run", "--set=train.rounds=11", fresh=False)
+    print(f"  a further run passes ingest in {resumed.output['stages'][0]['seconds']:.1f} s")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from harness import Measurement, against_plan, describe, measure, medians, shardwise
+from harness import Measurement, against_plan, describe, measure, ratio, shardwise
 
 
 def click_config(data: Path, rounds: int) -> dict[str, Any]:
@@ -35,6 +35,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--peers", nargs="*", default=["polars", "pandas"])
+    parser.add_argument("--fast", action="store_true", help="also run with train.preset: fast, and no other setting")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument(
         "--then", nargs="+", default=[], metavar="KEY=VALUE", help="then run again in that workspace, with these"
@@ -48,12 +49,15 @@ def main() -> None:
         )
 
     config = click_config(options.data, options.rounds)
+    configs = {"preset fast": config | {"train": {"preset": "fast"}}} if options.fast else {}
+    configs["shardwise"] = config
     changes = [f"--set={assignment}" for assignment in options.set]
     runs: dict[str, list[Measurement]] = defaultdict(list)
     with TemporaryDirectory(dir=options.data.absolute().parent) as folder:
-        planned = shardwise(Path(folder), config, "plan", *changes)
+        plans = {name: shardwise(Path(folder), each, "plan", *changes) for name, each in configs.items()}
         for _ in range(options.repeats):
-            runs["shardwise"].append(shardwise(Path(folder), config, "run", *changes))
+            for name, each in configs.items():
+                runs[name].append(shardwise(Path(folder), each, "run", *changes))
             for peer in options.peers:
                 runs[peer].append(
                     measure(
@@ -66,18 +70,21 @@ def main() -> None:
             )
             print(f"then, with {options.then}: {describe([again])}, {outcome(again)}")
 
-    ours = runs.pop("shardwise")
-    status = ours[0].output
-    print(f"shardwise: {describe(ours)}, {outcome(ours[0])}")
-    for index, stage in enumerate(status["stages"]):
+    for peer in options.peers:
+        boosting, auc = median(run.output["boost_s"] for run in runs[peer]), runs[peer][0].output["test_auc"]
+        print(f"{peer}: {describe(runs[peer])}, AUC {auc:.4f}, boosting {boosting:.1f} s")
+    for name, planned in plans.items():
+        report(name, runs[name], planned, {peer: runs[peer] for peer in options.peers})
+
+
+def report(name: str, ours: list[Measurement], planned: Measurement, peers: dict[str, list[Measurement]]) -> None:
+    print(f"{name}: {describe(ours)}, {outcome(ours[0])}")
+    for index, stage in enumerate(ours[0].output["stages"]):
         print(f"  {stage['name']}: {median(run.output['stages'][index]['seconds'] for run in ours):.1f} s")
     print(f"  before boosting: {median(run.seconds_to_boosting for run in ours):.1f} s")
     print(f"  {against_plan(planned, ours[0])}")
-    for peer, theirs in runs.items():
-        time, memory = (one / other for one, other in zip(medians(ours), medians(theirs), strict=True))
-        boosting = median(run.output["boost_s"] for run in theirs)
-        print(f"{peer}: {describe(theirs)}, AUC {theirs[0].output['test_auc']:.4f}, boosting {boosting:.1f} s")
-        print(f"  shardwise takes {time:.2f} of its time and {memory:.2f} of its memory")
+    for peer, runs in peers.items():
+        print(f"  of the {peer} script's time: {ratio(ours, runs)}; of its memory: {ratio(ours, runs, 'peak_bytes')}")
 
 
 if __name__ == "__main__":

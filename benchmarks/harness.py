@@ -27,6 +27,7 @@ class Measurement:
     peak_bytes: int
     output: Any
     """The JSON that the command printed."""
+    cpu_seconds: float
     disk_bytes: int = 0
     seconds_to_boosting: float = 0
     peaks_beside: Sequence[int] = ()
@@ -47,6 +48,7 @@ def measure(
         environment or {}
     )
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        cpu_before = _cpu_of_children()
         started, peaks = time.perf_counter(), [0] * (1 + len(beside))
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=errors, env=environment)
         while process.poll() is None:
@@ -60,7 +62,14 @@ def measure(
         errors.seek(0)
         if process.returncode:
             raise subprocess.SubprocessError(f"{command} failed:\n{errors.read()}")
-        return Measurement(seconds, peaks[0], json.load(output), peaks_beside=peaks[1:])
+        return Measurement(
+            seconds, peaks[0], json.load(output), _cpu_of_children() - cpu_before, peaks_beside=peaks[1:]
+        )
+
+
+def _cpu_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def shardwise(
@@ -92,8 +101,14 @@ def describe(runs: Sequence[Measurement]) -> str:
     return f"{seconds:.1f} s{spread}, {memory:.2f} GiB"
 
 
+def ratio(ours: Sequence[Measurement], peers: Sequence[Measurement], figure: str = "seconds") -> str:
+    """Compare runs that were made by turns, pair by pair, so that the machine's drift cancels out."""
+    ratios = [getattr(one, figure) / getattr(other, figure) for one, other in zip(ours, peers, strict=True)]
+    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
 def against_plan(planned: Measurement, used: Measurement) -> str:
     memory, disk = planned.output["peak_memory_bytes"] / used.peak_bytes, planned.output["disk_bytes"] / used.disk_bytes
-    return (
-        f"plan ({planned.seconds:.1f} s): {memory:.2f} of the memory, {disk:.2f} of {used.disk_bytes >> 20} MiB of disk"
-    )
+    duration = planned.output["seconds"] / used.seconds
+    stored = f"{used.disk_bytes >> 20} MiB of disk"
+    return f"plan: {duration:.2f} of the time, {memory:.2f} of the memory, {disk:.2f} of {stored}"
