@@ -191,7 +191,9 @@ def _stored_config(
             f"{path.name} differs from run {setup.run}'s config in {listing(changed)}. "
             "`restart` keeps the run's own; `shardwise run` would use the file's."
         )
-    stored = Document(as_written(setup.config), Origin(path, {(): f"run {setup.run}"})).overridden(overrides)
+    stored = Document(as_written(setup.config, document.data), Origin(path, {(): f"run {setup.run}"})).overridden(
+        overrides
+    )
     return examine(Document(with_secrets(stored.data, document.data), stored.origin))
 
 

@@ -10,10 +10,10 @@ from ruamel.yaml import YAML
 
 from shardwise.config.document import Document
 from shardwise.config.origin import Origin
+from shardwise.config.presets import PLAIN_ROUNDS
 from shardwise.config.root import Config
 from shardwise.config.secrets import without_secrets
 from shardwise.config.sections.base import Affects, Section, section_of
-from shardwise.config.sections.train import TrainConfig
 from shardwise.fingerprints import counted_form
 from shardwise.records import Stage
 
@@ -25,10 +25,10 @@ def storable(config: Config) -> dict[str, Any]:
     return stored
 
 
-def as_written(stored: Mapping[str, Any]) -> dict[str, Any]:
+def as_written(stored: Mapping[str, Any], file: Mapping[str, Any]) -> dict[str, Any]:
     """Return a stored config without the default of `train.rounds`, which would win over a preset that is set later."""
     train = dict(stored["train"])
-    if "preset" not in train and train["rounds"] == TrainConfig().rounds:
+    if "preset" not in train and train["rounds"] == PLAIN_ROUNDS and "train.rounds" not in flatten(file):
         del train["rounds"]
     return {**stored, "train": train}
 

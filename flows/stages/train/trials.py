@@ -9,7 +9,9 @@ from shardwise.components.train.selection import Usable
 from shardwise.config.parameters import canonical
 from shardwise.config.presets import PRESETS
 from shardwise.config.root import Config
+from shardwise.config.sections.train import SampleConfig
 from shardwise.flows.units.unit import Result, Unit
+from shardwise.records import Task
 
 _ALL_BOOSTING = Phases(encoders=0, bins=0, boosting=1, scoring=0)
 
@@ -38,10 +40,12 @@ class Trial:
         return Unit(name, function, arguments, share=share * self.share, **options)
 
 
-def trials_of(config: Config, train_rows: float) -> list[Trial]:
+def trials_of(config: Config, task: Task, train_rows: float) -> list[Trial]:
     """Return the run's trials, in order. The last one gives the model."""
     settings, preset = config.train, PRESETS[config.train.preset]
     given = canonical(settings.params)
-    params = {name: value for name, value in preset.params.items() if name not in given} | settings.params
-    rounds = settings.rounds or preset.rounds_for(train_rows)
+    usual = {**preset.params, **preset.params_for_classes} if task in ("binary", "multiclass") else preset.params
+    params = {name: value for name, value in usual.items() if name not in given} | settings.params
+    sampled_rows = train_rows * settings.sample.fraction if isinstance(settings.sample, SampleConfig) else train_rows
+    rounds = settings.rounds or preset.rounds_for(sampled_rows, float(given.get("learning_rate", 0)))
     return [Trial(0, params, rounds, settings.early_stopping, counts_categories=preset.counts_categories)]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from shardwise.config.presets import PresetName
+from shardwise.config.presets import PLAIN_ROUNDS, PresetName
 from shardwise.config.sections.base import Affects, Section
 from shardwise.records import Task
 
@@ -21,7 +21,9 @@ class TrainConfig(Section):
     preset: PresetName = Field(
         default="plain", description="plain is LightGBM's own values; fast is for large data. Any key given wins."
     )
-    rounds: int | None = Field(default=300, ge=1, description="The most boosting rounds. A preset may choose fewer.")
+    rounds: int | None = Field(
+        default=PLAIN_ROUNDS, ge=1, description="The most boosting rounds. A preset may choose fewer."
+    )
     early_stopping: int = Field(
         default=20, ge=0, description="Stop after this many rounds without gain on the valid split. 0 turns it off."
     )
@@ -40,6 +42,6 @@ class TrainConfig(Section):
     @classmethod
     def _leave_rounds_to_the_preset(cls, given: Any) -> Any:
         """A stored config then tells 300 rounds that were asked for from none."""
-        if isinstance(given, dict) and given.get("preset", "plain") != "plain":
-            return {"rounds": None} | given
-        return given
+        if not isinstance(given, dict) or given.get("rounds") is not None:
+            return given
+        return given | {"rounds": PLAIN_ROUNDS if given.get("preset", "plain") == "plain" else None}

@@ -24,7 +24,7 @@ from shardwise.flows.stages.train.trials import Trial
 
 first = Trial(0, {{"num_leaves": 9}}, rounds=20, patience=0, share=0.5)
 second = Trial(1, {SECOND}, rounds=400, patience=0, share=0.5)
-stage.trials_of = lambda config, train_rows: [first, second]
+stage.trials_of = lambda *_: [first, second]
 shardwise.run("job.yaml")
 """
 
