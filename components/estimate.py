@@ -10,7 +10,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from shardwise.components.train.categories import TARGET_VALUES, TOP_VALUES
-from shardwise.components.train.parameters import bags, bin_sample_rows
+from shardwise.components.train.parameters import bags, bin_sample_rows, column_blocks
 from shardwise.components.validate.checks import sample_rate
 from shardwise.config.parameters import is_on
 from shardwise.errors import ShardwiseError, counted, spell_bytes
@@ -82,7 +82,8 @@ class Shape:
         """A split on a sparse column is slow, so that is for tables whose bins it halves. Ranks have no choice."""
         if self.dask_workers or is_on(self.params.get("enable_bundle")):
             return True
-        return 2 * self._row_bytes(sparse=True) < self._row_bytes(sparse=False)
+        is_allowed = is_on(self.params.get("is_enable_sparse", True))
+        return is_allowed and 2 * self._row_bytes(sparse=True) < self._row_bytes(sparse=False)
 
     @cached_property
     def binned_row_bytes(self) -> float:
@@ -93,8 +94,18 @@ class Shape:
 
     @property
     def binned_bytes(self) -> float:
-        label_and_weight_bytes = 8 if self.weighted else 4
-        return (self.train_rows + self.valid_rows) * (self.binned_row_bytes + label_and_weight_bytes)
+        return (self.train_rows + self.valid_rows) * (self.binned_row_bytes + self._label_bytes)
+
+    @property
+    def saved_bins_bytes(self) -> float:
+        """Each block of columns is saved with the labels and weights."""
+        rows = self.train_rows + self.valid_rows
+        blocks = len(column_blocks(rows, len(self.bins), dict(self.params)))
+        return rows * (self.binned_row_bytes + blocks * self._label_bytes)
+
+    @property
+    def _label_bytes(self) -> int:
+        return 8 if self.weighted else 4
 
 
 class Fit(NamedTuple):
@@ -156,7 +167,7 @@ def disk(shape: Shape) -> int:
     scored = max(0, shape.rows - shape.train_rows) * 24
     samples = shape.rows * sample_rate(int(shape.rows), shape.columns) * shape.columns * 12
     samples += shape.shards * shape.columns * 12_000
-    binned = 0 if shape.dask_workers else shape.binned_bytes
+    binned = 0 if shape.dask_workers else shape.saved_bins_bytes
     # There is no margin: scaled up from a small sample, whose dictionaries weigh more, this errs high already.
     return int(shape.stored_bytes + 8 * shape.rows + binned + scored + samples + 2 * _MB)
 

@@ -3,12 +3,11 @@
 import errno
 import shutil
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +21,13 @@ if TYPE_CHECKING:
     import lightgbm as lgb
 
 _SHARDS_AT_ONCE = 2
+
+
+class _Sample(NamedTuple):
+    """Some of a shard's rows, and their places among its selected ones."""
+
+    places: Vector
+    matrix: Vector
 
 
 def construct(
@@ -50,12 +56,12 @@ def construct(
     params = dataset_parameters(params)
     samples = [] if reference else _bin_samples(rows, sizes, params)
     if samples and sparse and not is_on(params["enable_bundle"]):
-        reference, samples = of_matrix(np.concatenate(samples), rows.encoder, params), []
+        reference = of_matrix(np.concatenate([sample.matrix for sample in samples]), rows.encoder, params)
+        samples = []
     lgb.Sequence.register(_ShardRows)
     with ThreadPoolExecutor(1) as thread:
         makers = [partial(rows.matrix, shard) for shard in sizes]
-        loader = _Loader(thread, makers, chain.from_iterable(samples))
-        del samples
+        loader = _Loader(thread, makers, samples)
         width = len(rows.encoder.sources)
         sequences: Any = [_ShardRows(loader, index, size, width) for index, size in enumerate(sizes.values())]
         return lgb.Dataset(
@@ -88,7 +94,7 @@ def load_blocks(paths: Sequence[Path], params: Parameters, reference: "lgb.Datas
     return dataset
 
 
-def _bin_samples(rows: EncodedRows, sizes: Mapping[int, int], params: Parameters) -> list[Vector]:
+def _bin_samples(rows: EncodedRows, sizes: Mapping[int, int], params: Parameters) -> list[_Sample]:
     """Encode, of each shard, just the rows from which LightGBM is going to find the bins' edges."""
     import lightgbm as lgb
 
@@ -97,7 +103,7 @@ def _bin_samples(rows: EncodedRows, sizes: Mapping[int, int], params: Parameters
     by_shard = np.split(drawn, np.searchsorted(drawn, ends[:-1]))
     picks = [places - start for places, start in zip(by_shard, [0, *ends[:-1]], strict=True)]
     with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads:
-        return list(threads.map(rows.matrix, sizes, picks))
+        return list(map(_Sample, picks, threads.map(rows.matrix, sizes, picks)))
 
 
 def _drain(arrays: list[Vector]) -> Vector | None:
@@ -112,17 +118,22 @@ class _Loader:
     It holds one shard's matrix, and makes the next meanwhile.
     """
 
-    def __init__(
-        self, thread: ThreadPoolExecutor, makers: Sequence["partial[Vector]"], sample: Iterator[Vector]
-    ) -> None:
-        self._thread, self._makers, self.sample = thread, makers, sample
+    def __init__(self, thread: ThreadPoolExecutor, makers: Sequence["partial[Vector]"], samples: list[_Sample]) -> None:
+        self._thread, self._makers = thread, makers
+        self._samples = [zip(sample.places.tolist(), sample.matrix, strict=True) for sample in samples]
+        samples.clear()
         self._ahead: dict[int, Future[Vector]] = {0: thread.submit(makers[0])}
         self._held: dict[int, Vector] = {}
+
+    def sampled_row(self, index: int, place: int) -> Vector:
+        drawn, row = next(self._samples[index])
+        assert drawn == place, "LightGBM asks for other rows than it drew."
+        return np.array(row)
 
     def matrix(self, index: int) -> Vector:
         if index not in self._held:
             self._held.clear()
-            self.sample = iter(())
+            self._samples.clear()
             self._held[index] = self._ahead.pop(index).result()
             if index + 1 < len(self._makers):
                 self._ahead = {index + 1: self._thread.submit(self._makers[index + 1])}
@@ -142,7 +153,7 @@ class _ShardRows:
     def __getitem__(self, rows: int | slice) -> Vector:
         if isinstance(rows, slice):
             return self._loader.matrix(self._index)[rows].copy(order="C")
-        return next(self._loader.sample)
+        return self._loader.sampled_row(self._index, rows)
 
 
 def save_dataset(dataset: "lgb.Dataset", draft: Path) -> None:

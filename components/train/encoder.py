@@ -21,8 +21,8 @@ class Encoder:
         self.features, self._block = features, block
         self.sources = matrix_sources(features)[block]
         self._places: dict[int, list[int]] = defaultdict(list)
-        """For each feature, where its outputs go, counted from the block's start."""
-        for place, source in enumerate(matrix_sources(features), start=-(block.start or 0)):
+        """For each feature, where its outputs are in the whole matrix."""
+        for place, source in enumerate(matrix_sources(features)):
             self._places[source].append(place)
         self._used = {source: features[source] for source in sorted(self.sources)}
         self.columns = [feature.column for feature in self._used.values()]
@@ -48,11 +48,12 @@ class Encoder:
         """Encode the given rows, or all. Training rows come with their folds."""
         rows = np.arange(len(table)) if rows is None else rows
         matrix = np.empty((len(rows), len(self.sources)), order="F")
+        block = range(len(matrix_sources(self.features)))[self._block]
         for source, feature in self._used.items():
             outputs = self._outputs(feature, table[feature.column], rows, folds)
             for place, values in zip(self._places[source], outputs, strict=True):
-                if 0 <= place < len(self.sources):
-                    matrix[:, place] = values
+                if place in block:
+                    matrix[:, place - block.start] = values
         return matrix
 
     def unseen(self, table: pa.Table) -> Iterator[tuple[str, int]]:

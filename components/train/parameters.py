@@ -23,7 +23,7 @@ _BINNING = {
     "zero_as_missing",
 }
 BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
-_VALUES_A_BLOCK = 1_000_000_000  # about half a minute's binning on two cores
+_VALUES_A_BLOCK = 600_000_000  # a minute's binning on two cores, at most
 _NEUTRAL = {"monotone_constraints": 0, "feature_contri": 1, "max_bin_by_feature": 255}
 
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -73,12 +74,12 @@ def load(
     leave()
     bias = None
     with _explaining():
-        rows = {role: EncodedRows(store, examples, role) for role in (TRAIN, VALID)}
+        rows = partial(EncodedRows, store, examples)
         if isinstance(bins, Edges):
             edges = lgb.Dataset(store.fetch(bins.reference), params=params).construct()
-            train = construct(rows[TRAIN], params, edges)
+            train = construct(rows(TRAIN), params, edges)
             assert train, "A rank was dealt no training rows."
-            valid = construct(rows[VALID], params, train)
+            valid = construct(rows(VALID), params, train)
             bias = None if first else common_start(edges, params, examples.selection.target.task)
         else:
             train = load_blocks([store.fetch(block.train) for block in bins], params)
@@ -87,7 +88,7 @@ def load(
         model = lgb.Booster(model_str=join_trees(store, trees, first)) if first else None
         for dataset, split in ((train, TRAIN), (valid, VALID)):
             if dataset and model:
-                _start_from(model, dataset, rows[split].matrices(), params["num_threads"])
+                _start_from(model, dataset, rows(split).matrices(), params["num_threads"])
             elif dataset and bias is not None:
                 dataset.set_field("init_score", np.full(dataset.num_data(), bias))
             if dataset:

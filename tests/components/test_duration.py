@@ -59,3 +59,7 @@ def test_the_number_of_threads_changes_no_prediction(project, monkeypatch):
     for threads, job in enumerate((one, two), start=1):
         assert f"[num_threads: {threads}]" in job.store.read_text(job.stretches[0].trees)
     np.testing.assert_allclose(scores(one.model), scores(two.model), rtol=0, atol=1e-12)
+
+
+def test_the_labels_count_once_in_memory_and_once_a_block_on_disk():
+    assert (SHAPE.binned_bytes, SHAPE.saved_bins_bytes) == (1.8e8 * (38 + 4), 1.8e8 * (38 + 12 * 4))

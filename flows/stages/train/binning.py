@@ -34,10 +34,8 @@ def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, sh
     threads = useful_threads(sampled.train_rows * width, job.executor.machines()[0].threads)
 
     def unit(name: str, block: Examples, share: float) -> Unit[Binned]:
-        arguments, context = (
-            {"examples": block, "params": params},
-            {"sparse": shape.stores_sparsely, "threads": threads},
-        )
+        arguments = {"examples": block, "params": params}
+        context = {"sparse": shape.stores_sparsely, "threads": threads}
         return trial.unit(name, bin_examples, arguments, share * trial.phases.bins, context=context)
 
     units = [unit("bins", examples, 1)]
@@ -48,7 +46,7 @@ def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, sh
             for start, stop in blocks
         ]
     pending = sum(not job.executor.is_done(each) for each in units)
-    job.executor.prepare_large_unit(sampled.binned_bytes * pending / len(units))
+    job.executor.prepare_large_unit(sampled.saved_bins_bytes * pending / len(units))
     binned = [job.executor.run_one(each) for each in units]  # Each of them takes all cores.
 
     def place_shards() -> Placement:

@@ -246,3 +246,13 @@ def test_commands_that_run_no_unit_import_neither_prefect_nor_lightgbm(project):
         assert "sqlalchemy" in imported
         assert not imported & {"prefect", "lightgbm", "alembic"}
         assert json.loads(done.stdout)
+
+
+def test_tiny_files_share_a_task_and_are_still_reused_one_by_one(project):
+    for index in range(40):
+        project.write(f"parts/{index}.csv", f"x,y\n{index},1\n{index},0\n")
+    project.configure(ingest={"files": "parts"}, columns={"label": "y"})
+    assert fresh(shardwise.run("job.yaml", to="ingest"))["ingest"] == 40
+    project.write("parts/17.csv", "x,y\n1,1\n2,0\n3,0\n")
+    status = shardwise.run("job.yaml", to="ingest")
+    assert (fresh(status)["ingest"], status.stages[0].reused, status.rows.read) == (1, 39, 81)
