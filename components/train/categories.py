@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.split.assign import TRAIN, AssignedShard
-from shardwise.components.tables import Vector, as_text, codes_of, per_row, read_table, vector, write_table
+from shardwise.components.tables import Vector, as_text, per_row, read_table, vector, write_table
 from shardwise.components.train.selection import FOLDS, Selected, Selection
-from shardwise.components.validate.profiles import largest
+from shardwise.components.validate.commonest import Commonest
 from shardwise.fingerprints import versioned
 from shardwise.records import ColumnType, Record
 
@@ -58,7 +58,7 @@ def fit_categories(
             selected, table = Selected(store, assigned, selection, TRAIN), read_table(store, assigned.shard, names)
             yield from ((selected, name, as_text(table[name])) for name in names)
 
-    counters = {name: _Commonest(16 * TOP_VALUES if mode == "top" else TARGET_VALUES) for name in columns}
+    counters = {name: Commonest(16 * TOP_VALUES if mode == "top" else TARGET_VALUES) for name in columns}
     for selected, name, text in shards(list(columns)):
         counters[name].add(text, selected.rows)
     features, statistics = {}, {}
@@ -84,32 +84,6 @@ def slots_in(values: pa.Array, text: pa.DictionaryArray, *, unknown: int, missin
         places = vector(pc.index_in(text.dictionary_decode(), values, skip_nulls=True), unknown)
         return np.where(vector(text.is_null()), missing, places)
     return per_row(text, vector(pc.index_in(text.dictionary, values, skip_nulls=True), unknown), missing)
-
-
-class _Commonest:
-    """The commonest values of a stream. Exact while there are no more of them than it keeps."""
-
-    def __init__(self, kept: int) -> None:
-        self._kept = kept
-        self._tables: list[pa.Table] = []
-
-    def add(self, text: pa.DictionaryArray, rows: Vector) -> None:
-        counts = np.bincount(codes_of(text)[rows], minlength=len(text.dictionary) + 1)[:-1]
-        top = largest(counts, self._kept)
-        self._tables.append(pa.table({"value": text.dictionary.take(top), "count": counts[top]}))
-        if sum(map(len, self._tables)) > 6 * self._kept:
-            self._tables = [self._merged(2 * self._kept)]
-
-    def values(self) -> pa.Array:
-        ranked = self._merged(self._kept).sort_by([("count", "descending"), ("value", "ascending")])
-        return ranked["value"].combine_chunks()
-
-    def _merged(self, most: int) -> pa.Table:
-        table = pa.concat_tables(self._tables)
-        text = as_text(table["value"])
-        counts = np.bincount(codes_of(text), vector(table["count"])).astype(np.int64)
-        top = largest(counts, most)
-        return pa.table({"value": text.dictionary.take(top), "count": counts[top]})
 
 
 class _TargetStatistics:
