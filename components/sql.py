@@ -3,12 +3,11 @@
 import glob
 import json
 import re
-import shutil
 import threading
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
 
@@ -43,15 +42,15 @@ def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-@contextmanager
-def spilling(store: Store) -> Iterator[duckdb.DuckDBPyConnection]:
-    """Yield a connection for queries over more rows than memory holds."""
-    folder = store.scratch_file()
-    try:
-        with connect(memory_limit=f"{SPILL_BYTES}B", temp_directory=str(folder)) as connection:
-            yield connection
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+def spilling(store: Store) -> duckdb.DuckDBPyConnection:
+    """Return a connection for queries over more rows than memory holds."""
+    return spilling_database(store).cursor()
+
+
+@lru_cache(maxsize=1)
+def spilling_database(store: Store) -> duckdb.DuckDBPyConnection:
+    """Starting one takes longer than a query on a small table does. It removes its own files."""
+    return connect(memory_limit=f"{SPILL_BYTES}B", temp_directory=str(store.scratch_file()))
 
 
 @contextmanager
