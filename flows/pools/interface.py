@@ -90,8 +90,8 @@ class Pool(ABC):
     def shrink(self, limit: int) -> None: ...
 
     @abstractmethod
-    def release_memory(self) -> None:
-        """Have the processes give their memory back. No call may be under way."""
+    def release_memory(self, needed: int = 1) -> None:
+        """Have the processes give their memory back, but for those that are `needed`. No call may be under way."""
 
     @abstractmethod
     def close(self) -> None:

@@ -24,7 +24,7 @@ _ENVIRONMENT = {
 _OWN_BYTES = 300_000_000
 
 
-class _Worker:
+class Worker:
     def __init__(self, output: Path, lean: bool) -> None:
         self.connection, child_end = Pipe()
         environment, arguments = _ENVIRONMENT | dict(os.environ), ["lean"] if lean else []
@@ -32,6 +32,7 @@ class _Worker:
             self.process = start_child(_MAIN, child_end.fileno(), output, environment, arguments)
         self.output = output
         self.over_budget = self.was_alone = False
+        self.is_healthy = True
 
     def end(self) -> None:
         end_child(self.process)
@@ -45,10 +46,10 @@ class LocalPool(Pool):
     ) -> None:
         """`helpers` are the ids of other processes that count against the budget."""
         self.limit, self._capacity, self._helpers = capacity.processes, capacity, helpers
-        self._spawn: Callable[[], _Worker] = lambda: _Worker(scratch_file(), lean=not run_user_code)
+        self._spawn: Callable[[], Worker] = lambda: Worker(scratch_file(), lean=not run_user_code)
         self._foreign_bytes = max(0, memory_of([os.getpid()])[os.getpid()] - _OWN_BYTES)
-        self._idle: list[_Worker] = []
-        self._busy: list[_Worker] = []
+        self._idle: list[Worker] = []
+        self._busy: list[Worker] = []
         self._changed = threading.Condition()
         self._closed = False
 
@@ -62,18 +63,23 @@ class LocalPool(Pool):
                 self._idle.insert(0, self._spawn())
 
     def call(self, function: Callable[..., Any], arguments: Arguments, *, isolated: bool = False) -> Any:
-        worker, healthy = self._acquire(), False
+        worker = self.acquire()
+        try:
+            return self.call_on(worker, function, arguments)
+        finally:
+            self.release(worker)
+
+    def call_on(self, worker: Worker, function: Callable[..., Any], arguments: Arguments) -> Any:
+        worker.is_healthy = False
         try:
             worker.connection.send((function, arguments))
             succeeded, outcome = worker.connection.recv()
-            healthy = True
         except (EOFError, ConnectionError):
             if self._closed:
                 raise PoolClosed from None
             returncode = worker.process.wait()
             raise WorkerDied(returncode, last_lines(worker.output), worker.over_budget, worker.was_alone) from None
-        finally:
-            self._release(worker, healthy)
+        worker.is_healthy = True
         if not succeeded:
             raise outcome
         return outcome
@@ -99,8 +105,8 @@ class LocalPool(Pool):
             self.limit = max(1, min(self.limit, limit))
             self._end_idle(keep=max(0, self.limit - len(self._busy)))
 
-    def release_memory(self) -> None:
-        self._end_idle(keep=1)
+    def release_memory(self, needed: int = 1) -> None:
+        self._end_idle(keep=needed)
 
     def close(self) -> None:
         with self._changed:
@@ -126,7 +132,8 @@ class LocalPool(Pool):
             while len(self._idle) > keep:
                 self._idle.pop(0).end()
 
-    def _acquire(self) -> _Worker:
+    def acquire(self) -> Worker:
+        """Wait for a worker, which counts as busy until it is released."""
         with self._changed:
             self._changed.wait_for(lambda: self._closed or len(self._busy) < self.limit)
             if self._closed:
@@ -134,10 +141,11 @@ class LocalPool(Pool):
             self._busy.append(self._idle.pop() if self._idle else self._spawn())
             return self._busy[-1]
 
-    def _release(self, worker: _Worker, healthy: bool) -> None:
+    def release(self, worker: Worker) -> None:
         with self._changed:
             self._busy.remove(worker)
-            if healthy and not worker.over_budget and not self._closed and len(self._idle + self._busy) < self.limit:
+            is_fit = worker.is_healthy and not worker.over_budget
+            if is_fit and not self._closed and len(self._idle + self._busy) < self.limit:
                 self._idle.append(worker)
             else:
                 worker.end()

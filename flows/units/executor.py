@@ -3,13 +3,15 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from shardwise.artifacts import Store
 from shardwise.components.estimate import Fit, Shape, fit_budget
 from shardwise.flows.pools.interface import Arguments, Machine
 from shardwise.flows.pools.machine import cores
 from shardwise.flows.units.unit import Result, Unit
+
+Outcome = TypeVar("Outcome")
 
 
 class Executor(ABC):
@@ -38,6 +40,10 @@ class Executor(ABC):
     @abstractmethod
     def fit(self, shape: Shape) -> Fit:
         """Settle how training is to stay within the memory budget."""
+
+    def side_by_side(self, tasks: Sequence[Callable[["Executor"], Outcome]], lanes: int) -> list[Outcome]:
+        """Do up to `lanes` tasks at once, and return their outcomes in order. Each is given the executor to use."""
+        return [task(self) for task in tasks]
 
     def prepare_large_unit(self, disk_bytes: float = 0) -> None:
         """Have idle workers give their memory back, and raise if the disk cannot take that much more."""

@@ -131,7 +131,7 @@ class DaskPool(Pool):
     def shrink(self, limit: int) -> None:
         self.limit = max(1, min(self.limit, limit))
 
-    def release_memory(self) -> None:
+    def release_memory(self, needed: int = 1) -> None:
         self._settings = replace(self._settings, generation=self._settings.generation + 1)
 
     def close(self) -> None:
