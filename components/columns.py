@@ -12,7 +12,7 @@ from shardwise.config.root import Config
 from shardwise.errors import Problem, suggest
 
 # The `columns` settings that name columns.
-_ROLES = {"label", "group", "query", "time", "weight", "features", "ignore", "categorical"}
+_ROLES = {"label", "group", "query", "time", "weight", "exposure", "features", "ignore", "categorical"}
 
 
 def check_expressions(config: Config) -> Iterator[Problem]:
@@ -57,10 +57,13 @@ def check_names(
     for role, names in config.columns.model_dump(include=_ROLES, exclude_none=True).items():
         known = [*columns, "_file"] if role in ("group", "query") else columns
         yield from _absent(("columns", role), [names] if isinstance(names, str) else names, known)
+    yield from _absent(("evaluate", "segments"), config.evaluate.segments, [*columns, "_file"])
+    yield from _absent(("train", "monotone"), config.train.monotone, columns)
 
 
 def check_types(config: Config, schema: Schema) -> Iterator[Problem]:
-    for role, allowed in {"weight": ("integer", "float"), "time": ("timestamp", "integer", "float")}.items():
+    numbers = ("integer", "float")
+    for role, allowed in {"weight": numbers, "exposure": numbers, "time": ("timestamp", *numbers)}.items():
         name = getattr(config.columns, role)
         if name and schema[name] not in allowed:
             advice = (
@@ -73,6 +76,8 @@ def check_types(config: Config, schema: Schema) -> Iterator[Problem]:
             for_timestamps = "a span such as 7d" if setting == "gap" else "a date"
             wanted = for_timestamps if kind == "timestamp" else "a number"
             yield Problem(("split", setting), f"must be {wanted}, since {config.columns.time!r} is of type {kind}.")
+    if config.split.folds and "_fold" in schema:
+        yield Problem(("split", "folds"), "adds the column _fold, which the data has. Rename that, with ingest.names.")
     if not features_of(config, list(schema)):
         yield Problem(("columns",), "no column is left to be a feature.")
 
@@ -81,7 +86,7 @@ def features_of(config: Config, columns: Sequence[str]) -> list[str]:
     roles = config.columns
     if roles.features is not None:
         return [name for name in roles.features if name not in roles.ignore]
-    taken = {roles.query, roles.time, roles.weight, *roles.group, *roles.ignore}
+    taken = {roles.query, roles.time, roles.weight, roles.exposure, *roles.group, *roles.ignore}
     taken |= ancestry([roles.label], config.transform.derive, columns)
     return [name for name in columns if name not in taken]
 
@@ -89,7 +94,8 @@ def features_of(config: Config, columns: Sequence[str]) -> list[str]:
 def may_drop_feature(config: Config, name: str) -> bool:
     """Whether it is a feature only by default, and no parameter counts on its place among the features."""
     counts_places = canonical(config.train.params).keys() & BY_FEATURE
-    return config.columns.features is None and name not in config.columns.categorical and not counts_places
+    is_named = name in config.columns.categorical or name in config.train.monotone
+    return config.columns.features is None and not is_named and not counts_places
 
 
 def split_conditions(config: Config, columns: Sequence[str]) -> Counter[str]:
@@ -114,12 +120,12 @@ def derived_from_alone(names: Iterable[str], derive: Mapping[str, str], columns:
     return found
 
 
-def training_only(config: Config, columns: Sequence[str], features: Sequence[str]) -> tuple[str, ...]:
-    """Return the columns that the label, the weight or a condition reads, and that no feature is derived from."""
+def training_only(config: Config, columns: Sequence[str], inputs: Sequence[str]) -> tuple[str, ...]:
+    """Return the columns that the label, the weight or a condition reads, and that no model input is derived from."""
     conditions = (name for _, expression in _conditions(config) for name in sql.columns_read(expression, columns))
     used = [config.columns.label, *filter(None, [config.columns.weight]), *conditions]
     derive = config.transform.derive
-    return tuple(sorted(ancestry(used, derive, columns) - ancestry(features, derive, columns)))
+    return tuple(sorted(ancestry(used, derive, columns) - ancestry(inputs, derive, columns)))
 
 
 def ancestry(names: Iterable[str], derive: Mapping[str, str], columns: Sequence[str]) -> set[str]:

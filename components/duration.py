@@ -42,8 +42,17 @@ def stage_seconds(shape: Shape, fit: Fit, cores: int) -> dict[Stage, float]:
         "shard": 10 * values * each,
         "validate": 50 * values * each,
         "split": 900 * shape.rows * each,
-        "train": sum(training_seconds(shape, fit, cores)),
+        "train": _all_trials_seconds(shape, fit, cores),
     }
+
+
+def _all_trials_seconds(shape: Shape, fit: Fit, cores: int) -> float:
+    alone = training_seconds(shape, fit, cores)
+    in_lane = training_seconds(shape, fit, max(1, cores // fit.side_by_side))
+    # The folds each leave out their own rows, so together they come to one fit fewer than their number.
+    fits = shape.models * max(1, shape.folds)
+    boosting = fits * in_lane.boosting / fit.side_by_side
+    return shape.binnings * (alone.encoders + alone.bins) + boosting + fits * alone.scoring
 
 
 def training_seconds(shape: Shape, fit: Fit, cores: int) -> Phases:

@@ -53,6 +53,15 @@ class Shape:
     counts_categories: bool
     parts: int
     dask_workers: int = 0
+    folds: int = 0
+    folds_share_bins: bool = False
+    models: int = 1
+    """That are published: one, and one for each quantile."""
+
+    @property
+    def binnings(self) -> float:
+        """How many times the train and valid rows are binned. A fold that has its own bins leaves its rows out."""
+        return 2 if self.folds_share_bins and not self.dask_workers else max(1, self.folds)
 
     @property
     def held(self) -> "Shape":
@@ -113,9 +122,11 @@ class Fit(NamedTuple):
     column_wise: bool
     fraction: float
     peak_bytes: int
+    side_by_side: int = 1
+    """How many trials boost at once."""
 
 
-def peak_memory(shape: Shape, workers: int, column_wise: bool) -> float:
+def peak_memory(shape: Shape, workers: int, column_wise: bool, trials_at_once: int = 1) -> float:
     """Return what one machine needs: the only one, or each of a cluster's."""
     shard_rows = shape.rows / shape.shards
     matrix = shard_rows * len(shape.bins) * 8
@@ -124,7 +135,7 @@ def peak_memory(shape: Shape, workers: int, column_wise: bool) -> float:
     side_by_side = min(workers, shape.shards) * max(reading, scoring) + shape.shard_bytes
     training = _WORKER_BYTES + _LIGHTGBM_BYTES + max(_binning_bytes(shape, matrix), _boosting_bytes(shape, column_wise))
     base = _DASK_WORKER_BYTES if shape.dask_workers else _COORDINATOR_BYTES
-    return base + max(side_by_side, training)
+    return base + max(side_by_side, trials_at_once * max(training, scoring))
 
 
 def _binned_value_bytes(bins: float, density: float) -> float:
@@ -160,16 +171,20 @@ def _boosting_bytes(shape: Shape, column_wise: bool) -> float:
     if bags(dict(shape.params)):
         row_bytes += 8
     histograms = int(shape.params.get("num_leaves", 31)) * sum(bins for bins, _ in shape.bins) * 16
-    return held.binned_bytes + held.train_rows * row_bytes + histograms + held.valid_rows * 8 * shape.classes
+    working = held.train_rows * row_bytes + histograms + held.valid_rows * 8 * shape.classes
+    # A fold copies its rows out of the shared bins before it makes its booster.
+    return held.binned_bytes + max(working, held.binned_bytes if shape.folds_share_bins else 0)
 
 
 def disk(shape: Shape) -> int:
-    scored = max(0, shape.rows - shape.train_rows) * 24
+    held_out = max(0, shape.rows - shape.train_rows) + (shape.train_rows + shape.valid_rows if shape.folds else 0)
+    scored = held_out * (12 + 8 * shape.classes) * shape.models
+    placed = shape.rows * (18 + shape.folds / 2 if shape.folds else 8)
     samples = shape.rows * sample_rate(int(shape.rows), shape.columns) * shape.columns * 12
     samples += shape.shards * shape.columns * 12_000
-    binned = 0 if shape.dask_workers else shape.saved_bins_bytes
+    binned = 0 if shape.dask_workers else shape.saved_bins_bytes * shape.binnings
     # There is no margin: scaled up from a small sample, whose dictionaries weigh more, this errs high already.
-    return int(shape.stored_bytes + 8 * shape.rows + binned + scored + samples + 2 * _MB)
+    return int(shape.stored_bytes + placed + binned + scored + samples + 2 * _MB)
 
 
 def fit_budget(shape: Shape, budget: int, most_workers: int, *, may_sample: bool) -> Fit:
@@ -189,8 +204,19 @@ def fit_budget(shape: Shape, budget: int, most_workers: int, *, may_sample: bool
         sampled = shape.sampled(fraction)
         if MARGIN * peak_memory(sampled, *choices[-1]) <= budget:
             peaks = ((choice, MARGIN * peak_memory(sampled, *choice)) for choice in choices)
-            return next(Fit(*choice, fraction, int(peak)) for choice, peak in peaks if peak <= budget)
+            fit = next(Fit(*choice, fraction, int(peak)) for choice, peak in peaks if peak <= budget)
+            return _with_trials_side_by_side(sampled, fit, budget)
     return Fit(*choices[-1], 1.0, int(peak_memory(shape, *choices[-1])))
+
+
+def _with_trials_side_by_side(shape: Shape, fit: Fit, budget: int) -> Fit:
+    """Cores do more on a trial each than together on one. On a cluster, each trial takes all of the machines."""
+    most = 1 if shape.dask_workers else min(fit.workers, shape.folds + shape.models)
+    for count in range(most, 1, -1):
+        peak = MARGIN * peak_memory(shape, fit.workers, fit.column_wise, count)
+        if peak <= budget:
+            return fit._replace(side_by_side=count, peak_bytes=int(peak))
+    return fit
 
 
 def refusal(shape: Shape, fit: Fit, budget: int) -> ShardwiseError:

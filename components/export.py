@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from shardwise.artifacts import Artifact, Store, publishing
 from shardwise.components.split.assign import GAP
+from shardwise.components.split.folds import NO_FOLD
 from shardwise.components.tables import PROVENANCE, plain, read_table, vector
 from shardwise.errors import UsageError
 from shardwise.records import SPLITS, Split
@@ -44,9 +45,13 @@ def write_output(path: Path, tables: Iterable[pa.Table]) -> int:
 
 
 def split_rows(
-    store: Store, shards: Sequence[Artifact], assignments: Sequence[Artifact] | None, only: Split | None
+    store: Store,
+    shards: Sequence[Artifact],
+    assignments: Sequence[Artifact] | None,
+    only: Split | None,
+    folds: Sequence[Artifact] = (),
 ) -> Iterator[pa.Table]:
-    """Yield each shard's rows with `_split`. Once there is a split, the rows that are in none are left out."""
+    """Yield each shard's rows with `_split` and any `_fold`. Rows that a split has placed nowhere are left out."""
     for index, shard in enumerate(shards):
         table = read_table(store, shard)
         table = table.select([*(name for name in table.column_names if name not in PROVENANCE), "_file", "_line"])
@@ -55,4 +60,8 @@ def split_rows(
             continue
         codes = vector(read_table(store, assignments[index], ["split"])["split"])
         rows = np.flatnonzero(codes == SPLITS.index(only) if only else codes < GAP)
-        yield plain(table.take(rows).append_column("_split", pa.array(SPLITS).take(codes[rows])))
+        table = table.take(rows).append_column("_split", pa.array(SPLITS).take(codes[rows]))
+        if folds:
+            fold = vector(read_table(store, folds[index], ["fold"])["fold"])[rows]
+            table = table.append_column("_fold", pa.array(fold, pa.int64(), mask=fold == NO_FOLD))
+        yield plain(table)

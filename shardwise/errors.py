@@ -3,6 +3,7 @@
 import errno
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
@@ -116,6 +117,10 @@ def spell_seconds(seconds: float) -> str:
     return f"{minutes} min {round(seconds) % 60} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
+def spell_moment(value: float, *, is_timestamp: bool) -> str:
+    return f"{datetime(1970, 1, 1) + timedelta(seconds=value)}" if is_timestamp else f"{value:.15g}"
+
+
 def spell_estimate(seconds: float, rounds: int) -> str:
     """Say a time no more exactly than it is known."""
     if seconds < 90:
@@ -132,3 +137,10 @@ def spell_number(value: float | None) -> str:
         return ""
     is_ordinary = value == 0 or 1e-3 <= abs(value) < 1e4
     return f"{value:.4f}" if is_ordinary else f"{value:.4g}"
+
+
+def aligned(rows: Sequence[Sequence[object]]) -> list[str]:
+    """Lay the rows out as aligned columns."""
+    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

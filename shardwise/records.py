@@ -43,6 +43,14 @@ FindingCode = Literal[
     "random_time_split",
     "hook_sees_other_rows",
     "no_effect",
+    "uncalibrated",
+    "no_better_than_constant",
+    "still_improving",
+    "stopped_early",
+    "valid_test_gap",
+    "few_test_rows",
+    "weak_segment",
+    "threshold_unmet",
 ]
 
 

@@ -53,7 +53,40 @@ class Failure(Record):
     """A traceback, or a dead worker's last output."""
 
 
-class RunStatus(Record):
+Interval = tuple[float, float]
+Whole = Literal["rows", "groups", "queries", "spans of time"]
+
+
+class Figures(Record):
+    """Of some rows. A metric that they do not define, as AUC on one class, is left out."""
+
+    rows: int
+    metrics: dict[str, float]
+    baseline: dict[str, float] = {}
+    intervals: dict[str, Interval] = {}
+
+
+class FoldFigures(Figures):
+    fold: int
+    rounds: int
+
+
+class Results(Record):
+    """What is known of a model besides its metrics by split. Each is None where it does not apply."""
+
+    headline: str | None = None
+    intervals: dict[str, dict[str, Interval]] | None = None
+    resampled: Whole | None = None
+    """What the intervals draw whole."""
+    folds: list[FoldFigures] | None = None
+    fold_spread: dict[str, float] | None = None
+    """Each metric's standard deviation over the folds."""
+    classes: dict[str, Figures] | None = None
+    segments: dict[str, dict[str, Figures]] | None = None
+    threshold: float | None = None
+
+
+class RunStatus(Results):
     run: int
     name: str
     state: State

@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 from tests.support.project import Project
+from tests.support.scored import Scores
 from tests.support.servers import Postgres, shared_prefect_server
 
 SERVICES = {"postgres", "bucket", "server", "page"}
@@ -61,6 +62,11 @@ def project(tmp_path, monkeypatch):
     project = Project(tmp_path)
     yield project
     project.end_processes()
+
+
+@pytest.fixture
+def scored(tmp_path):
+    return Scores(tmp_path)
 
 
 @pytest.fixture(scope="session")

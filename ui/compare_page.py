@@ -1,12 +1,11 @@
 """Runs side by side."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import streamlit as st
 
-from shardwise.errors import spell_number
 from shardwise.flows.commands.compare import compare_runs
 from shardwise.metadata.reports import list_runs, read_curve
 from shardwise.ui import charts
@@ -27,11 +26,14 @@ def show() -> None:
     found = compare_runs(workspace(), chosen)
     for warning in found.warnings:
         st.warning(warning)
-    left, right = st.columns(2)
-    with left:
-        heading("Metrics")
-        _side_by_side("metric", found.metrics, chosen, spell_number, "None of them has metrics yet.")
-    with right:
+    heading("Metrics", "In brackets: 95% intervals." if found.intervals else None)
+    for verdict in found.verdicts:
+        st.text(verdict)
+    if found.metrics:
+        table([dict(zip(["metric", *found.metrics_heading()], row, strict=True)) for row in found.metrics_table()])
+    else:
+        st.caption("None of them has metrics yet.")
+    with st.columns(2)[0]:
         heading("Learning curves")
         curves: dict[str, dict[str, list[float | None]]] = defaultdict(dict)
         for run in chosen:
@@ -40,17 +42,15 @@ def show() -> None:
         for metric, by_run in curves.items():
             charts.learning_curves(by_run, metric)
     heading("Config")
-    _side_by_side("setting", found.config, chosen, str, "The configs are the same.")
+    _side_by_side("setting", found.config, chosen, "The configs are the same.")
     heading("Data")
-    return _side_by_side("rows or input", found.data, chosen, str, "The data is the same.")
+    return _side_by_side("rows or input", found.data, chosen, "The data is the same.")
 
 
-def _side_by_side(
-    title: str, values: Mapping[str, Sequence[Any]], runs: Sequence[int], spell: Callable[[Any], str], otherwise: str
-) -> None:
+def _side_by_side(title: str, values: Mapping[str, Sequence[Any]], runs: Sequence[int], otherwise: str) -> None:
     rows = [
         {title: name}
-        | {f"run {run}": "none" if value is None else spell(value) for run, value in zip(runs, row, strict=True)}
+        | {f"run {run}": "none" if value is None else str(value) for run, value in zip(runs, row, strict=True)}
         for name, row in values.items()
     ]
     if rows:

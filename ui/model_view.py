@@ -5,7 +5,8 @@ from itertools import islice
 
 import streamlit as st
 
-from shardwise.errors import counted, spell_number
+from shardwise.errors import counted
+from shardwise.figures import Table, result_tables
 from shardwise.flows.stages.outputs import TrainOutput
 from shardwise.metadata.reports import read_curve, read_models
 from shardwise.reporting import RunStatus
@@ -23,27 +24,23 @@ def show(status: RunStatus) -> None:
     trained = TrainOutput.model_validate_json(models[-1].output)
     if status.has_earlier_model:
         st.caption(f"This is the model {status.run}.{status.version}. It stays in use until the run completes again.")
+    results = list(result_tables(status.metrics, status.baseline, status))
     left, right = st.columns(2)
     with left:
         heading(
             "Metrics", f"The model keeps {counted(trained.rounds, 'round')}. A constant prediction is the baseline."
         )
-        table(
-            [
-                {
-                    "split": split,
-                    "metric": name,
-                    "model": spell_number(value),
-                    "baseline": spell_number(status.baseline[split][name]),
-                }
-                for split, values in reversed(status.metrics.items())
-                for name, value in values.items()
-            ]
-        )
+        for result in results[:1]:
+            _table(result)
         st.text(f"Folder: {status.model or 'removed'}")
     with right:
         heading("Feature importance", "Each feature's share of the total gain.")
         charts.bars(dict(islice(trained.importance.items(), _MOST_FEATURES)), "gain", format=".0%")
+    for pair in (results[start : start + 2] for start in range(1, len(results), 2)):
+        for cell, result in zip(st.columns(2), pair, strict=False):
+            with cell:
+                st.text(result.title)  # It may hold a column's name.
+                _table(result)
 
     split, measured = next(reversed(trained.evaluation.splits.items()), (None, None))
     found = measured.charts if measured else {}
@@ -60,6 +57,13 @@ def show(status: RunStatus) -> None:
         with next(cells):
             heading(f"{title} ({split})")
             draw(rows, trained.classes)
+
+
+def _table(result: Table) -> None:
+    names, *rows = result.rows
+    table([dict(zip([names[0] or "metric", *names[1:]], row, strict=True)) for row in rows])
+    if result.note:
+        st.caption(result.note)
 
 
 def _roc(rows: Rows, _: Sequence[str]) -> None:

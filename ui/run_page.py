@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from shardwise.errors import UsageError, counted, spell_number, spell_seconds
+from shardwise.errors import UsageError, counted, spell_seconds
+from shardwise.figures import headline_first, spell_like
 from shardwise.metadata.reports import read_attempts
 from shardwise.reporting import RunStatus, StageStatus
 from shardwise.ui import controls, data_view, failure_view, model_view, progress_view
@@ -67,11 +68,14 @@ def _summary(run: int, drawn_at: _Milestone) -> None:
     for column, stage in zip(st.columns(len(status.stages), border=True), status.stages, strict=True):
         with column:
             _stage(stage, status)
-    if split := next((name for name in ("test", "valid") if status.metrics.get(name)), None):
-        for column, (name, value) in zip(st.columns(5), status.metrics[split].items(), strict=False):
+    if split := next((name for name in ("test", "folds", "valid") if status.metrics.get(name)), None):
+        for column, name in zip(st.columns(5), headline_first(list(status.metrics[split]), status), strict=False):
+            span = (status.intervals or {}).get(split, {}).get(name)
+            notes = [f"95%: {spell_like(span[0], span)} to {spell_like(span[1], span)}"] if span else []
+            notes.append(f"constant prediction: {spell_like(status.baseline[split][name], span)}")
             with column:
-                baseline = f"constant prediction: {spell_number(status.baseline[split][name])}"
-                figure(f"{split} {name.replace('_', ' ')}", spell_number(value), baseline)
+                value = spell_like(status.metrics[split][name], span)
+                figure(f"{split} {name.replace('_', ' ')}", value, "  \n".join(notes))
 
 
 def _stage(stage: StageStatus, status: RunStatus) -> None:

@@ -1,4 +1,4 @@
-"""Score the held-out rows a shard at a time, then measure them beside a constant prediction."""
+"""Score a trial's held-out rows, a shard at a time."""
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from shardwise.artifacts import Artifact, Store
-from shardwise.components.evaluate.metrics import Measured, measure_split, ndcg_terms, row_terms
-from shardwise.components.split.assign import TEST, VALID, AssignedShard
-from shardwise.components.tables import Vector, read_table, write_table
+from shardwise.components.split.assign import AssignedShard, row_times
+from shardwise.components.tables import Vector, read_table, write_rows
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.selection import Selected, Selection
-from shardwise.components.validate.target import Target
+from shardwise.config.sections.train import SampleConfig
 from shardwise.fingerprints import versioned
+from shardwise.metrics.outcomes import BLOCKS
 from shardwise.records import SPLITS, Record, Split
 
 if TYPE_CHECKING:
@@ -23,47 +23,49 @@ if TYPE_CHECKING:
 
 
 class Scored(Record):
-    terms: dict[Split, Artifact]
-    """What each row, or for ranking each query, adds to the metrics."""
+    rows: dict[Split, Artifact]
+    """Each row's `place` in the shard, its scores, and all else that measuring them takes."""
 
 
-class Evaluation(Record):
-    splits: dict[Split, Measured]
-
-
-@versioned(2, released_names={"assigned": "portion"})
+@versioned(3)
 def score_shard(
     store: Store,
     assigned: AssignedShard,
     selection: Selection,
     features: Sequence[Feature],
     model: Artifact,
-    prior: Sequence[float],
-    gains: Sequence[float],
+    splits: Sequence[Split],
+    time: str | None,
     *,
     threads: int,
 ) -> Scored:
     encoder, booster = _load(store, tuple(features), model)
-    held_out = {SPLITS[code]: Selected(store, assigned, selection, code) for code in (VALID, TEST)}
-    rows = np.concatenate([selected.rows for selected in held_out.values()])
-    if not len(rows):
-        return Scored(terms={})
-    matrix = encoder.encode(read_table(store, assigned.shard, encoder.columns), rows)
-    both = np.split(predict_matrix(booster, matrix, threads), [len(held_out["valid"].rows)])
-    terms = {}
-    for (split, selected), scores in zip(held_out.items(), both, strict=True):
-        weights = np.ones(len(scores)) if selected.weights is None else selected.weights
-        if len(scores) and selected.query_sizes is not None:
-            terms[split] = ndcg_terms(selected.labels, scores, weights, selected.query_sizes, np.array(gains))
-        elif len(scores):
-            terms[split] = row_terms(selection.target, selected.labels, scores, weights, np.array(prior))
-    return Scored(terms={split: write_table(store, pa.table(columns)) for split, columns in terms.items()})
+    as_they_are = selection.model_copy(update={"sample": SampleConfig(), "exposure": None})
+    held_out = {split: Selected(store, assigned, as_they_are, SPLITS.index(split)) for split in splits}
+    held_out = {split: selected for split, selected in held_out.items() if len(selected.rows)}
+    if not held_out:
+        return Scored(rows={})
+    rows = [selected.rows for selected in held_out.values()]
+    matrix = encoder.encode(read_table(store, assigned.shard, encoder.columns), np.concatenate(rows))
+    by_split = np.split(predict_matrix(booster, matrix, threads), np.cumsum([len(each) for each in rows])[:-1])
+    written = {}
+    for (split, selected), scores in zip(held_out.items(), by_split, strict=True):
+        columns = {f"score {place}": column for place, column in enumerate(np.atleast_2d(scores.T))}
+        written[split] = write_rows(store, pa.table(_facts(selected, selection, time) | columns))
+    return Scored(rows=written)
 
 
-@versioned(1)
-def measure_model(store: Store, scored: Sequence[Scored], target: Target) -> Evaluation:
-    terms = {split: [each.terms[split] for each in scored if split in each.terms] for split in SPLITS}
-    return Evaluation(splits={split: measure_split(store, found, target) for split, found in terms.items() if found})
+def _facts(selected: Selected, selection: Selection, time: str | None) -> dict[str, Vector]:
+    facts = {"place": selected.rows.astype(np.int32), "label": selected.labels}
+    if selected.weights is not None:
+        facts["weight"] = selected.weights
+    if selection.exposure:
+        facts["exposure"] = selected.numbers(selection.exposure.column)
+    if selected.query_sizes is not None:
+        facts["query"] = np.repeat(np.arange(len(selected.query_sizes)), selected.query_sizes)
+    if time:
+        facts["time"] = row_times(selected.read(time, *filter(None, [selection.query])), time, selection.query)
+    return facts | {"block": (selected.keys() % np.uint64(BLOCKS)).astype(np.int16)}
 
 
 def predict_matrix(booster: "lgb.Booster", matrix: Vector, threads: int = 0) -> Vector:

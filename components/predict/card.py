@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from shardwise.components.evaluate.scoring import Evaluation
+from shardwise.components.evaluate.measured import Evaluation
 from shardwise.components.predict.folder import ModelSpec
 from shardwise.config.root import Config
-from shardwise.errors import listing
+from shardwise.errors import aligned, listing
+from shardwise.figures import result_tables
 from shardwise.records import Finding
 from shardwise.reporting import RowCounts
 
@@ -26,22 +27,24 @@ def model_card(
         "Task": f"{target.task}, predicting {target.label}, in {rounds} rounds",
         "Classes": listing(target.classes, 20) + (" (the last is positive)" if target.task == "binary" else ""),
         "Features": listing((feature.column for feature in spec.features), 50),
+        "Exposure": spec.exposure,
+        "Monotone": listing((f"{name} {direction}" for name, direction in sorted(config.train.monotone.items())), 50),
+        "Outputs": _outputs(spec),
         "Sources": listing(sources, 20),
         "Rows": ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in rows),
         "Split": f"{config.split.method}, by {listing(group) or 'row'}, seed {config.split.seed}",
         "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
     }
-    metrics = [
-        f"| {split} | {name} | {value:.5g} | {measured.baseline[name]:.5g} |"
-        for split, measured in evaluation.splits.items()
-        for name, value in measured.metrics.items()
-    ]
+    results = []
+    for table in result_tables(evaluation.metrics, evaluation.baseline, evaluation.results):
+        lines = [f"{table.title}:", *aligned(table.rows), *filter(None, [table.note])]
+        results.append(_verbatim(lines))
     hook = "This folder holds a Python hook, in `shardwise.json`. Predicting with it runs that code."
     sections = [
         "# Model card",
         _verbatim([f"{name + ':':<10}{value}" for name, value in facts.items() if value]),
-        "## Metrics",
-        "\n".join(["| Split | Metric | Model | Constant prediction |", "|---|---|---|---|", *metrics]),
+        "## Results",
+        *results,
         "## Findings",
         _verbatim([f"{finding.code}: {finding.message}" for finding in findings]) or "None.",
         "## Use",
@@ -49,6 +52,12 @@ def model_card(
         *([hook] if spec.transforms.hook else []),
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _outputs(spec: ModelSpec) -> str:
+    if spec.quantiles:
+        return f"also the quantiles {listing(spec.quantiles, 20)}"
+    return "calibrated probabilities" if spec.decision.calibration else ""
 
 
 def _verbatim(lines: Sequence[str]) -> str:

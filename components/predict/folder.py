@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from shardwise.artifacts import Artifact, Store, artifacts_in, checksum_file, file_stamp, replace_durably
+from shardwise.components.evaluate.decision import Decision
 from shardwise.components.ingest.notation import Notation
 from shardwise.components.predict.swap import swap_folders
 from shardwise.components.shard.transform import Transforms
@@ -20,14 +21,16 @@ from shardwise.components.validate.target import Target
 from shardwise.errors import ShardwiseError, UsageError
 from shardwise.records import ColumnType, Record
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. A model is written in the oldest that can hold it, so that older releases read what they can."""
 SPEC_FILE = "shardwise.json"
 MODEL_FILE = "model.txt"
 _TABLES = "tables"
+_SINCE_FORMAT_2 = {"decision", "exposure", "quantiles"}
 
 
 class ModelSpec(Record):
-    format: int = FORMAT
+    format: int = 1
     ingest: dict[str, Any]
     """The `ingest` settings that say how to read a file."""
     notation: Notation
@@ -38,19 +41,36 @@ class ModelSpec(Record):
     transforms: Transforms
     features: tuple[Feature, ...]
     target: Target
+    decision: Decision = Decision()
+    exposure: str | None = None
+    """The column by which the trees' prediction is multiplied."""
+    quantiles: tuple[float, ...] = ()
+
+    @property
+    def model_files(self) -> list[str]:
+        return [MODEL_FILE, *(f"model-q{level}.txt" for level in self.quantiles)]
+
+    def as_json(self) -> str:
+        if self.model_dump(include=_SINCE_FORMAT_2, exclude_defaults=True):
+            return self.model_copy(update={"format": 2}).model_dump_json(indent=1)
+        return self.model_dump_json(indent=1, exclude=_SINCE_FORMAT_2)
 
 
 class Contents(NamedTuple):
     spec: ModelSpec
-    trees: str
+    trees: dict[str, str]
+    """By file."""
     tables: dict[Artifact, pa.Table]
 
 
-def folder_files(store: Store, spec: ModelSpec, model: Artifact, texts: Mapping[str, str]) -> dict[str, Artifact]:
+def folder_files(
+    store: Store, spec: ModelSpec, forests: Sequence[Artifact], texts: Mapping[str, str]
+) -> dict[str, Artifact]:
     """Return the folder as artifacts, from which any workspace can write it."""
     tables = {f"{_TABLES}/{table.name}": table for table in artifacts_in(spec.model_dump())}
-    texts = {SPEC_FILE: spec.model_dump_json(indent=1), **texts}
-    return tables | {MODEL_FILE: model} | {name: store.write_text(".txt", text) for name, text in texts.items()}
+    texts = {SPEC_FILE: spec.as_json(), **texts}
+    models = dict(zip(spec.model_files, forests, strict=True))
+    return tables | models | {name: store.write_text(".txt", text) for name, text in texts.items()}
 
 
 def write_folder(store: Store, folder: Path, files: Mapping[str, Artifact]) -> None:
@@ -93,7 +113,7 @@ def read_folder(folder: Path) -> Contents:
         try:
             spec = _read_spec(folder)
             tables = {table: _read_table(folder, table) for table in artifacts_in(spec.model_dump())}
-            contents = Contents(spec, _read_trees(folder), tables)
+            contents = Contents(spec, {name: _read_trees(folder / name) for name in spec.model_files}, tables)
         except ShardwiseError:
             if _stamp(folder) == stamp:
                 raise
@@ -106,13 +126,13 @@ def _stamp(folder: Path) -> tuple[int, ...] | None:
     return file_stamp(folder) if folder.exists() else None
 
 
-def _read_trees(folder: Path) -> str:
+def _read_trees(path: Path) -> str:
     try:
-        text = (folder / MODEL_FILE).read_text(encoding="utf-8")
+        text = path.read_text(encoding="utf-8")
     except (OSError, UnicodeError):
-        raise damaged(folder / MODEL_FILE) from None
+        raise damaged(path) from None
     if "\nend of trees\n" not in text:  # LightGBM aborts the process on a model that is cut short.
-        raise damaged(folder / MODEL_FILE)
+        raise damaged(path)
     return text
 
 

@@ -65,4 +65,5 @@ def _types(
 def _widened(spec: ModelSpec, types: Mapping[str, ColumnType], exact: Collection[str]) -> dict[str, ColumnType]:
     """What was always a whole number in training may have a fraction now. The model takes both as floats."""
     numbers = [feature.column for feature in spec.features if feature.encoding == "number"]
+    numbers += filter(None, [spec.exposure])
     return {name: "float" for name in numbers if types.get(name) == "integer" and name not in exact}

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shardwise.components.evaluate.metrics import chosen_classes
 from shardwise.components.evaluate.scoring import predict_matrix
 from shardwise.components.ingest.looks import Look
 from shardwise.components.ingest.part import Parsed, Reading, Seen
@@ -15,13 +14,14 @@ from shardwise.components.predict.needs import needs_of
 from shardwise.components.predict.trained import Trained
 from shardwise.components.predict.warnings import Warnings
 from shardwise.components.shard.transform import apply_transforms
-from shardwise.components.tables import PROVENANCE, Vector, conform, plain, schema_of, whole
+from shardwise.components.tables import PROVENANCE, Vector, as_floats, conform, plain, schema_of, whole
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, UsageError, listing, nearest
 from shardwise.records import ColumnType
 
 _BATCH_CELLS = 4_000_000
 _TEXT: ColumnType = "text"
+_FLOAT: ColumnType = "float"
 
 
 class Scorer:
@@ -30,7 +30,7 @@ class Scorer:
     def __init__(self, trained: Trained, keep: Sequence[str], explain: bool) -> None:
         self.spec, self._trained = trained.spec, trained
         self._keep, self._explain = list(dict.fromkeys(keep)), explain
-        self.needs = needs_of(self.spec, trained.usable_features, self._keep)
+        self.needs = needs_of(self.spec, trained.inputs, self._keep)
         self.warnings = Warnings()
 
     def read(self, source: str, settings: IngestConfig, parse: Callable[[Reading], Parsed]) -> Parsed:
@@ -51,7 +51,7 @@ class Scorer:
         present = {*parsed.table.column_names, *sparse}
         _require(source, sorted(self.needs.required), present, parsed.left_out)
         table = self._transformed(self._respelled(self._conformed(parsed.table, present), parsed.columns))
-        _require(source, [*self._trained.usable_features, *self._keep], {*table.column_names}, parsed.left_out)
+        _require(source, [*self._trained.inputs, *self._keep], {*table.column_names}, parsed.left_out)
         unusable = {f.column: f.type for f in self.spec.features if f.column not in self._trained.usable_features}
         table = conform(table, unusable | schema_of(table))
         self.warnings.rows += len(table)
@@ -86,7 +86,8 @@ class Scorer:
         transforms = self.needs.transforms
         if not len(table):
             features = {feature.column: feature.type for feature in self.spec.features}
-            return conform(table, dict.fromkeys(self._keep, _TEXT) | schema_of(table) | features)
+            exposure = dict.fromkeys(filter(None, [self.spec.exposure]), _FLOAT)
+            return conform(table, dict.fromkeys(self._keep, _TEXT) | schema_of(table) | exposure | features)
         table, unmatched = apply_transforms(table, transforms, self._trained.tables.__getitem__)
         for lookup, misses in zip(transforms.lookups, unmatched, strict=True):
             self.warnings.unmatched[lookup.keys] += misses
@@ -94,16 +95,22 @@ class Scorer:
 
     def _predict(self, table: pa.Table) -> pa.Table:
         target, encoder, booster = self.spec.target, self._trained.encoder, self._trained.booster
+        decision = self.spec.decision
         # LightGBM refuses a matrix with no rows.
         matrix = encoder.encode(table) if len(table) else np.zeros((1, len(encoder.sources)))
-        scores = predict_matrix(booster, matrix)
-        columns: dict[str, Any] = {"prediction": target.decode(chosen_classes(scores)) if target.classes else scores}
+        scores = decision.probabilities(predict_matrix(booster, matrix))
+        columns: dict[str, Any] = {"prediction": target.decode(decision.classes(scores)) if target.classes else scores}
+        if self.spec.quantiles:
+            columns |= self._quantiles(matrix)
         if target.task == "binary":
             columns["probability"] = scores
         elif target.classes:
             columns |= {f"probability_{name}": scores[:, index] for index, name in enumerate(target.classes)}
         if self._explain:
             columns |= self._contributions(matrix, scores)
+        if self.spec.exposure:
+            exposure = as_floats(table[self.spec.exposure]) if len(table) else np.ones(1)
+            columns = self._exposed(columns, self.spec.exposure, exposure)
         if clashes := columns.keys() & self._keep:
             raise UsageError(f"The column {clashes.pop()!r} cannot be kept: the output has one of that name.")
         result = pa.table(columns).slice(0, len(table))
@@ -111,11 +118,31 @@ class Scorer:
             result = result.add_column(index, name, whole(table[name]))
         return plain(result)
 
+    def _quantiles(self, matrix: Vector) -> dict[str, Vector]:
+        """Each is boosted by itself, so they may cross. Sorting them cannot raise their summed loss."""
+        rising = np.sort([predict_matrix(booster, matrix) for booster in self._trained.quantile_boosters], axis=0)
+        return {f"prediction_q{level}": values for level, values in zip(self.spec.quantiles, rising, strict=True)}
+
+    def _exposed(self, columns: dict[str, Any], name: str, exposure: Vector) -> dict[str, Any]:
+        is_known = np.isfinite(exposure) & (exposure >= 0)
+        if not is_known.all():
+            fact = f"The exposure {name!r} is missing or negative in some rows, so they get no prediction."
+            self.warnings.add("exposure", name, f"{fact} Give them 1 for the rate.")
+        exposure = np.where(is_known, exposure, 1)
+        exposed = {"prediction": pa.array(columns["prediction"] * exposure, mask=~is_known)}
+        if self._explain:
+            with np.errstate(divide="ignore"):
+                share = columns.get(f"contribution_{name}", 0) + np.log(exposure)
+            exposed[f"contribution_{name}"] = pa.array(share, mask=~is_known)
+        return columns | exposed
+
     def _contributions(self, matrix: Vector, scores: Vector) -> dict[str, Vector]:
         """Split the raw score, of the predicted class if there are several, among the columns as users know them."""
         encoder = self._trained.encoder
         shares = self._trained.contributions(matrix)
         shares = shares[np.arange(len(matrix)), scores.argmax(1) if scores.ndim == 2 else 0]
+        if calibration := self.spec.decision.calibration:
+            shares = np.column_stack([calibration.slope * shares[:, :-1], calibration.apply(shares[:, -1])])
         columns = {f"contribution_{name}": np.zeros(len(matrix)) for name in encoder.columns}
         for place, source in enumerate(encoder.sources):
             columns[f"contribution_{encoder.columns[source]}"] += shares[:, place]

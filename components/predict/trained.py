@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,17 +12,16 @@ from shardwise.components.predict.spellings import Spellings
 from shardwise.components.tables import Vector, as_text
 from shardwise.components.train.encoder import Encoder
 
+if TYPE_CHECKING:
+    import lightgbm as lgb
+
 
 class Trained:
     def __init__(self, folder: Path) -> None:
-        import lightgbm as lgb
-
-        self.spec, trees, self.tables = read_folder(folder)
+        self.spec, models, self.tables = read_folder(folder)
         self.encoder = Encoder(self.spec.features, self.tables.__getitem__)
-        try:
-            self.booster = lgb.Booster(model_str=trees)
-        except lgb.basic.LightGBMError:
-            raise damaged(folder / MODEL_FILE) from None
+        self.booster, *self.quantile_boosters = (_load(folder / name, text) for name, text in models.items())
+        trees = models[MODEL_FILE]
         header = trees[: trees.index("\n\n")].splitlines()
         self._averages_trees = "average_output" in header
         [ranges] = [line.removeprefix("feature_infos=").split() for line in header if line.startswith("feature_infos=")]
@@ -38,6 +38,11 @@ class Trained:
             if count or values not in ("none", "[0:0]")
         ]
         return list(dict.fromkeys(usable))
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that a prediction is made from."""
+        return [*self.usable_features, *filter(None, [self.spec.exposure])]
 
     @cached_property
     def flags(self) -> tuple[str, ...]:
@@ -69,6 +74,15 @@ class Trained:
         """Return, by row and class, each matrix column's share of the raw score, and last the base score."""
         shares = np.reshape(self.booster.predict(matrix, pred_contrib=True), (len(matrix), -1, matrix.shape[1] + 1))
         return shares / self.booster.current_iteration() if self._averages_trees else shares
+
+
+def _load(path: Path, trees: str) -> "lgb.Booster":
+    import lightgbm as lgb
+
+    try:
+        return lgb.Booster(model_str=trees)
+    except lgb.basic.LightGBMError:
+        raise damaged(path) from None
 
 
 def _are_zero_and_one(values: pa.Array) -> bool:

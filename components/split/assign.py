@@ -41,6 +41,8 @@ class AssignedShard(Record):
 
     shard: Artifact
     assignment: Artifact
+    folds: Artifact | None = None
+    """For a fold's trial: the file that gives each row's part in it."""
 
 
 class Keying(Record):
@@ -82,7 +84,7 @@ def assign_shard(
     keys = group_keys(table, keying)
     splits = by_hash(keys, rule.valid_share, rule.test_share)
     if rule.placements:
-        _place(splits, keys, read_table(store, rule.placements))
+        apply_placements(splits, keys, read_table(store, rule.placements))
     if rule.time:
         times = row_times(table, rule.time, keying.query)
         for code, start in ((VALID, rule.valid_from), (TEST, rule.test_from)):
@@ -135,7 +137,7 @@ def row_times(table: pa.Table, time: str, query: str | None) -> Vector:
     return np.repeat(np.minimum.reduceat(times, starts), np.diff(starts, append=len(times)))
 
 
-def _place(splits: Vector, keys: Vector, placements: pa.Table) -> None:
+def apply_placements(splits: Vector, keys: Vector, placements: pa.Table) -> None:
     placed = vector(placements["key"])
     slots = np.searchsorted(placed, keys).clip(max=len(placed) - 1)
     found = placed[slots] == keys

@@ -1,6 +1,7 @@
 """The splits that need a look at all the rows first: `time` by fractions, and `balanced`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -54,15 +55,33 @@ def balance_groups(
     store: Store, shards: Sequence[MaskedShard], keying: Keying, target: Target, fractions: Fractions
 ) -> Placements:
     """Place groups so that each split comes close to its fraction, in rows and in every class."""
-    classes = max(1, len(target.classes))
-    totals = np.zeros((3, classes))
 
-    def rows() -> Iterator[pa.Table]:
+    def rows() -> Iterator[tuple[Vector, pa.Table]]:
         for masked in shards:
             table, _ = read_good_rows(store, masked, keying, [target.label])
-            keys = group_keys(table, keying)
+            yield group_keys(table, keying), table
+
+    shares = np.array([fractions.train, fractions.valid, fractions.test])
+    by_chance = partial(by_hash, valid_share=fractions.valid, test_share=fractions.test)
+    return Placements(artifact=write_table(store, balance(store, rows(), target, shares, by_chance, keying.seed)))
+
+
+def balance(
+    store: Store,
+    keyed_rows: Iterator[tuple[Vector, pa.Table]],
+    target: Target,
+    shares: Vector,
+    by_chance: Callable[[Vector], Vector],
+    seed: int,
+) -> pa.Table:
+    """Return the `key` of each large group, and the `split` that it goes to. The others are to fall `by_chance`."""
+    classes = max(1, len(target.classes))
+    totals = np.zeros((len(shares), classes))
+
+    def rows() -> Iterator[pa.Table]:
+        for keys, table in keyed_rows:
             labels = target.encode(table).astype(np.int64) if target.classes else np.zeros(len(table), np.int64)
-            np.add.at(totals, (by_hash(keys, fractions.valid, fractions.test), labels), 1)
+            np.add.at(totals, (by_chance(keys), labels), 1)
             yield pa.table({"key": keys, "label": labels})
 
     # A group is large by its share of a class, so that the rows of a rare class are always placed with care.
@@ -76,9 +95,8 @@ def balance_groups(
     keys, slots = np.unique(vector(found["key"]), return_inverse=True)
     groups = np.zeros((len(keys), classes))
     groups[slots, vector(found["label"])] = vector(found["rows"])
-    np.subtract.at(totals, by_hash(keys, fractions.valid, fractions.test), groups)
-    splits = place_groups(groups, totals, np.array([fractions.train, fractions.valid, fractions.test]), keying.seed)
-    return Placements(artifact=write_table(store, pa.table({"key": keys, "split": splits})))
+    np.subtract.at(totals, by_chance(keys), groups)
+    return pa.table({"key": keys, "split": place_groups(groups, totals, shares, seed)})
 
 
 def place_groups(groups: Vector, settled: Vector, fractions: Vector, seed: int) -> Vector:
@@ -114,12 +132,12 @@ def _place_in_order(order: Vector, sizes: Vector, excess: Vector, fractions: Vec
 
     splits = np.zeros(len(sizes), np.int8)
     for group in order:
-        splits[group] = np.argmin([harm(split, sizes[group]) for split in range(3)])
+        splits[group] = np.argmin([harm(split, sizes[group]) for split in range(len(fractions))])
         excess[splits[group]] += sizes[group]
     movable = order[:_SWAPPED_GROUPS]
     for group in np.tile(movable, 4):
         home = int(splits[group])
-        for other in {0, 1, 2} - {home}:
+        for other in sorted(set(range(len(fractions))) - {home}):
             partners = movable[splits[movable] == other]
             changes = sizes[group] - np.vstack([sizes[partners], np.zeros(sizes.shape[1])])
             harms = harm(other, changes) + harm(home, -changes)

@@ -21,7 +21,7 @@ _ENOUGH_ROWS = 200
 
 class Proof(Record):
     groups: tuple[int, ...]
-    """In each split."""
+    """In each split, or each fold."""
     overlapping: int
     """Groups that are in more than one."""
 

@@ -11,14 +11,12 @@ import numpy as np
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import Vector, read_table
-from shardwise.components.train.bins import label_totals
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.datasets import of_matrix, save_dataset
 from shardwise.components.train.encoder import Encoder
-from shardwise.components.train.examples import Examples
+from shardwise.components.train.examples import EncodedRows, Examples
 from shardwise.components.train.history import Curve
 from shardwise.components.train.parameters import Parameters, dataset_parameters
-from shardwise.components.train.selection import Selected
 from shardwise.config.parameters import is_on
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import versioned
@@ -35,7 +33,6 @@ class ShardCounts(Record):
 
     train_rows: int
     valid_rows: int
-    label_totals: list[float]
 
 
 class ValidRows(NamedTuple):
@@ -58,19 +55,15 @@ class Edges(Record):
 @versioned(1)
 def sample_examples(store: Store, examples: Examples, rate: float, seed: int) -> Sample:
     """Encode that share of each shard's training rows."""
-    encoder, selection = Encoder(examples.features, partial(read_table, store)), examples.selection
+    train_rows, valid_rows = EncodedRows(store, examples, TRAIN), EncodedRows(store, examples, VALID)
     arrays: dict[str, list[Vector]] = {"rows": [], "labels": [], "weights": []}
     tallies = []
-    for assigned in examples.assigned_shards:
-        train, valid = (Selected(store, assigned, selection, split) for split in (TRAIN, VALID))
-        totals = label_totals(train.labels, train.weights, len(selection.target.classes))
-        tallies.append(
-            ShardCounts(train_rows=len(train.rows), valid_rows=len(valid.rows), label_totals=totals.tolist())
-        )
+    for shard, assigned in enumerate(examples.assigned_shards):
+        train = train_rows.selected(shard)
+        tallies.append(ShardCounts(train_rows=len(train.rows), valid_rows=len(valid_rows.selected(shard).rows)))
         random = np.random.default_rng([abs(seed), int(assigned.shard.checksum, 16)])
         drawn = np.sort(random.choice(len(train.rows), ceil(rate * len(train.rows)), replace=False))
-        table = read_table(store, assigned.shard, encoder.columns)
-        arrays["rows"].append(encoder.encode(table, train.rows[drawn], train.folds[drawn]))
+        arrays["rows"].append(train_rows.matrix(shard, drawn))
         arrays["labels"].append(train.labels[drawn])
         arrays["weights"].append(np.ones(len(drawn)) if train.weights is None else train.weights[drawn])
     joined: Any = {name: np.concatenate(parts) for name, parts in arrays.items()}

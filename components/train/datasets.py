@@ -94,6 +94,19 @@ def load_blocks(paths: Sequence[Path], params: Parameters, reference: "lgb.Datas
     return dataset
 
 
+def subset(dataset: "lgb.Dataset", binned: EncodedRows, wanted: EncodedRows) -> "lgb.Dataset | None":
+    """Copy the `wanted` rows, if there are any, from a dataset of the `binned` ones."""
+    is_wanted = [np.isin(binned.selected(shard).rows, wanted.selected(shard).rows) for shard in binned.shards]
+    places = np.flatnonzero(np.concatenate(is_wanted)).astype(np.int32)
+    if not len(places):
+        return None
+    part = dataset.subset([])
+    part.used_indices = places  # type: ignore[assignment]  # `subset` would make a Python list of them.
+    part.construct()
+    part.reference = part.used_indices = None
+    return part
+
+
 def _bin_samples(rows: EncodedRows, sizes: Mapping[int, int], params: Parameters) -> list[_Sample]:
     """Encode, of each shard, just the rows from which LightGBM is going to find the bins' edges."""
     import lightgbm as lgb

@@ -1,13 +1,16 @@
 """The parameters that LightGBM is given: the user's, over our defaults, parted into binning and boosting."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from math import ceil, lcm
 from typing import Any
 
 from shardwise.components.validate.target import Target
+from shardwise.config.native import spell
 from shardwise.config.parameters import OBJECTIVES, canonical, is_on
 from shardwise.errors import Problem, listing
+from shardwise.metrics.table import depth_of, metric
+from shardwise.records import Task
 
 Parameters = dict[str, Any]
 
@@ -34,6 +37,31 @@ def check_lengths(given: Mapping[str, Any], features: Sequence[str]) -> Iterator
                 ("train", "params", name),
                 f"needs a value for each of {len(features)} features: {listing(features, 10)}.",
             )
+
+
+def check_monotone(names: Collection[str], features: Sequence[str], categories: Collection[str]) -> Iterator[Problem]:
+    for name in names:
+        if name not in features:
+            yield Problem(("train", "monotone", name), f"is no feature. They are: {listing(features, 10)}.")
+        elif name in categories:
+            yield Problem(("train", "monotone", name), "is a category, so its values have no order. Make it a number.")
+
+
+def monotone_parameters(directions: Mapping[str, str], features: Sequence[str]) -> Parameters:
+    signs = [{"increasing": 1, "decreasing": -1}[directions[name]] if name in directions else 0 for name in features]
+    return {"monotone_constraints": signs} if directions else {}
+
+
+def watching(given: Mapping[str, Any], name: str, task: Task) -> Parameters:
+    """Return the parameters with which early stopping follows one of our metrics."""
+    params, watched = canonical(given), metric(name, task).watched
+    if watched is None:
+        return params
+    others = [each for each in spell(params.get("metric", "")).split(",") if each not in ("", watched)]
+    params["metric"] = [watched, *others]
+    if task == "ranking":
+        params["eval_at"] = [depth_of(name) or 10]
+    return params
 
 
 def lightgbm_parameters(

@@ -18,8 +18,8 @@ from shardwise.components.memory import give_back_memory
 from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import Vector
 from shardwise.components.train.across_ranks import Edges, ValidRows, common_start
-from shardwise.components.train.bins import Binned
-from shardwise.components.train.datasets import construct, load_blocks
+from shardwise.components.train.bins import Blocks
+from shardwise.components.train.datasets import construct, load_blocks, subset
 from shardwise.components.train.examples import EncodedRows, Examples
 from shardwise.components.train.history import Curve
 from shardwise.components.train.network import NETWORK_PARAMS
@@ -63,7 +63,7 @@ _held: list[_Rank] = []
 def load(
     store: Store,
     examples: Examples,
-    bins: Sequence[Binned] | Edges,
+    bins: Blocks | Edges,
     params: Parameters,
     trees: Sequence[Trees],
     first: int,
@@ -78,13 +78,11 @@ def load(
         if isinstance(bins, Edges):
             edges = lgb.Dataset(store.fetch(bins.reference), params=params).construct()
             train = construct(rows(TRAIN), params, edges)
-            assert train, "A rank was dealt no training rows."
             valid = construct(rows(VALID), params, train)
             bias = None if first else common_start(edges, params, examples.selection.target.task)
         else:
-            train = load_blocks([store.fetch(block.train) for block in bins], params)
-            saved = [store.fetch(block.valid) for block in bins if block.valid]
-            valid = load_blocks(saved, params, train) if saved else None
+            train, valid = _load_binned(store, examples, bins, params)
+        assert train, "A rank was dealt no training rows."
         model = lgb.Booster(model_str=join_trees(store, trees, first)) if first else None
         for dataset, split in ((train, TRAIN), (valid, VALID)):
             if dataset and model:
@@ -152,6 +150,18 @@ def save(store: Store, first: int, last: int) -> Artifact:
 def leave() -> None:
     _held.clear()
     give_back_memory()
+
+
+def _load_binned(
+    store: Store, examples: Examples, bins: Blocks, params: Parameters
+) -> tuple["lgb.Dataset | None", "lgb.Dataset | None"]:
+    train = load_blocks([store.fetch(block.train) for block in bins.binned], params)
+    if bins.pooled:
+        pooled = EncodedRows(store, bins.pooled, TRAIN)
+        own_train, own_valid = (subset(train, pooled, EncodedRows(store, examples, role)) for role in (TRAIN, VALID))
+        return own_train, own_valid
+    saved = [store.fetch(block.valid) for block in bins.binned if block.valid]
+    return train, load_blocks(saved, params, train) if saved else None
 
 
 def _rank_at(round_: int) -> _Rank:

@@ -20,6 +20,14 @@ Usable = Literal["train", "valid"]
 """The splits that may decide something. The test rows never do."""
 
 
+class Exposure(Record):
+    """To boost on label / exposure, weighted by exposure ** (2 - power), is to take log(exposure) as an offset."""
+
+    column: str
+    power: float
+    """Tweedie's: 1 for Poisson, and 2 for gamma."""
+
+
 class Selection(Record):
     target: Target
     weight: str | None
@@ -27,6 +35,9 @@ class Selection(Record):
     sample: SampleConfig
     trains_on: tuple[Usable, ...] = ("train",)
     watches: tuple[Usable, ...] = ("valid",)
+    exposure: Exposure | None = None
+    fold: int | None = None
+    """With one, the splits are those of that fold's trial."""
 
     def splits_serving_as(self, role: int) -> list[int]:
         """Return the codes of the splits whose rows are this fit's TRAIN, VALID or TEST rows."""
@@ -39,24 +50,28 @@ class Selected:
 
     def __init__(self, store: Store, assigned: AssignedShard, selection: Selection, role: int) -> None:
         self._store, self._assigned, self._selection = store, assigned, selection
-        splits, sample = vector(read_table(store, assigned.assignment, ["split"])["split"]), selection.sample
-        has_role = np.isin(splits, selection.splits_serving_as(role), kind="sort")
+        sample = selection.sample
+        has_role = np.isin(self._read_splits(), selection.splits_serving_as(role), kind="sort")
         self.rows: Vector = np.flatnonzero(has_role)
         """Places in the shard."""
         if sample.fraction < 1:
             self.rows = self.rows[unit_interval(self._draws()) < sample.fraction]
         if sample.negatives < 1:
-            luck = unit_interval(mix(self._draws() + vector(self._read("_ordinal").column(0)).astype(np.uint64)))
+            luck = unit_interval(mix(self._draws() + vector(self.read("_ordinal").column(0)).astype(np.uint64)))
             self.rows = self.rows[(self._read_labels() == 1) | (luck < sample.negatives)]
 
     @cached_property
     def labels(self) -> Vector:
-        return self._read_labels()
+        labels, exposure = self._read_labels(), self._selection.exposure
+        return labels / self.numbers(exposure.column) if exposure else labels
 
     @cached_property
     def weights(self) -> Vector | None:
         column, negatives = self._selection.weight, self._selection.sample.negatives
-        weights = as_floats(self._read(column)[column]) if column else None
+        weights = self.numbers(column) if column else None
+        if exposure := self._selection.exposure:
+            exposed: Vector = self.numbers(exposure.column) ** (2 - exposure.power)
+            return exposed if weights is None else exposed * weights
         if negatives == 1:
             return weights
         # Each kept negative stands for those that were dropped, so probabilities stay calibrated.
@@ -72,16 +87,28 @@ class Selected:
         query = self._selection.query
         if not query:
             return None
-        return np.diff(run_starts(codes_of(as_text(self._read(query)[query]))), append=len(self.rows))
+        return np.diff(run_starts(codes_of(as_text(self.read(query)[query]))), append=len(self.rows))
+
+    def keys(self) -> Vector:
+        """Return the key of each row's group."""
+        keys: Vector = vector(read_table(self._store, self._assigned.assignment, ["key"])["key"])[self.rows]
+        return keys
+
+    def numbers(self, column: str) -> Vector:
+        return as_floats(self.read(column)[column])
+
+    def read(self, *columns: str) -> pa.Table:
+        return read_table(self._store, self._assigned.shard, columns).take(self.rows)
 
     def _draws(self) -> Vector:
         """The key itself chose the split, so further draws scramble it again. A group's rows still draw alike."""
-        keys = vector(read_table(self._store, self._assigned.assignment, ["key"])["key"])
-        return mix(keys[self.rows])
+        return mix(self.keys())
+
+    def _read_splits(self) -> Vector:
+        fold, assigned = self._selection.fold, self._assigned
+        file, column = (assigned.folds, f"split {fold}") if assigned.folds else (assigned.assignment, "split")
+        return vector(read_table(self._store, file, [column])[column])
 
     def _read_labels(self) -> Vector:
         target = self._selection.target
-        return target.encode(self._read(target.label))
-
-    def _read(self, column: str) -> pa.Table:
-        return read_table(self._store, self._assigned.shard, [column]).take(self.rows)
+        return target.encode(self.read(target.label))

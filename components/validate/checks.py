@@ -44,6 +44,7 @@ class Roles(Record):
     group: tuple[str, ...]
     query: str | None
     time: str | None
+    exposure: str | None = None
 
 
 class Checked(Record):
@@ -107,13 +108,15 @@ def _separate(table: pa.Table, roles: Roles, rules: Sequence[str]) -> tuple[Vect
 
 def _faults(table: pa.Table, roles: Roles, rules: Sequence[str]) -> Iterator[tuple[Vector, str | None, str]]:
     needed = [("label", roles.label), ("weight", roles.weight), ("query", roles.query), ("time", roles.time)]
-    for role, name in [*needed, *(("group", name) for name in roles.group)]:
+    for role, name in [*needed, ("exposure", roles.exposure), *(("group", name) for name in roles.group)]:
         if name is not None:
             yield vector(table[name].is_null(nan_is_null=True)), name, f"missing {role}"
             if pa.types.is_floating(table[name].type):
                 yield np.isinf(as_floats(table[name])), name, f"infinite {role}"
     if roles.weight:
         yield as_floats(table[roles.weight]) < 0, roles.weight, "negative weight"
+    if roles.exposure:
+        yield as_floats(table[roles.exposure]) <= 0, roles.exposure, "exposure of 0 or less"
     for rule in rules:
         columns = sql.columns_read(rule, table.column_names)
         holds = sql.holds(rule, table, setting="validate.rules", when_null=True)

@@ -68,6 +68,8 @@ class Budget:
             ways.append(f"{counted(fit.workers, 'unit')} at a time")
         elif fit.workers < capacity.processes:
             ways.append(counted(fit.workers, "worker"))
+        if fit.side_by_side > 1:
+            ways.append(f"{fit.side_by_side} models boosting at a time")
         if fit.column_wise:
             ways.append("column-wise histograms")
         if fit.fraction < 1:

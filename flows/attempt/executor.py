@@ -3,6 +3,9 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextvars import copy_context
+from copy import copy
 from functools import partial
 from itertools import groupby, islice
 from typing import Any
@@ -15,7 +18,9 @@ from shardwise.flows.attempt.diagnosis import worker_death
 from shardwise.flows.attempt.recorder import Recorder
 from shardwise.flows.attempt.stop_signal import StopSignal
 from shardwise.flows.pools.interface import Arguments, Machine, Pool, WorkerDied
-from shardwise.flows.units.executor import Executor
+from shardwise.flows.pools.lane import Lane
+from shardwise.flows.pools.local import LocalPool
+from shardwise.flows.units.executor import Executor, Outcome
 from shardwise.flows.units.reuse import reusable
 from shardwise.flows.units.unit import Result, Unit
 from shardwise.metadata.checkpoints import Found, find_checkpoint, find_checkpoints
@@ -36,7 +41,7 @@ class LiveExecutor(Executor):
         self.is_distributed = pool.is_distributed
         self._lease, self._store, self._pool, self._budget = lease, store, pool, budget
         self._recorder, self._progress, self._stop = recorder, recorder.progress, stop
-        self._need = ""
+        self._need, self._side_by_side = "", 1
 
     def begin_stage(self, stage: Stage, submit: Submit, *, fresh_since: int) -> None:
         """Checkpoints from attempts before `fresh_since` will not count."""
@@ -75,18 +80,50 @@ class LiveExecutor(Executor):
     def fit(self, shape: Shape) -> Fit:
         fit = self._budget.decide(shape)
         self._pool.shrink(fit.workers)
+        self._pool.warm(fit.side_by_side)
+        self._side_by_side = fit.side_by_side
         need = f"Training needs {self._budget.describe(fit)}"
         if need != self._need:
             self._need = need
             self._recorder.note(need)
         return fit
 
+    def side_by_side(self, tasks: Sequence[Callable[[Executor], Outcome]], lanes: int) -> list[Outcome]:
+        """The first failure ends the other tasks at their next step."""
+        lanes = min(lanes, len(tasks), self._pool.limit)
+        if lanes == 1 or not isinstance(self._pool, LocalPool):
+            return super().side_by_side(tasks, lanes)
+        by_task = [Lane(self._pool, lanes) for _ in tasks]
+        with ThreadPoolExecutor(lanes) as threads:
+            calls = [partial(self._do_in_lane, task, lane) for task, lane in zip(tasks, by_task, strict=True)]
+            futures = [threads.submit(partial(copy_context().run, call)) for call in calls]
+            try:
+                for future in as_completed(futures):
+                    future.result()
+            finally:
+                for future, lane in zip(futures, by_task, strict=True):
+                    future.cancel()
+                    lane.close()
+        return [future.result() for future in futures]
+
     def prepare_large_unit(self, disk_bytes: float = 0) -> None:
         self._budget.require_disk(disk_bytes)
-        self._pool.release_memory()
+        self._pool.release_memory(needed=self._side_by_side)
 
     def raise_if_stopped(self) -> None:
         self._stop.raise_if_set()
+
+    def _do_in_lane(self, task: Callable[[Executor], Outcome], lane: Lane) -> Outcome:
+        def submit_and_wait(name: str, work: Callable[[], Any]) -> Callable[[], Any]:
+            results = self._submit(name, work)()
+            return lambda: results
+
+        executor = copy(self)
+        executor._pool, executor._submit = lane, submit_and_wait
+        try:
+            return task(executor)
+        finally:
+            lane.give_back_worker()
 
     def _start(self, batch: Sequence[Unit[Result]]) -> Callable[[], list[Result]]:
         """Return a function that waits for the units' results. Those that must run share one task."""

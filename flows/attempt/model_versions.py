@@ -34,7 +34,7 @@ def publish_version(workspace: Workspace, lease: Lease, store: Store, trained: T
         for split, measured in trained.evaluation.splits.items()
         for name, value in measured.metrics.items()
     ]
-    lease.record_model(version, str(folder.relative_to(workspace.root)), trained, metrics)
+    lease.record_model(version, str(folder.relative_to(workspace.root)), trained, metrics, trained.evaluation.results)
     newest = workspace.newest_model_folder(run)
     if newest and not folder_holds(newest, trained.files):
         write_folder(store, newest, trained.files)

@@ -1,5 +1,6 @@
 """The listener of a live attempt: it writes what it hears to the database."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from shardwise.flows.attempt.trial_progress import TrialProgress
 from shardwise.flows.stages.listener import Listener, TrialListener
 from shardwise.metadata.lease import Lease
 from shardwise.records import Finding, Stage
-from shardwise.reporting import RowCounts
+from shardwise.reporting import FoldFigures, Results, RowCounts
 
 
 class Recorder(Listener):
@@ -19,6 +20,8 @@ class Recorder(Listener):
         """Also gets each line of the log."""
         self._lease = lease
         self._trials: dict[int, TrialProgress] = {}
+        self._folds: dict[int, FoldFigures] = {}
+        self._folds_lock = threading.Lock()
 
     def log(self, kind: str, message: str) -> None:
         self._lease.log(kind, message)
@@ -41,6 +44,11 @@ class Recorder(Listener):
 
     def bad_rows_found(self, stage: Stage, batches: Sequence[BadRows]) -> None:
         self._lease.update_stage(stage, bad_rows=[batch.model_dump() for batch in batches])
+
+    def fold_measured(self, figures: FoldFigures) -> None:
+        with self._folds_lock:
+            self._folds[figures.fold] = figures
+            self._lease.record_first_results(Results(folds=[self._folds[fold] for fold in sorted(self._folds)]))
 
     def trial_started(self, number: int, params: Mapping[str, Any]) -> TrialListener:
         self._lease.start_trial(number, params)

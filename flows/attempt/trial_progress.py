@@ -36,9 +36,11 @@ class TrialProgress(TrialListener):
             self._training = self._training.model_copy(update=update)
             self._write(reused=history.rounds <= resumed_from)
 
-    def completed(self, metrics: Mapping[str, float]) -> None:
-        figures = {name: _storable(value) for name, value in metrics.items()}
-        self._lease.update_trial(self._number, state="completed", metrics=figures)
+    def completed(self) -> None:
+        self._lease.update_trial(self._number, state="completed")
+
+    def measured(self, metrics: Mapping[str, float]) -> None:
+        self._lease.update_trial(self._number, metrics=dict(metrics))
 
     def flush(self) -> None:
         with self._lock:

@@ -1,13 +1,20 @@
 """Set runs side by side: settings, data and metrics."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from shardwise.components.evaluate.measured import Evaluation
+from shardwise.components.evaluate.pairing import Difference, paired_difference
 from shardwise.config.changes import changed_settings, differences, flatten
-from shardwise.flows.stages.outputs import SplitOutput
+from shardwise.figures import spell_figure
+from shardwise.flows.stages.outputs import SplitOutput, TrainOutput
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.reports import read_output, read_setup
+from shardwise.metadata.reports import read_models, read_output, read_setup
+from shardwise.metrics.table import direction_of
 from shardwise.records import Record
+from shardwise.reporting import Interval
+
+_REMEASURE = "shardwise restart {} --stage train"
 
 
 class Comparison(Record):
@@ -19,7 +26,28 @@ class Comparison(Record):
     data: dict[str, list[Any]]
     """The row counts and the inputs that differ."""
     metrics: dict[str, list[float | None]]
+    intervals: dict[str, list[Interval | None]]
+    difference: dict[str, list[Difference | None]]
+    """Each run's metric minus the first run's, where both were measured alike on the same rows."""
+    verdicts: list[str]
+    """Whether each further run is better than the first, in words."""
     warnings: list[str]
+
+    def metrics_table(self) -> list[list[str]]:
+        """Return a row of text for each metric: its name, its value in each run, and any differences."""
+        rows = []
+        for name, values in self.metrics.items():
+            spans = self.intervals.get(name, [None] * len(values))
+            cells = [spell_figure(value, span) or "-" for value, span in zip(values, spans, strict=True)]
+            differences = self.difference.get(name, [None] * len(values))[1:] if self.difference else []
+            cells += [spell_figure(each.value, (each.low, each.high)) if each else "" for each in differences]
+            rows.append([name, *cells])
+        return rows
+
+    def metrics_heading(self) -> list[str]:
+        first, *others = self.runs
+        differences = [f"run {run} - run {first}" for run in others if self.difference]
+        return [*(f"run {run}" for run in self.runs), *differences]
 
 
 def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
@@ -28,7 +56,6 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
         *({n: (s or "?")[:8] for each in setup.inputs.values() for n, s in each.items()} for setup in setups)
     )
     rows = differences(*({"rows": status.rows.model_dump()} for status in statuses))
-    metrics = [flatten(status.metrics) for status in statuses]
     outputs = {run: read_output(workspace.database, run, "split", SplitOutput) for run in runs}
     warnings = [
         f"Run {status.run} is {status.state}. Its metrics are those of {status.run}.{status.version}, "
@@ -40,12 +67,72 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
         warnings.append(
             "The runs were tested on different rows or labels, so their metrics are not directly comparable."
         )
+    evaluations = [_evaluation(workspace, run) for run in runs]
+    difference = _differences(evaluations)
     return Comparison(
         runs=list(runs),
         config=changed_settings(*(setup.config for setup in setups)),
         data=rows | inputs,
-        metrics={
-            name: [each.get(name) for each in metrics] for name in dict.fromkeys(n for each in metrics for n in each)
-        },
+        metrics=_by_name([flatten(status.metrics) for status in statuses]),
+        intervals=_by_name([flatten(status.intervals or {}) for status in statuses]),
+        difference=difference,
+        verdicts=[
+            _verdict(runs, place, evaluations, difference)
+            for place in range(1, len(runs))
+            if evaluations[0].splits and evaluations[place].splits
+        ],
         warnings=warnings,
+    )
+
+
+def _by_name(by_run: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    names = dict.fromkeys(name for each in by_run for name in each)
+    return {name: [each.get(name) for each in by_run] for name in names}
+
+
+def _evaluation(workspace: Workspace, run: int) -> Evaluation:
+    models = read_models(workspace.database, run)
+    return TrainOutput.model_validate_json(models[-1].output).evaluation if models else Evaluation(splits={})
+
+
+def _differences(evaluations: Sequence[Evaluation]) -> dict[str, list[Difference | None]]:
+    first, *others = evaluations
+    found = {}
+    for split, measured in first.splits.items():
+        for name in measured.metrics:
+            row = [
+                paired_difference(each.splits[split], measured, name) if split in each.splits else None
+                for each in others
+            ]
+            if any(row):
+                found[f"{split}.{name}"] = [None, *row]
+    return found
+
+
+def _verdict(
+    runs: Sequence[int],
+    place: int,
+    evaluations: Sequence[Evaluation],
+    differences: Mapping[str, Sequence[Difference | None]],
+) -> str:
+    first, run = runs[0], runs[place]
+    for each in (0, place):
+        if not evaluations[each].results.headline:
+            return f"Run {runs[each]} is from before there were intervals. To get them: {_REMEASURE.format(runs[each])}"
+    headlines = [evaluations[each].results.headline for each in (place, 0)]
+    names = dict.fromkeys([*headlines, *(name for each in evaluations[0].metrics.values() for name in each)])
+    for key in (f"{split}.{name}" for name in names for split in ("test", "folds")):
+        difference = differences[key][place] if key in differences else None
+        split, name = key.split(".", 1)
+        if difference and direction_of(name):
+            low, high = sorted(direction_of(name) * end for end in (difference.low, difference.high))
+            judgement = "not clearly better or worse"
+            if low > 0 or high < 0:
+                judgement = "clearly better" if low > 0 else "clearly worse"
+            change = spell_figure(difference.value, (difference.low, difference.high))
+            where = "test rows" if split == "test" else "folds"
+            return f"Run {run} is {judgement} than run {first}: on the same {where}, {name} differs by {change}."
+    return (
+        f"Runs {first} and {run} were not measured on the same rows, labels, weights and groups, "
+        "so it cannot be said which is better."
     )

@@ -22,6 +22,6 @@ def export_rows(workspace: Workspace, run: int | None, path: Path, split: Split 
         stage = "split" if sharded else "shard"
         raise ShardwiseError(f"Run {run} has not completed {stage}.", f"`shardwise restart {run}` carries on.")
     shards = [shard.artifact for shard in sharded.shards]
-    return write_output(
-        path, split_rows(workspace.store(), shards, split_output.assignments if split_output else None, split)
-    )
+    assignments = split_output.assignments if split_output else None
+    folds = split_output.folds.files if split_output and split_output.folds else ()
+    return write_output(path, split_rows(workspace.store(), shards, assignments, split, folds))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os.path import relpath
 from pathlib import Path
 from typing import Any
@@ -24,11 +24,21 @@ from shardwise.records import FindingCode
 SCHEMA_FILE = "shardwise.schema.json"
 _SAMPLE_BYTES = 8_000_000
 _FEW_GROUPS = 500
+_SMALL_TABLE_ROWS = 10_000
+_FOLDS, _FEWEST_GROUPS_A_FOLD = 5, 4
+_MINORITY, _RARE = 0.4, 0.1
 _TOLERABLE_SHARE = 0.1
 
 
 def write_config(
-    data: Sequence[str], label: str, group: Sequence[str], path: Path, overrides: dict[str, Any], *, force: bool
+    data: Sequence[str],
+    label: str,
+    group: Sequence[str],
+    path: Path,
+    overrides: dict[str, Any],
+    *,
+    force: bool,
+    time: str | None = None,
 ) -> str:
     """Write the config, and the JSON Schema beside it. Return the config's text."""
     if path.exists() and not force:
@@ -40,8 +50,11 @@ def write_config(
     if other := next((key for key in overrides if not key.startswith("ingest.")), None):
         raise UsageError(f"--set {other}: `init` takes only `ingest` settings, which say how to read the data.")
     files = [name if is_url(name) or Path(name).is_absolute() else relpath(name, path.parent) for name in data]
-    places: dict[Key, str] = {("ingest",): "DATA", ("columns", "label"): "--label", ("columns", "group"): "--group"}
-    settings = {"ingest": {"files": files}, "columns": {"label": label, "group": list(group)}}
+    places: dict[Key, str] = {
+        ("ingest",): "DATA",
+        **{("columns", role): f"--{role}" for role in ("label", "group", "time")},
+    }
+    settings = {"ingest": {"files": files}, "columns": {"label": label, "group": list(group), "time": time}}
     document = Document(settings, Origin(path.absolute(), places)).overridden(overrides)
     config, problems = examine(document)
     preview(config, problems, thorough=True)
@@ -69,14 +82,17 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     ids = flagged("id_feature", group)
     ids = ids if len(ids) < len(validated.features) else []
     is_all = job.scale() == 1
+    rarer, rarer_share = _rarer_class(validated.class_rows)
 
     yield f"# yaml-language-server: $schema={SCHEMA_FILE}"
     yield f"# Written from a look at {'all' if is_all else 'the first'} {job.rows.read:,} rows."
     yield from _ingest_lines(job, ingest)
     yield "columns:"
     yield f"  label: {_spell(columns.label)}"
-    if flagged("guessed_positive"):
-        yield f"  positive: {_spell(validated.target.classes[0])}  # The rarer class. `probability` will be its own."
+    # Where the commoner class is a word such as `yes`, it stays the positive one unless the other is rare.
+    is_positive_already = rarer in validated.target.classes[-1:]
+    if rarer_share < _RARE or flagged("guessed_positive") or (is_positive_already and rarer_share < _MINORITY):
+        yield f"  positive: {_spell(rarer)}  # The rarer class. `probability` will be its own."
     if columns.query:
         yield f"  query: {columns.query}"
     if group:
@@ -84,19 +100,42 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
         yield f"  group: {_spell(group[0] if len(group) == 1 else group)}  # Kept whole in one split{guess}."
     elif not columns.query:
         yield "  # group: user_id  # If several rows are about one user, patient or machine, name that column."
-    if time := _likely_time([profiles[name] for name in validated.features]):
+    if columns.time:
+        yield f"  time: {_spell(columns.time)}"
+    elif time := _likely_time([profiles[name] for name in validated.features]):
         yield f"  # time: {_spell(time)}  # To test on the future, set this and `split.method: time`."
     yield from _ignore_lines(ids, flagged("leak", [*ids, *group]))
 
     keys = [name for name in group or columns.group_key if name in profiles]
     groups = max((profiles[name].distinct for name in keys), default=job.rows.read)
-    yield "split:"
-    yield "  method: " + ("balanced  # Too few to leave to chance." if groups < _FEW_GROUPS else "hash")
-    yield "  fractions: {train: 0.8, valid: 0.1, test: 0.1}"
+    yield from _split_lines(job, groups, is_small=is_all and job.rows.read < _SMALL_TABLE_ROWS)
     yield "train:"
     yield _task_line(validated.target, is_all, is_doubtful=bool(flagged("guessed_task")))
+    if rarer_share < _RARE:
+        yield f"  metric: average_precision  # For a rare class: {100 * rarer_share:.2g}% of the rows."
+        yield "  # threshold: {recall: 0.8}  # Or {precision: 0.9}, or f1. Otherwise a row is positive above 0.5."
     yield "  # preset: fast  # For millions of rows: fewer, larger steps."
     yield "  params: {num_leaves: 31}  # Any of LightGBM's parameters."
+
+
+def _rarer_class(counts: Mapping[str, int]) -> tuple[str | None, float]:
+    """Return it with its share of the rows, if there are just two classes."""
+    if len(counts) != 2:
+        return None, 1
+    rarer = min(counts, key=counts.__getitem__)
+    return rarer, counts[rarer] / sum(counts.values())
+
+
+def _split_lines(job: SampleJob, groups: int, *, is_small: bool) -> Iterator[str]:
+    yield "split:"
+    if time := job.config.columns.time:
+        yield "  method: time  # The earliest rows train, and the latest test."
+        yield "  # gap: 7d  # If a label is known only some time after its row."
+    else:
+        yield "  method: " + ("balanced  # Too few to leave to chance." if groups < _FEW_GROUPS else "hash")
+    yield "  fractions: {train: 0.8, valid: 0.1, test: 0.1}"
+    if is_small and groups >= _FOLDS * _FEWEST_GROUPS_A_FOLD:
+        yield f"  folds: {_FOLDS}  # {'Backtests' if time else 'Cross-validation'}: one small split says little."
 
 
 def _ingest_lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:

@@ -11,12 +11,13 @@ from shardwise.config.origin import Key
 from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
 from shardwise.config.sections.ingest import IngestConfig
+from shardwise.config.tasks import check_task
 from shardwise.errors import Problem, ShardwiseError
 from shardwise.flows.preview.sample import USUAL_FILES, CannotSample, SampleJob, sampling
 from shardwise.flows.preview.size import scaled_shape
 from shardwise.flows.stages.ingest import read_lookup
 from shardwise.flows.stages.inputs import locate_now, lookup_settings
-from shardwise.flows.stages.outputs import IngestOutput
+from shardwise.flows.stages.outputs import IngestOutput, ValidateOutput
 
 # Before a name is called wrong, this many files are searched for it, each this far.
 _SEARCHED_FILES, _SEARCHED_BYTES = 200, 50_000
@@ -52,9 +53,19 @@ def preview(config: Config, problems: Sequence[Problem], *, thorough: bool) -> P
                 job.config = _without_hook(config, job.output(IngestOutput))
             job.go_through("shard", "validate")
             scale = job.scale()
-            return Preview(shape=scaled_shape(job, scale, job.sources.matches[config.ingest.files]) if scale else None)
+            shape = scaled_shape(job, scale, job.sources.matches[config.ingest.files]) if scale else None
         except ShardwiseError as obstacle:
             return Preview(obstacle=None if config.transform.python else obstacle)
+        if not config.transform.python:
+            config.origin.reject(_unsuited_settings(job))
+        return Preview(shape=shape)
+
+
+def _unsuited_settings(job: SampleJob) -> Iterator[Problem]:
+    """A sample with one class says nothing of the task. Where another misleads, `train.task` overrules it."""
+    config, validated = job.config, job.output(ValidateOutput)
+    if len(validated.target.classes) != 1:
+        yield from check_task(config, validated.target.task)
 
 
 def _absent_files(config: Config) -> Iterator[Problem]:

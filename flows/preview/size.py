@@ -20,7 +20,7 @@ def scaled_shape(job: Job, scale: float, sources: Sequence[Source]) -> Shape:
     rows, weight = sum(shard.rows for shard in shards) * scale, sum(shard.weight for shard in shards) * scale
     target = job.output(ValidateOutput).target
     positive_share = float((target.encode(read_table(job.store, shards[0].artifact, [target.label])) == 1).mean())
-    trial = trials_of(job.config, target.task, rows * fractions.train)[-1]
+    trial = trials_of(job.config, target.task, job.output(ValidateOutput).features, rows * fractions.train)[-1]
     shape = shape_of(job, trial, rows * fractions.train, rows * fractions.valid, positive_share)
     count = ceil(weight / job.config.shard.size)
     # A column whose values seldom repeat in the sample goes on finding new ones.

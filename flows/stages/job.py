@@ -1,8 +1,9 @@
 """All that a stage sees: the config, what earlier stages left, and the three things through which it acts."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from shardwise.artifacts import Store
 from shardwise.config.root import Config
@@ -39,6 +40,12 @@ class Job:
         output = function(self)
         self._outputs[type(output)] = output
         return output
+
+    def with_executor(self, executor: Executor) -> Self:
+        """Return the job as one of several tasks that run side by side sees it."""
+        job = copy(self)
+        job.executor = executor
+        return job
 
     def output(self, kind: type[Result]) -> Result:
         """Return what an earlier stage left."""

@@ -6,7 +6,7 @@ from typing import Any
 from shardwise.components.bad_rows import BadRows
 from shardwise.components.train.history import Curve, History
 from shardwise.records import Finding, Stage
-from shardwise.reporting import RowCounts
+from shardwise.reporting import FoldFigures, RowCounts
 
 
 class TrialListener:
@@ -20,8 +20,10 @@ class TrialListener:
 
     def rounds_checkpointed(self, history: History, *, resumed_from: int, best_round: int | None = None) -> None: ...
 
-    def completed(self, metrics: Mapping[str, float]) -> None:
-        """The metrics are of the rows that the trial watched."""
+    def completed(self) -> None: ...
+
+    def measured(self, metrics: Mapping[str, float]) -> None:
+        """The metrics are of the valid rows, or of a fold's own."""
 
 
 class Listener:
@@ -34,6 +36,9 @@ class Listener:
     def rows_counted(self, rows: RowCounts) -> None: ...
 
     def bad_rows_found(self, stage: Stage, batches: Sequence[BadRows]) -> None: ...
+
+    def fold_measured(self, figures: FoldFigures) -> None:
+        """Folds may end in any order, and in any thread."""
 
     def trial_started(self, number: int, params: Mapping[str, Any]) -> TrialListener:
         return TrialListener()

@@ -2,7 +2,7 @@
 
 from shardwise.artifacts import Artifact
 from shardwise.components.bad_rows import BadRows
-from shardwise.components.evaluate.scoring import Evaluation
+from shardwise.components.evaluate.measured import Evaluation
 from shardwise.components.ingest.notation import Notation
 from shardwise.components.ingest.totals import TotalRow
 from shardwise.components.shard.build import Piece, Shard
@@ -44,12 +44,20 @@ class ValidateOutput(Record):
     samples: list[Artifact]
     labels: list[str] | None
     """The label's values, unless there are very many."""
+    class_rows: dict[str, int] = {}
 
 
 class SplitSummary(Record):
     rows: int
     labels: dict[str, float]
     """Each class's share, or the label's `mean`."""
+
+
+class Folds(Record):
+    files: list[Artifact]
+    """One beside each shard."""
+    rows: list[dict[Split, int]]
+    """Of each fold's trial. Its `test` rows are the fold's own."""
 
 
 class SplitOutput(Record):
@@ -59,6 +67,7 @@ class SplitOutput(Record):
     """None if there are no groups."""
     test_rows: str
     """Equal for runs that test on the same rows with the same labels, however they were sharded."""
+    folds: Folds | None = None
 
 
 class TrainOutput(Record):

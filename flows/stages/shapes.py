@@ -1,7 +1,9 @@
 """Describe the data to the estimator of memory and disk."""
 
+from math import inf
+
 from shardwise.components.estimate import Column, Shape
-from shardwise.components.train.categories import Mode
+from shardwise.components.train.categories import TOP_VALUES, Mode
 from shardwise.config.parameters import canonical
 from shardwise.config.root import Config
 from shardwise.config.sections.train import SampleConfig
@@ -14,6 +16,19 @@ from shardwise.records import Task
 def category_mode(config: Config, task: Task) -> Mode:
     """Target encoding multiplies a multiclass model's features, and a mean label says little in ranking."""
     return "top" if config.train.categories == "auto" and task in ("multiclass", "ranking") else config.train.categories
+
+
+def folds_share_bins(job: Job) -> bool:
+    """Folds may take their encoders and bins from all of the train and valid rows if no label shapes those.
+
+    A backtest may not, since it is to know nothing of the future.
+    """
+    config, types, validated = job.config, job.output(ShardOutput).columns, job.output(ValidateOutput)
+    categories = [name for name in validated.features if types[name] == "text" or name in config.columns.categorical]
+    most_values = {"top": inf, "auto": TOP_VALUES, "target": -1}[category_mode(config, validated.target.task)]
+    encodes_labels = any(validated.distinct[name] > most_values for name in categories)
+    samples_by_label = isinstance(config.train.sample, SampleConfig) and config.train.sample.negatives < 1
+    return bool(config.split.folds) and not (encodes_labels or samples_by_label or config.split.method == "time")
 
 
 def shape_of(job: Job, trial: Trial, train_rows: float, valid_rows: float, positive_share: float) -> Shape:
@@ -35,7 +50,7 @@ def shape_of(job: Job, trial: Trial, train_rows: float, valid_rows: float, posit
             for name in validated.features
         ],
         classes=len(validated.target.classes) if validated.target.task == "multiclass" else 1,
-        weighted=bool(config.columns.weight) or sample.negatives < 1,
+        weighted=bool(config.columns.weight or config.columns.exposure) or sample.negatives < 1,
         target_encoded=category_mode(config, validated.target.task) != "top",
         shards=len(sharded.shards),
         shard_bytes=max(shard.weight for shard in sharded.shards),
@@ -44,4 +59,7 @@ def shape_of(job: Job, trial: Trial, train_rows: float, valid_rows: float, posit
         rounds=trial.rounds,
         counts_categories=trial.counts_categories,
         parts=len(job.output(IngestOutput).pieces),
+        folds=config.split.folds or 0,
+        folds_share_bins=folds_share_bins(job),
+        models=1 + len(config.train.quantiles),
     )

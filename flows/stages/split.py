@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from shardwise.components.columns import ancestry, derived_from_alone, split_conditions
-from shardwise.components.split.assign import GAP, Assigned, Keying, MaskedShard, Rule, assign_shard
+from shardwise.components.split.assign import GAP, Assigned, AssignedShard, Keying, MaskedShard, Rule, assign_shard
 from shardwise.components.split.planning import balance_groups, find_cut_offs
 from shardwise.components.split.proof import Proof, compare_splits, count_groups
 from shardwise.components.tables import Schema
 from shardwise.config.root import Config
-from shardwise.errors import ShardwiseError, as_setting, counted, listing
+from shardwise.errors import ShardwiseError, as_setting, counted, listing, spell_moment
+from shardwise.flows.stages.folds import deal_folds
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, SplitSummary, ValidateOutput
 from shardwise.flows.units.unit import Unit
@@ -55,7 +56,11 @@ def split(job: Job) -> SplitOutput:
     arguments = {"samples": validated.samples, "assignments": assignments, "columns": compared}
     job.add_findings(job.executor.run_one(Unit("comparison", compare_splits, arguments, share=0.1)).findings)
     test_rows = f"{sum(each.test_rows for each in assigned) % 2**64:016x}"
-    return SplitOutput(assignments=assignments, splits=splits, proof=proof, test_rows=test_rows)
+    pairs = zip(shards, assignments, strict=True)
+    assigned_shards = [AssignedShard(shard=shard.artifact, assignment=assignment) for shard, assignment in pairs]
+    folds = deal_folds(job, assigned_shards, splits, _number(config.split.gap) or 0) if config.split.folds else None
+    _require_rows_to_decide_on(config, splits)
+    return SplitOutput(assignments=assignments, splits=splits, proof=proof, test_rows=test_rows, folds=folds)
 
 
 def expected_shares(config: Config) -> dict[Split, float | None]:
@@ -68,9 +73,10 @@ def expected_shares(config: Config) -> dict[Split, float | None]:
 
 
 def _carved_share(config: Config) -> float:
-    """Where only the test rows are named, early stopping takes its rows from the others, by hash."""
+    """Where only the test rows are named, early stopping and decisions take theirs from the others, by hash."""
     settings, fractions = config.split, config.split.fractions
-    if settings.valid or settings.valid_from is not None or not config.train.early_stopping:
+    is_needed = config.train.early_stopping or (config.train.fits_decision and not settings.folds)
+    if settings.valid or settings.valid_from is not None or not is_needed:
         return 0
     return fractions.valid / (fractions.train + fractions.valid)
 
@@ -96,7 +102,7 @@ def _rule(job: Job, masked: Sequence[MaskedShard], keying: Keying) -> Rule:
     is_timestamp = job.output(ShardOutput).columns[time or ""] == "timestamp"
     for name, start in cut_offs:
         if start is not None:
-            moment = f"{datetime(1970, 1, 1) + timedelta(seconds=start)}" if is_timestamp else f"{start:.15g}"
+            moment = spell_moment(start, is_timestamp=is_timestamp)
             job.listener.note(f"The {name.removesuffix('_from')} split begins at {time} = {moment}")
     return rule.model_copy(update=dict(cut_offs))
 
@@ -153,6 +159,13 @@ def _check_sizes(config: Config, splits: Summaries, proof: Proof | None) -> Iter
     ]
     if far:
         yield Finding(code="uneven_split", message=f"The splits are uneven: {'; '.join(far)}. {advice}")
+
+
+def _require_rows_to_decide_on(config: Config, splits: Summaries) -> None:
+    if config.train.fits_decision and not config.split.folds and len(splits["valid"].labels) < 2:
+        message = "The threshold or the calibration is to be fitted on the valid rows, and they lack a class."
+        hint = f"With {as_setting('split.folds', 5)}, every train and valid row takes part."
+        raise ShardwiseError(message, hint, kind="split", fix={"split.folds": 5})
 
 
 def _time_ignored(config: Config) -> Iterator[Finding]:

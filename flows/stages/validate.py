@@ -1,17 +1,20 @@
 """Validate: check and summarize each shard, settle the task, and review the columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from shardwise.components.bad_rows import enforce_budget
 from shardwise.components.columns import features_of, may_drop_feature, split_conditions
+from shardwise.components.evaluate.findings import uncalibrated
 from shardwise.components.train.no_effect import without_effect
-from shardwise.components.train.parameters import check_lengths
+from shardwise.components.train.parameters import check_lengths, check_monotone
 from shardwise.components.validate.checks import Checked, Roles, check_shard, sample_rate
 from shardwise.components.validate.findings import Expectations, Reviewed, review_columns
+from shardwise.components.validate.profiles import Profiles
 from shardwise.components.validate.target import Target, choose_target, merge_labels
-from shardwise.config.loading import check_task, declared_task
+from shardwise.config.metrics import asked_by_name
 from shardwise.config.parameters import check_parameters
-from shardwise.errors import ShardwiseError, listing
+from shardwise.config.tasks import check_task, declared_task
+from shardwise.errors import Problem, ShardwiseError, listing
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, ValidateOutput
 from shardwise.flows.units.unit import Unit
@@ -24,19 +27,21 @@ def validate(job: Job) -> ValidateOutput:
     task, positive = declared_task(config), config.columns.positive
     target = choose_target(label, types[label], labels, task, positive, is_sample=job.is_sample)
     features, params = features_of(config, list(types)), config.train.params
+    categories = [name for name in features if types[name] == "text" or name in config.columns.categorical]
     if not job.is_sample:
-        config.origin.reject(
-            [*check_task(config, target.task), *check_parameters(params, target.task), *check_lengths(params, features)]
-        )
+        problems = [*check_task(config, target.task), *check_parameters(params, target.task)]
+        problems += [*check_lengths(params, features), *check_monotone(config.train.monotone, features, categories)]
+        config.origin.reject(problems)
     row_names = [name for name in job.output(IngestOutput).row_names if may_drop_feature(config, name)]
     features = _leave_out(job, features, row_names, "names the rows")
     reviewed = _review(job, checked, target, labels or {}, features)
     features = _leave_out(job, features, reviewed.split_markers, "marks the split")
+    config.origin.reject(_check_label_range(job, reviewed))
 
     classes = f", positive class {target.classes[-1]!r}" if target.task == "binary" else ""
     job.listener.note(f"The task is {target.task}: {label!r}{classes}, from {listing(features, 8)}")
-    categories = [name for name in features if types[name] == "text" or name in config.columns.categorical]
     job.add_findings([*reviewed.findings, *without_effect(params, target.task, features, categories)])
+    job.add_findings(() if config.train.calibrate else uncalibrated(params, target.task))
     return ValidateOutput(
         target=target,
         features=features,
@@ -46,6 +51,7 @@ def validate(job: Job) -> ValidateOutput:
         masks=[each.bad.artifact if each.bad else None for each in checked],
         samples=[each.sample for each in checked],
         labels=sorted(labels) if labels else None,
+        class_rows={name: labels[name] for name in target.classes} if labels else {},
     )
 
 
@@ -99,6 +105,17 @@ def _review(
         ),
     }
     return job.executor.run_one(Unit("review", review_columns, arguments, share=0.1))
+
+
+def _check_label_range(job: Job, reviewed: Reviewed) -> Iterator[Problem]:
+    label = job.config.columns.label
+    for key, name in asked_by_name(job.config):
+        if name.endswith("_deviance"):
+            profiles = Profiles.model_validate_json(job.store.read_text(reviewed.profiles)).columns
+            least = next(profile.minimum for profile in profiles if profile.name == label) or 0
+            if least < 0 or (least == 0 and name == "gamma_deviance"):
+                needs = "above 0" if name == "gamma_deviance" else "of 0 or more"
+                yield Problem(key, f"{name} needs labels {needs}, but {label!r} goes down to {least:g}.")
 
 
 def _leave_out(job: Job, features: Sequence[str], names: Sequence[str], why: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -61,10 +61,3 @@ def answer(facts: object, lines: Iterable[str], as_json: bool) -> None:
 
 def complain(*paragraphs: str | None) -> None:
     print(printable("\n".join(filter(None, paragraphs))), file=sys.stderr)
-
-
-def columns(rows: Sequence[Sequence[object]]) -> list[str]:
-    """Lay the rows out as aligned columns."""
-    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

@@ -10,9 +10,10 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from shardwise.cli.common import columns, printable
+from shardwise.cli.common import printable
 from shardwise.config.changes import as_assignments
-from shardwise.errors import spell_number, spell_seconds
+from shardwise.errors import aligned, spell_seconds
+from shardwise.figures import result_tables
 from shardwise.flows.commands.run import Observer
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_log
@@ -82,18 +83,15 @@ class Display(Observer):
 
 def report(status: RunStatus) -> Iterator[str]:
     yield f"Run {status.run} ({status.name}): {status.state}"
-    yield from columns([("", stage.name, stage.state, _detail(stage, status)) for stage in status.stages])
+    yield from aligned([("", stage.name, stage.state, _detail(stage, status)) for stage in status.stages])
     if status.rows.read:
         counts = (f"{count:,} {name.replace('_', ' ')}" for name, count in status.rows if count or name == "bad")
         yield f"Rows: {', '.join(counts)}"
-    if status.metrics:
-        splits = list(status.metrics)
-        rows = [
-            ("", name, *(spell_number(status.metrics[split].get(name)) for split in splits), spell_number(constant))
-            for name, constant in status.baseline[splits[-1]].items()
-        ]
-        yield "Metrics:"
-        yield from columns([("", "", *splits, f"constant prediction ({splits[-1]})"), *rows])
+    for table in result_tables(status.metrics, status.baseline, status):
+        yield f"{table.title}:"
+        yield from aligned([("", *row) for row in table.rows])
+        if table.note:
+            yield f"  {table.note}"
     if status.findings:
         yield "Findings:"
         yield from (f"  {finding.code}: {finding.message}" for finding in status.findings)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from shardwise.cli.common import JsonOption, RunArgument, answer, app, columns, say, say_json
-from shardwise.errors import UsageError, spell_seconds
+from shardwise.cli.common import JsonOption, RunArgument, answer, app, say, say_json
+from shardwise.errors import UsageError, aligned, spell_seconds
 
 
 @app.command()
@@ -39,7 +39,7 @@ def runs(as_json: JsonOption = False) -> None:
         )
         for r in found
     ]
-    table = columns([("run", "name", "state", "stage", "started", "time", "metric"), *rows])
+    table = aligned([("run", "name", "state", "stage", "started", "time", "metric"), *rows])
     answer(found, table if found else [str(no_runs())], as_json)
 
 
@@ -88,12 +88,15 @@ def compare(
         raise UsageError("Give at least two runs to compare.", "`shardwise runs` lists them.")
     with Workspace.current() as workspace:
         found = compare_runs(workspace, runs)
-    rows: list[list[object]] = [["", *(f"run {run}" for run in runs)]]
-    for title, section in (("Config", found.config), ("Data", found.data), ("Metrics", found.metrics)):
+    heading = found.metrics_heading()
+    rows: list[list[object]] = [["", *heading[: len(runs)]]]
+    for title, section in (("Config", found.config), ("Data", found.data)):
         rows.append([f"{title}:" if section else f"{title}: the same", *[""] * len(runs)])
         for name, values in section.items():
             rows.append([f"  {name}", *map(_compared, values)])
-    answer(found, [*columns(rows), *found.warnings], as_json)
+    metrics = [["Metrics:", *heading], *([f"  {name}", *cells] for name, *cells in found.metrics_table())]
+    lines = [*aligned(rows), *(aligned(metrics) if found.metrics else []), *found.warnings, *found.verdicts]
+    answer(found, lines, as_json)
 
 
 def _compared(value: object) -> object:

@@ -14,12 +14,11 @@ from shardwise.cli.common import (
     SetOption,
     answer,
     app,
-    columns,
     complain,
     say,
     say_json,
 )
-from shardwise.errors import ShardwiseError, counted, spell_bytes, spell_estimate
+from shardwise.errors import ShardwiseError, aligned, counted, spell_bytes, spell_estimate
 from shardwise.records import Stage
 
 if TYPE_CHECKING:
@@ -34,6 +33,7 @@ def init(
     data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, globs or URLs.")],
     label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
     group: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Its rows stay in one split.")] = None,
+    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="Test on the latest rows by it.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="CONFIG")] = Path("shardwise.yaml"),
     assignments: SetOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the config if it exists.")] = False,
@@ -42,7 +42,7 @@ def init(
     from shardwise.config.document import parse_overrides
     from shardwise.flows.commands.init import write_config
 
-    text = write_config(data, label, group or [], output, parse_overrides(assignments or []), force=force)
+    text = write_config(data, label, group or [], output, parse_overrides(assignments or []), force=force, time=time)
     say(text, f"Wrote {output}. Next: shardwise run {output}")
 
 
@@ -70,7 +70,7 @@ def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOpt
         ]
         if found.seconds and found.rounds:
             needs.append(("Time:", spell_estimate(found.seconds, found.rounds)))
-        say("", *columns(needs))
+        say("", *aligned(needs))
     elif not found.warnings:
         say("", "Memory and disk cannot be estimated from the start of this data. The run checks them before training.")
     for warning in found.warnings:

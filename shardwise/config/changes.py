@@ -22,6 +22,8 @@ def storable(config: Config) -> dict[str, Any]:
     """Return the config as a run stores it and is known by: without secrets, and without settings that do not count."""
     stored: dict[str, Any] = without_secrets(counted_form(config))
     stored["train"]["params"] = dict(sorted(stored["train"]["params"].items()))
+    if "monotone" in stored["train"]:
+        stored["train"]["monotone"] = dict(sorted(stored["train"]["monotone"].items()))
     return stored
 
 

@@ -12,12 +12,11 @@ from pydantic_core import ErrorDetails
 
 from shardwise.config.document import Document, read_document
 from shardwise.config.origin import Key
-from shardwise.config.parameters import check_parameters, task_of_objective
+from shardwise.config.parameters import check_parameters
 from shardwise.config.root import Config
 from shardwise.config.sections.base import section_of
-from shardwise.config.sections.train import SampleConfig
-from shardwise.errors import Problem, nearest, suggest
-from shardwise.records import Task
+from shardwise.config.tasks import check_task, declared_task
+from shardwise.errors import Problem, as_setting, nearest, suggest
 
 
 def load_config(path: str | PathLike[str], *, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -50,25 +49,6 @@ def examine(document: Document) -> tuple[Config, list[Problem]]:
     return config, [*problems.values(), *contradictions, *check_parameters(config.train.params, declared_task(config))]
 
 
-def declared_task(config: Config) -> Task | None:
-    """Return the task if the config settles it, without a look at the label."""
-    if config.train.task:
-        return config.train.task
-    return "ranking" if config.columns.query else task_of_objective(config.train.params)
-
-
-def check_task(config: Config, task: Task) -> Iterator[Problem]:
-    """Yield the settings, other than LightGBM's, that make no sense for the task."""
-    if task == "ranking" and not config.columns.query:
-        yield Problem(("columns", "query"), "ranking needs the column that tells which rows are ranked together.")
-    if task != "ranking" and config.columns.query:
-        yield Problem(("columns", "query"), f"is for ranking, but the task is {task}. Did you mean columns.group?")
-    if task != "binary" and config.columns.positive is not None:
-        yield Problem(("columns", "positive"), f"is for a binary label, but the task is {task}.")
-    if task != "binary" and isinstance(config.train.sample, SampleConfig) and config.train.sample.negatives < 1:
-        yield Problem(("train", "sample", "negatives"), f"is for a binary label, but the task is {task}.")
-
-
 def _contradictions(config: Config) -> Iterator[Problem]:
     columns, split = config.columns, config.split
     for method, settings in {"time": ("valid_from", "test_from", "gap"), "given": ("valid", "test")}.items():
@@ -99,8 +79,14 @@ def _contradictions(config: Config) -> Iterator[Problem]:
             yield Problem(("columns" if setting == "features" else "ingest", setting), f"holds {twice!r} twice.")
     if config.transform.python is not None and ".py:" not in config.transform.python:
         yield Problem(("transform", "python"), "must name a file and a function, such as features.py:add_features.")
-    if task := declared_task(config):
-        yield from check_task(config, task)
+    if columns.exposure == columns.label:
+        yield Problem(("columns", "exposure"), f"is the label, {columns.label!r}.")
+    has_no_valid_rows = not split.fractions.valid and not split.valid and split.valid_from is None
+    if config.train.fits_decision and has_no_valid_rows and not split.folds:
+        advice = f"Give split.fractions a valid share, or set {as_setting('split.folds', 5)}."
+        setting = "calibrate" if config.train.calibrate else "threshold"
+        yield Problem(("train", setting), f"is fitted on valid or out-of-fold rows, and there are none. {advice}")
+    yield from check_task(config, declared_task(config))
 
 
 def _explain(details: ErrorDetails, data: dict[str, Any]) -> Problem:

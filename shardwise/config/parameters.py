@@ -66,9 +66,29 @@ def canonical(params: Mapping[str, Any]) -> dict[str, Any]:
     return dict(sorted((main_names()[name], value) for name, value in params.items() if value is not None))
 
 
+def parameter(params: Mapping[str, Any], name: str, default: Any = None) -> Any:
+    """Return a parameter under whichever of its names it is given. The others need not have been checked."""
+    given = (value for alias, value in params.items() if main_names().get(alias) == name and value is not None)
+    return next(given, default)
+
+
 def task_of_objective(params: Mapping[str, Any]) -> Task | None:
-    given = [value for name, value in params.items() if main_names().get(name) == "objective"]
-    return next((task for task, objectives in OBJECTIVES.items() if given and given[0] in objectives), None)
+    objective = parameter(params, "objective")
+    return next((task for task, objectives in OBJECTIVES.items() if objective in objectives), None)
+
+
+def fits_percentiles(params: Mapping[str, Any]) -> bool:
+    """Whether the objective sets each leaf to a percentile of its rows."""
+    return parameter(params, "objective") in _BY_PERCENTILE.split()
+
+
+def tweedie_power(params: Mapping[str, Any]) -> float:
+    return float(parameter(params, "tweedie_variance_power", 1.5))
+
+
+def deviance_power(params: Mapping[str, Any]) -> float:
+    """Poisson's and gamma's objectives are Tweedie's at its two ends."""
+    return {"poisson": 1.0, "gamma": 2.0}.get(parameter(params, "objective")) or tweedie_power(params)
 
 
 def is_on(value: object) -> bool:
@@ -90,7 +110,7 @@ def inexact_mode(params: Mapping[str, Any]) -> str | None:
 
 def difference_on_ranks(params: Mapping[str, Any]) -> str | None:
     """Say what LightGBM does otherwise with these canonical parameters when it boosts on several machines."""
-    if params.get("objective") in _BY_PERCENTILE.split():
+    if fits_percentiles(params):
         return f"with objective {params['objective']}, a leaf's value is the mean of the workers' own percentiles"
     if params.get("monotone_constraints_method", "basic") != "basic":
         return "monotone_constraints_method is always basic"

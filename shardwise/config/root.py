@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, PrivateAttr
 from shardwise.config.origin import Origin
 from shardwise.config.sections.base import Affects, Section
 from shardwise.config.sections.columns import ColumnsConfig
+from shardwise.config.sections.evaluate import EvaluateConfig
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.config.sections.resources import ResourcesConfig
 from shardwise.config.sections.shard import ShardConfig
@@ -38,6 +39,9 @@ class Config(Section):
         default_factory=SplitConfig, description="Which rows train, validate and test."
     )
     train: Annotated[TrainConfig, Affects("train")] = Field(default_factory=TrainConfig, description="The model.")
+    evaluate: Annotated[EvaluateConfig, Affects("train")] = Field(
+        default_factory=EvaluateConfig, description="How the model is judged. A change here trains nothing again."
+    )
     resources: ResourcesConfig = Field(
         default_factory=ResourcesConfig, description="What the run may use. A change here redoes no work."
     )

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 import psutil
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
 from shardwise.errors import ShardwiseError
@@ -16,7 +16,7 @@ from shardwise.metadata.database import Database, clock
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.liveness import has_crashed, process_table, start_time
 from shardwise.metadata.reports import crash_report, find_run
-from shardwise.metadata.tables import Attempt, Error, Event, FindingRow, Json, Run, StageRow, TrialRow
+from shardwise.metadata.tables import Attempt, Error, Event, FindingRow, Json, ModelRow, Run, StageRow, TrialRow
 from shardwise.records import STAGES, Stage
 
 
@@ -158,6 +158,8 @@ def _begin(
         )
     for table in (FindingRow, TrialRow):
         session.execute(delete(table).where(table.run_id == run.id))
+    has_model = exists().where(ModelRow.run_id == run.id)
+    session.execute(update(Run).where(Run.id == run.id, ~has_model).values(results=None))
     if is_first:
         verb = "starts"
     elif redo_from:

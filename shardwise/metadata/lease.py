@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sqlalchemy import delete, or_, select, update
+from sqlalchemy import delete, exists, or_, select, update
 from sqlalchemy.orm import Session
 
 from shardwise.artifacts import artifacts_in
@@ -26,7 +26,7 @@ from shardwise.metadata.tables import (
     UnitRow,
 )
 from shardwise.records import Finding, Record, Stage
-from shardwise.reporting import Failure, State
+from shardwise.reporting import Failure, Results, State
 
 _Result = TypeVar("_Result")
 
@@ -110,12 +110,28 @@ class Lease:
     def record_findings(self, stage: Stage, findings: Sequence[Finding]) -> None:
         def work(session: Session) -> None:
             session.execute(delete(FindingRow).where(FindingRow.run_id == self.run_id, FindingRow.stage == stage))
-            session.add_all(FindingRow(run_id=self.run_id, stage=stage, **dict(finding)) for finding in findings)
+            for each in findings:
+                session.add(
+                    FindingRow(
+                        run_id=self.run_id, stage=stage, code=each.code, column=each.column, message=each.message
+                    )
+                )
 
         self._write(work)
 
+    def record_first_results(self, results: Results) -> None:
+        """Show them while the run goes on, unless it has a model, whose results stay."""
+        has_model = exists().where(ModelRow.run_id == self.run_id)
+        run = update(Run).where(Run.id == self.run_id, ~has_model)
+        self._write(lambda session: session.execute(run.values(results=results.model_dump())))
+
     def record_model(
-        self, version: int, folder: str, output: Record, metrics: Iterable[tuple[str, str, float, float]]
+        self,
+        version: int,
+        folder: str,
+        output: Record,
+        metrics: Iterable[tuple[str, str, float, float]],
+        results: Results,
     ) -> None:
         """Make it the run's model. Each metric is a split, a name, a value, and the value for a constant prediction."""
         model = {"version": version, "attempt_id": self.attempt_id, "folder": folder}
@@ -125,6 +141,7 @@ class Lease:
             upsert(session, ModelRow, [model | {"run_id": self.run_id, "output": output.model_dump_json()}])
             session.execute(delete(Metric).where(Metric.run_id == self.run_id))
             session.add_all(Metric(run_id=self.run_id, **row) for row in rows)
+            session.execute(update(Run).where(Run.id == self.run_id).values(results=results.model_dump()))
 
         self._write(work)
 

@@ -28,6 +28,7 @@ from shardwise.metadata.tables import (
 from shardwise.records import STAGES, Finding, Record, Stage
 from shardwise.reporting import Failure, RunStatus, StageStatus, State, Training
 
+# For a run of the first release, and one whose rows do not define its own headline.
 _HEADLINES = ("auc", "ndcg@10", "rmse", "accuracy")
 _Output = TypeVar("_Output", bound=Record)
 
@@ -120,6 +121,7 @@ def read_status(database: Database, run_id: int | None, workspace: Path) -> RunS
         model = session.scalar(select(ModelRow).where(ModelRow.run_id == run.id).order_by(ModelRow.version.desc()))
         return RunStatus.model_validate(
             {
+                **(run.results or {}),
                 "run": run.id,
                 "name": run.name,
                 "state": state,
@@ -146,14 +148,16 @@ def list_runs(database: Database) -> list[RunSummary]:
         stages: dict[int, dict[str, float]] = defaultdict(dict)
         for run_id, name, progress in session.execute(unfinished):
             stages[run_id][name] = progress.get("fraction", 0)
-        values = select(Metric.run_id, Metric.split, Metric.name, Metric.value).where(Metric.name.in_(_HEADLINES))
+        values = select(Metric.run_id, Metric.split, Metric.name, Metric.value)
+        headlines: dict[int, str] = dict(session.execute(select(Run.id, Run.results["headline"].as_string())).all())
         metrics = {(run_id, split, name): value for run_id, split, name, value in session.execute(values)}
         worked = func.sum(func.coalesce(Attempt.ended_at, Run.heartbeat_at) - Attempt.started_at)
         seconds = dict(session.execute(select(Run.id, worked).join(Attempt).group_by(Run.id)).all())
         summaries = []
         for run, attempt in session.execute(select(Run, Attempt).join(Attempt, Attempt.id == Run.attempt_id)):
             stage = next((name for name in STAGES if name in stages[run.id]), STAGES[-1])
-            keys = ((run.id, split, name) for split in ("test", "valid") for name in _HEADLINES)
+            names = [headlines[run.id], *_HEADLINES]
+            keys = ((run.id, split, name) for split in ("test", "folds", "valid") for name in names)
             headline = next((key for key in keys if key in metrics), None)
             summary = {
                 "run": run.id,

@@ -49,6 +49,8 @@ class Run(Base):
     heartbeat_at: Mapped[float]
     cancel_requested: Mapped[bool] = mapped_column(default=False)
     rows: Mapped[Json] = mapped_column(default=dict)
+    results: Mapped[Json | None] = mapped_column(deferred=True)
+    """Of its newest model. Until there is one, of the folds that have ended."""
 
 
 class _OfRun(Base):
@@ -106,7 +108,7 @@ class TrialRow(Base):
     training: Mapped[Json]
     curve: Mapped[Json] = mapped_column(deferred=True)
     metrics: Mapped[Json]
-    """Of the rows that it watched."""
+    """Of the valid rows, or of a fold's own."""
 
 
 class ModelRow(Base):

@@ -13,7 +13,7 @@ from tests.support.project import RecordingExecutor, linear, scores
 
 def trial_for(rows, **train):
     config = shardwise.Config(ingest={"files": "d.csv"}, columns={"label": "y"}, train=train)
-    [trial] = trials_of(config, "binary", rows)
+    [trial] = trials_of(config, "binary", [], rows)
     return trial
 
 

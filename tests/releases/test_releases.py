@@ -123,7 +123,8 @@ def test_a_finished_run_keeps_each_unit_whose_version_is_unchanged(release, name
     after = shardwise.restart(run)  # Its files have been copied, so it is not simply up to date.
     assert redone(run, checkpoints) <= RETIRED | DOWNSTREAM
     assert {"bin_examples", "boost"} <= set(checkpoints.values())
-    assert (after.metrics, after.rows) == (before.metrics, before.rows)
+    assert_keeps(before.metrics, after.metrics)
+    assert after.rows == before.rows
 
 
 @pytest.mark.slow

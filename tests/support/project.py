@@ -211,11 +211,21 @@ class InlineJob(Job):
     @property
     def exported(self):
         shards = [shard.artifact for shard in self.output(ShardOutput).shards]
-        return pa.concat_tables(split_rows(self.store, shards, self.output(SplitOutput).assignments, None))
+        split = self.output(SplitOutput)
+        folds = split.folds.files if split.folds else ()
+        return pa.concat_tables(split_rows(self.store, shards, split.assignments, None, folds))
+
+    @property
+    def measured(self):
+        return self.output(TrainOutput).evaluation.splits
 
     @property
     def metrics(self):
-        return self.output(TrainOutput).evaluation.splits["test"].metrics
+        return self.measured["test"].metrics
+
+    @property
+    def results(self):
+        return self.output(TrainOutput).evaluation.results
 
 
 class Project:

@@ -135,7 +135,7 @@ def _run_page():
     ("task", "chart"), [("multiclass", "Confusion matrix"), ("regression", "Residuals"), ("ranking", "NDCG")]
 )
 def test_every_task_s_views_draw_and_a_read_only_dashboard_has_no_buttons(project, monkeypatch, task, chart):
-    project.configure(columns=TASKS[task])
+    project.configure(columns=TASKS[task], split={"folds": 2}, evaluate={"segments": ["city"]})
     shardwise.run("job.yaml")
     widgets.workspace.clear()
     for mode, view in (("local", "Data"), ("read-only", "Model")):
@@ -145,4 +145,5 @@ def test_every_task_s_views_draw_and_a_read_only_dashboard_has_no_buttons(projec
         app.run()
         assert (list(app.exception), bool(app.button)) == ([], mode == "local")
     assert any(chart in markdown.value for markdown in app.markdown)
+    assert {"Folds", "By city (test)"} <= {text.value for text in app.text}
     widgets.workspace().__exit__()

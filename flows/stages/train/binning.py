@@ -1,7 +1,6 @@
 """Get the rows ready for boosting: binned whole for one machine, or with shared edges for each of several."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from shardwise.artifacts import Artifact
 from shardwise.components.duration import useful_threads
 from shardwise.components.estimate import Fit, Shape
 from shardwise.components.train.across_ranks import ShardCounts, distribute_shards, find_edges, sample_examples
-from shardwise.components.train.bins import Binned, bin_examples, no_rows_to_train_on, prior_of
+from shardwise.components.train.bins import Binned, Blocks, bin_examples
 from shardwise.components.train.categories import matrix_sources
 from shardwise.components.train.examples import Examples
 from shardwise.components.train.parameters import Parameters, column_blocks
@@ -18,18 +17,19 @@ from shardwise.errors import counted
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.train.ranks import Placement
 from shardwise.flows.stages.train.trials import Trial
+from shardwise.flows.units.executor import Executor
 from shardwise.flows.units.unit import Unit
 
 _MOST_SAMPLE_UNITS = 64
 
 
-class Prepared(NamedTuple):
-    rows: int
-    prior: list[float]
-    place_shards: Callable[[], Placement]
+PlaceShards = Callable[[Executor], Placement]
 
 
-def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
+def bin_whole(
+    job: Job, trial: Trial, own: Examples, pooled: Examples | None, params: Parameters, shape: Shape, fit: Fit
+) -> PlaceShards:
+    examples = pooled or own
     sampled, width = shape.sampled(fit.fraction), len(matrix_sources(examples.features))
     threads = useful_threads(sampled.train_rows * width, job.executor.machines()[0].threads)
 
@@ -49,29 +49,27 @@ def bin_whole(job: Job, trial: Trial, examples: Examples, params: Parameters, sh
     job.executor.prepare_large_unit(sampled.saved_bins_bytes * pending / len(units))
     binned = [job.executor.run_one(each) for each in units]  # Each of them takes all cores.
 
-    def place_shards() -> Placement:
-        return Placement({job.executor.machines()[0]: examples}, binned, fit.column_wise, binned[0].rows * width)
+    def place_shards(executor: Executor) -> Placement:
+        blocks = Blocks(binned=binned, pooled=pooled)
+        return Placement({executor.machines()[0]: own}, blocks, fit.column_wise, sampled.train_rows * width)
 
-    return Prepared(binned[0].rows, binned[0].prior, place_shards)
+    return place_shards
 
 
-def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> Prepared:
+def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> PlaceShards:
     """Ranks bin their own shards as they start, since who holds which changes with the workers that are there."""
     tallies, samples = _sample(job, trial, examples, params, shape.sampled(fit.fraction).train_rows)
     rows = sum(tally.train_rows for tally in tallies)
-    if not rows:
-        raise no_rows_to_train_on()
     arguments = {"samples": samples, "features": examples.features, "params": params}
     edges = job.executor.run_one(trial.unit("bin edges", find_edges, arguments))
 
-    def place_shards() -> Placement:
-        machines = job.executor.machines()
+    def place_shards(executor: Executor) -> Placement:
+        machines = executor.machines()
         places_by_rank = distribute_shards(tallies, len(machines))
-        column_wise = job.executor.fit(shape).column_wise  # Those that remain may be too few to hold the rows.
-        job.executor.prepare_large_unit()
-        job.listener.note(
-            _describe([sum(tallies[place].train_rows for place in places) for places in places_by_rank], len(machines))
-        )
+        column_wise = executor.fit(shape).column_wise  # Those that remain may be too few to hold the rows.
+        executor.prepare_large_unit()
+        rows_by_rank = [sum(tallies[place].train_rows for place in places) for places in places_by_rank]
+        job.listener.note(trial.about(_describe(rows_by_rank, len(machines))))
         difference = difference_on_ranks(canonical(trial.params))
         if difference and len(places_by_rank) > 1:
             job.listener.note(f"Unlike on one machine, {difference}")
@@ -80,7 +78,7 @@ def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, 
         values_a_rank = rows * len(matrix_sources(examples.features)) / len(places_by_rank)
         return Placement(dict(zip(machines, dealt, strict=False)), edges, column_wise, values_a_rank, could_use_more)
 
-    return Prepared(rows, prior_of(np.sum([tally.label_totals for tally in tallies], axis=0)), place_shards)
+    return place_shards
 
 
 def _sample(

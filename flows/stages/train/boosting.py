@@ -1,13 +1,13 @@
 """Follow the chain of boosting stretches: through those that are checkpointed, and on until it is time to stop."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import inf
 
 from shardwise.components.train.across_ranks import find_edges, sample_examples
 from shardwise.components.train.bins import bin_examples
-from shardwise.components.train.examples import Examples
 from shardwise.components.train.history import History, Stopping, Stretch
-from shardwise.components.train.parameters import Parameters, resume_round
+from shardwise.components.train.parameters import resume_round
 from shardwise.components.train.trees import Forest, assemble_model, trees_of
 from shardwise.config.parameters import canonical, inexact_mode
 from shardwise.config.root import Config
@@ -15,9 +15,8 @@ from shardwise.errors import counted
 from shardwise.fingerprints import fingerprint, library_version, raised_versions
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.listener import TrialListener
-from shardwise.flows.stages.train.binning import Prepared
+from shardwise.flows.stages.train.preparing import Prepared
 from shardwise.flows.stages.train.ranks import Ranks
-from shardwise.flows.stages.train.trials import Trial
 from shardwise.records import Finding
 
 # They change how fast boosting goes and how much memory it takes, but not what it means.
@@ -33,17 +32,14 @@ def resume_warnings(config: Config) -> Iterator[Finding]:
         yield Finding(code="no_resume", message=message)
 
 
-def grow_forest(
-    job: Job,
-    trial: Trial,
-    listener: TrialListener,
-    examples: Examples,
-    prepared: Prepared,
-    binning: Parameters,
-    params: Parameters,
-) -> tuple[Forest, int, History]:
+def grow_forest(job: Job, prepared: Prepared, listener: TrialListener) -> tuple[Forest, int, History]:
     """Return the model, how many rounds it keeps, and the curve."""
-    executor, note = job.executor, job.listener.note
+    trial, census, examples, binning, params, place_shards = prepared
+    executor = job.executor
+
+    def note(message: str) -> None:
+        job.listener.note(trial.about(message))
+
     machine_params = {name: params[name] for name in _MACHINE_PARAMS if name in params}
     params = {name: value for name, value in params.items() if name not in _MACHINE_PARAMS}
     # DART rescales earlier trees, so the model of an earlier round no longer exists.
@@ -51,8 +47,10 @@ def grow_forest(
     stopping = Stopping(rounds=trial.rounds, patience=patience, min_gain=params.pop("early_stopping_min_delta", 0))
     resumable = not inexact_mode(params)
     seconds = job.config.train.checkpoint_seconds if resumable else inf
-    ranks = Ranks(executor, listener, prepared.place_shards, binning, params, machine_params, stopping, seconds)
-    listener.boosting_planned(trial.phases.boosting * trial.share / trial.rounds, prepared.rows)
+    ranks = Ranks(
+        executor, listener, partial(place_shards, executor), binning, params, machine_params, stopping, seconds
+    )
+    listener.boosting_planned(trial.phases.boosting * trial.share / trial.rounds, census.rows)
 
     stretches: list[Stretch] = []
     history, resumed_from = History(), None
@@ -65,7 +63,7 @@ def grow_forest(
         unit = trial.unit(name, ranks.boost, {"after": after}, context=context, leads_workers=True)
         if resumed_from is None and not executor.is_done(unit):
             resumed_from = resume_round(history.rounds, params)
-            news = f"resumes from round {resumed_from:,}" if resumed_from else f"begins, on {prepared.rows:,} rows"
+            news = f"resumes from round {resumed_from:,}" if resumed_from else f"begins, on {census.rows:,} rows"
             note(f"Boosting {news}")
             listener.rounds_checkpointed(history, resumed_from=resumed_from)
         stretch = executor.run_one(unit)
@@ -82,7 +80,8 @@ def grow_forest(
     history.rounds = min(history.rounds, trial.rounds)  # An earlier run may have gone further.
     resumed_from = history.rounds if resumed_from is None else resumed_from
     listener.rounds_checkpointed(history, resumed_from=resumed_from, best_round=rounds)
-    note(f"The model keeps {counted(rounds, 'round')} of {history.rounds:,}")
+    watched = f", watching {next(iter(history.metrics))}" if trial.metric and history.metrics and patience else ""
+    note(f"{'It' if trial.name else 'The model'} keeps {counted(rounds, 'round')} of {history.rounds:,}{watched}")
     pieces = trees_of([stretch for stretch in stretches if stretch.first < rounds])
     forest = executor.run_one(trial.unit("model", assemble_model, {"pieces": pieces, "rounds": rounds}))
     return forest, rounds, history

@@ -1,46 +1,147 @@
-"""Score a trial's held-out rows a shard at a time, and measure the scores."""
+"""Measure the fitted trials: each fold, the valid and test rows, and their segments."""
 
-from shardwise.artifacts import Artifact
-from shardwise.components.evaluate.scoring import Evaluation, measure_model, score_shard
-from shardwise.components.train.examples import Examples
-from shardwise.config.parameters import canonical
-from shardwise.config.sections.train import SampleConfig
-from shardwise.errors import ShardwiseError
+from collections.abc import Mapping, Sequence
+from statistics import stdev
+from typing import NamedTuple
+
+from shardwise.components.evaluate.deciding import Decided, fit_decision
+from shardwise.components.evaluate.decision import Decision
+from shardwise.components.evaluate.held_out import HeldOut, ScoredShard
+from shardwise.components.evaluate.measured import Evaluation, Judged, Measured, mean_of_folds
+from shardwise.components.evaluate.measuring import Yardstick, measure_rows
+from shardwise.components.evaluate.segments import measure_segments
+from shardwise.config.metrics import headline_of
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import ValidateOutput
-from shardwise.flows.stages.train.trials import Trial
+from shardwise.flows.stages.outputs import ShardOutput, ValidateOutput
+from shardwise.flows.stages.train.fitting import FittedTrial
+from shardwise.flows.units.unit import Unit
+from shardwise.records import ColumnType, Split
+from shardwise.reporting import Figures, FoldFigures, Results, Whole
+
+_TEXT: ColumnType = "text"
 
 
-def evaluate(
-    job: Job, trial: Trial, examples: Examples, model: Artifact, prior: list[float], gains: list[float]
-) -> Evaluation:
-    selection = examples.selection.model_copy(update={"sample": SampleConfig()})  # Held-out rows all count.
-    shared = {"selection": selection, "features": examples.features, "model": model, "prior": prior, "gains": gains}
-    context = {"threads": max(1, job.executor.machines()[0].threads // len(examples.assigned_shards))}
-    share = trial.phases.scoring / len(examples.assigned_shards)
+class Models(NamedTuple):
+    """The trials that predict together, from the same training rows."""
+
+    main: FittedTrial
+    quantiles: Sequence[FittedTrial]
+
+    @classmethod
+    def of(cls, fitted: Sequence[FittedTrial]) -> "Models":
+        return cls(fitted[-1], [each for each in fitted if each.trial.quantile])
+
+    def held_out(self, split: Split, decision: Decision | None = None) -> HeldOut:
+        shards = tuple(
+            ScoredShard(
+                shard=assigned.shard,
+                scores=self.main.scored[place].rows[split],
+                quantiles=tuple(each.scored[place].rows[split] for each in self.quantiles),
+            )
+            for place, assigned in enumerate(self.main.examples.assigned_shards)
+            if split in self.main.scored[place].rows
+        )
+        return HeldOut(shards=shards, baseline=self.main.census.baseline, decision=decision or Decision())
+
+
+class Evaluated(NamedTuple):
+    evaluation: Evaluation
+    decided: Decided
+    segments: Mapping[str, Mapping[str, Measured]]
+
+
+def evaluate(job: Job, final: Models, folds: Sequence[Models], yardstick: Yardstick) -> Evaluated:
+    out_of_fold = [models.held_out("test") for models in folds]
+    decided = decide(job, "decision", out_of_fold or [final.held_out("valid")])
+    folds_rows = []
+    for fold, models in enumerate(folds):
+        others = out_of_fold[:fold] + out_of_fold[fold + 1 :]  # A fold is judged by nothing fitted to its labels.
+        folds_rows.append(models.held_out("test", decide(job, f"fold {fold}: decision", others).decision))
+    by_fold = list(job.executor.run([fold_unit(fold, rows, yardstick) for fold, rows in enumerate(folds_rows)]))
+    valid, test = (final.held_out(split, decided.decision) for split in ("valid", "test"))
+
+    splits: dict[Judged, Measured] = {"folds": mean_of_folds(by_fold, yardstick.task)} if folds else {}
+    splits |= _measure_splits(job, valid, test, yardstick)
+    for models, measured in [*zip(folds, by_fold, strict=True), (final, splits.get("valid"))]:
+        models.main.listener.measured(measured.metrics if measured else {})
+    segments = _measure_segments(job, [test] if test.shards else folds_rows or [valid], yardstick)
+    intervals = {split: measured.intervals for split, measured in splits.items() if measured.intervals}
+    results = Results(
+        headline=headline_of(job.config, yardstick.task),
+        intervals=intervals or None,
+        resampled=_resampled(job, splits),
+        folds=[fold_figures(*pair) for pair in zip(folds, by_fold, strict=True)] or None,
+        fold_spread=_spread(by_fold) or None,
+        classes=_classes(job, splits),
+        segments={c: {name: each.figures for name, each in found.items()} for c, found in segments.items()} or None,
+        threshold=decided.decision.threshold,
+    )
+    return Evaluated(Evaluation(splits=splits, results=results), decided, segments)
+
+
+def decide(job: Job, name: str, held_out: Sequence[HeldOut]) -> Decided:
+    settings = job.config.train
+    if not settings.fits_decision:
+        return Decided(decision=Decision(threshold=settings.threshold))
+    arguments = {"held_out": held_out, "calibrate": settings.calibrate, "threshold": settings.threshold}
+    return job.executor.run_one(Unit(name, fit_decision, arguments))
+
+
+def fold_unit(fold: int, rows: HeldOut, yardstick: Yardstick) -> Unit[Measured]:
+    arguments = {"held_out": rows, "yardstick": yardstick, "seed": 1 + fold, "charted": False}
+    return Unit(f"fold {fold}: metrics", measure_rows, arguments)
+
+
+def fold_figures(models: Models, measured: Measured) -> FoldFigures:
+    return FoldFigures(**dict(measured.figures), fold=models.main.trial.fold or 0, rounds=models.main.rounds)
+
+
+def _measure_splits(job: Job, valid: HeldOut, test: HeldOut, yardstick: Yardstick) -> dict[Judged, Measured]:
+    """The valid rows chose the round, so an interval would promise too much of them."""
+    wanted: dict[Judged, tuple[HeldOut, int | None]] = {"valid": (valid, None), "test": (test, 0)}
+    units = {
+        split: Unit(
+            f"{split} metrics", measure_rows, {"held_out": rows, "yardstick": yardstick, "seed": seed, "charted": True}
+        )
+        for split, (rows, seed) in wanted.items()
+        if rows.shards
+    }
+    return dict(zip(units, job.executor.run(list(units.values())), strict=True))
+
+
+def _measure_segments(job: Job, held_out: Sequence[HeldOut], yardstick: Yardstick) -> dict[str, dict[str, Measured]]:
+    types = job.output(ShardOutput).columns | dict.fromkeys(["_file", *job.config.columns.categorical], _TEXT)
+    columns = list(dict.fromkeys(job.config.evaluate.segments)) if held_out[0].shards else []
+    shared = {"held_out": held_out, "yardstick": yardstick}
     units = [
-        trial.unit(f"scores {index}", score_shard, {"assigned": assigned} | shared, share, context=context)
-        for index, assigned in enumerate(examples.assigned_shards, start=1)
+        Unit(f"segments of {column}", measure_segments, shared | {"column": column, "kind": types[column]})
+        for column in columns
     ]
-    arguments = {"scored": list(job.executor.run(units)), "target": selection.target}
-    return job.executor.run_one(trial.unit("metrics", measure_model, arguments))
+    return {column: found.segments for column, found in zip(columns, job.executor.run(units), strict=True)}
 
 
-def ranking_gains(trial: Trial, validated: ValidateOutput) -> list[float]:
-    """Return the gain of each ranking label, or raise if a label has none."""
-    if validated.target.task != "ranking":
-        return []
-    given = canonical(trial.params).get("label_gain", [2**grade - 1 for grade in range(31)])
-    gains = [float(gain) for gain in (given if isinstance(given, list) else str(given).split(","))]
-    label = validated.target.label
-    grades = [value for value in validated.labels or () if value not in ("true", "false")]
-    if validated.labels is None or not all(grade.isdecimal() for grade in grades):
-        found = next((f"the value {grade}" for grade in grades if not grade.isdecimal()), "too many values")
-        hint = "Turn it into grades with transform.derive."
-        raise ShardwiseError(f"Ranking labels are whole numbers from 0, but {label!r} has {found}.", hint, kind="label")
-    highest = max(map(int, grades), default=1)
-    if highest >= len(gains):
-        message = f"The ranking label {label!r} reaches {highest}, but label_gain covers only 0 to {len(gains) - 1}."
-        hint = f"Give train.params.label_gain {highest + 1} values, or use transform.derive to make fewer grades."
-        raise ShardwiseError(message, hint, kind="label", fix={"train.params.label_gain": list(range(highest + 1))})
-    return gains
+def _resampled(job: Job, splits: Mapping[Judged, Measured]) -> Whole | None:
+    drawn, columns = [measured.resampled for measured in splits.values() if measured.resampled], job.config.columns
+    if not drawn:
+        return None
+    if drawn[-1].by_time:
+        return "spans of time"
+    if columns.group:
+        return "groups"
+    return "queries" if columns.query else "rows"
+
+
+def _spread(folds: Sequence[Measured]) -> dict[str, float]:
+    names = dict.fromkeys(name for fold in folds for name in fold.metrics)
+    values = {name: [fold.metrics[name] for fold in folds if name in fold.metrics] for name in names}
+    return {name: stdev(some) for name, some in values.items() if len(some) > 1}
+
+
+def _classes(job: Job, splits: Mapping[Judged, Measured]) -> dict[str, Figures] | None:
+    target, measured = job.output(ValidateOutput).target, splits.get("test") or splits.get("valid")
+    if target.task != "multiclass" or not measured or not measured.charts:
+        return None
+    return {
+        name: Figures(rows=point["rows"], metrics={figure: point[figure] for figure in ("precision", "recall", "f1")})
+        for name, point in zip(target.classes, measured.charts["classes"], strict=True)
+    }

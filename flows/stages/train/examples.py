@@ -1,29 +1,34 @@
 """A trial's examples: which rows take part, and how their categories are encoded."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from math import ceil
 from typing import Any
 
 from shardwise.components.split.assign import AssignedShard
 from shardwise.components.train.categories import MAX_TARGET_CLASSES, Feature, fit_categories
 from shardwise.components.train.examples import Examples
-from shardwise.components.train.selection import Selection
+from shardwise.components.train.selection import Exposure, Selection
+from shardwise.config.parameters import deviance_power
 from shardwise.config.sections.train import SampleConfig
 from shardwise.errors import ShardwiseError
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, ValidateOutput
-from shardwise.flows.stages.shapes import category_mode
+from shardwise.flows.stages.shapes import category_mode, folds_share_bins
 from shardwise.flows.stages.train.trials import Trial
 
 _COLUMNS_A_UNIT = 4
 _MOST_UNITS = 16
 
 
-def examples_for(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
-    """`fitting_fraction` is the share of the rows that the memory budget holds."""
-    columns, asked = job.config.columns, job.config.train.sample
-    pairs = zip(job.output(ShardOutput).shards, job.output(SplitOutput).assignments, strict=True)
-    assigned_shards = tuple(AssignedShard(shard=shard.artifact, assignment=assignment) for shard, assignment in pairs)
+def rows_of(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
+    """Return the trial's rows, as yet without features. `fitting_fraction` is the share that memory holds."""
+    columns, asked, split = job.config.columns, job.config.train.sample, job.output(SplitOutput)
+    shards = [shard.artifact for shard in job.output(ShardOutput).shards]
+    folds = split.folds.files if split.folds and trial.fold is not None else [None] * len(shards)
+    assigned_shards = tuple(
+        AssignedShard(shard=shard, assignment=assignment, folds=file)
+        for shard, assignment, file in zip(shards, split.assignments, folds, strict=True)
+    )
     selection = Selection(
         target=job.output(ValidateOutput).target,
         weight=columns.weight,
@@ -31,17 +36,24 @@ def examples_for(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
         sample=asked if isinstance(asked, SampleConfig) else SampleConfig(fraction=fitting_fraction),
         trains_on=trial.trains_on,
         watches=trial.watches,
+        exposure=Exposure(column=columns.exposure, power=deviance_power(trial.params)) if columns.exposure else None,
+        fold=trial.fold,
     )
-    return Examples(
-        assigned_shards=assigned_shards,
-        selection=selection,
-        features=_fit_features(job, trial, assigned_shards, selection),
-    )
+    return Examples(assigned_shards=assigned_shards, selection=selection, features=())
 
 
-def _fit_features(
-    job: Job, trial: Trial, assigned_shards: Sequence[AssignedShard], selection: Selection
-) -> tuple[Feature, ...]:
+def examples_for(job: Job, trial: Trial, fitting_fraction: float) -> tuple[Examples, Examples | None]:
+    """Return the trial's examples and, if it shares its encoders and bins with other folds, those of them all."""
+    own = rows_of(job, trial, fitting_fraction)
+    if trial.fold is None or not folds_share_bins(job):
+        return own.model_copy(update={"features": _fit_features(job, trial, own)}), None
+    pooled = rows_of(job, replace(trial, fold=None, trains_on=("train", "valid"), watches=()), fitting_fraction)
+    shared = {"features": _fit_features(job, trial, pooled)}
+    return own.model_copy(update=shared), pooled.model_copy(update=shared)
+
+
+def _fit_features(job: Job, trial: Trial, rows: Examples) -> tuple[Feature, ...]:
+    assigned_shards, selection = rows.assigned_shards, rows.selection
     config, types, names = job.config, job.output(ShardOutput).columns, job.output(ValidateOutput).features
     categories = [name for name in names if types[name] == "text" or name in config.columns.categorical]
     mode = category_mode(config, selection.target.task)

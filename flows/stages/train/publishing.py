@@ -3,8 +3,8 @@
 import json
 from collections import defaultdict
 
-from shardwise.artifacts import Artifact
 from shardwise.components.columns import training_only
+from shardwise.components.evaluate.decision import Decision
 from shardwise.components.predict.card import model_card
 from shardwise.components.predict.folder import ModelSpec, folder_files
 from shardwise.components.predict.probe import probe_hook
@@ -14,20 +14,22 @@ from shardwise.config.sections.ingest import LAYOUT_SETTINGS, VALUE_SETTINGS
 from shardwise.flows.stages.inputs import library_versions
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, TrainOutput, ValidateOutput
+from shardwise.flows.stages.train.evaluation import Evaluated, Models
 from shardwise.flows.stages.train.fitting import FittedTrial
 from shardwise.flows.units.unit import Unit
 
 
-def publish(job: Job, fitted: FittedTrial) -> TrainOutput:
+def publish(job: Job, final: Models, evaluated: Evaluated) -> TrainOutput:
     trained = TrainOutput(
-        model=fitted.forest.artifact,
-        rounds=fitted.rounds,
+        model=final.main.forest.artifact,
+        rounds=final.main.rounds,
         classes=job.output(ValidateOutput).target.classes,
-        importance=_importance(fitted),
-        evaluation=fitted.evaluation,
+        importance=_importance(final.main),
+        evaluation=evaluated.evaluation,
     )
-    files = _model_files(job, _model_spec(job, fitted.examples), trained)
-    return trained.model_copy(update={"files": files})
+    spec = _model_spec(job, final.main.examples, evaluated.decided.decision)
+    forests = [each.forest.artifact for each in (final.main, *final.quantiles)]
+    return trained.model_copy(update={"files": folder_files(job.store, spec, forests, _texts(job, spec, trained))})
 
 
 def _importance(fitted: FittedTrial) -> dict[str, float]:
@@ -39,13 +41,13 @@ def _importance(fitted: FittedTrial) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
 
 
-def _model_spec(job: Job, examples: Examples) -> ModelSpec:
+def _model_spec(job: Job, examples: Examples, decision: Decision) -> ModelSpec:
     config, ingested, sharded = job.config, job.output(IngestOutput), job.output(ShardOutput)
-    features = job.output(ValidateOutput).features
-    spare = [n for n in training_only(config, [*ingested.columns, *sharded.columns], features) if n in ingested.columns]
+    inputs = [*job.output(ValidateOutput).features, *filter(None, [config.columns.exposure])]
+    spare = [n for n in training_only(config, [*ingested.columns, *sharded.columns], inputs) if n in ingested.columns]
     if sharded.transforms.hook and spare:
         arguments = {"piece": ingested.pieces[0], "schema": ingested.columns, "transforms": sharded.transforms}
-        probe = Unit("hook probe", probe_hook, arguments | {"candidates": spare, "features": features})
+        probe = Unit("hook probe", probe_hook, arguments | {"candidates": spare, "features": inputs})
         spare = list(job.executor.run_one(probe).columns)
     return ModelSpec(
         ingest=config.ingest.model_dump(include=LAYOUT_SETTINGS | VALUE_SETTINGS, exclude_defaults=True),
@@ -55,16 +57,19 @@ def _model_spec(job: Job, examples: Examples) -> ModelSpec:
         transforms=sharded.transforms,
         features=examples.features,
         target=examples.selection.target,
+        decision=decision,
+        exposure=config.columns.exposure,
+        quantiles=config.train.quantiles,
     )
 
 
-def _model_files(job: Job, spec: ModelSpec, trained: TrainOutput) -> dict[str, Artifact]:
+def _texts(job: Job, spec: ModelSpec, trained: TrainOutput) -> dict[str, str]:
     config, ingested = job.config, job.output(IngestOutput)
     findings = [finding for found in job.findings.values() for finding in found]
-    splits = trained.evaluation.splits
-    metrics = {kind: {name: getattr(each, kind) for name, each in splits.items()} for kind in ("metrics", "baseline")}
+    evaluation = trained.evaluation
+    metrics = {"metrics": evaluation.metrics, "baseline": evaluation.baseline}
+    metrics |= evaluation.results.model_dump(exclude_none=True)
     card = model_card(
         config, spec, ingested.files, job.rows, trained.rounds, trained.evaluation, findings, library_versions()
     )
-    texts = {"metrics.json": json.dumps(metrics, indent=1), "README.md": card}
-    return folder_files(job.store, spec, trained.model, texts)
+    return {"metrics.json": json.dumps(metrics, indent=1), "README.md": card}

@@ -11,7 +11,7 @@ from shardwise.artifacts import Store
 from shardwise.components.duration import useful_threads
 from shardwise.components.train import rank
 from shardwise.components.train.across_ranks import Edges, ValidRows, join_curves
-from shardwise.components.train.bins import Binned
+from shardwise.components.train.bins import Blocks
 from shardwise.components.train.examples import Examples
 from shardwise.components.train.history import Curve, EarlyStopping, History, Stopping, Stretch
 from shardwise.components.train.network import network_parameters, release_port, reserve_port, unreachable
@@ -33,7 +33,7 @@ class Placement(NamedTuple):
     """Which machine boosts on which rows."""
 
     examples: Mapping[Machine, Examples]
-    bins: Sequence[Binned] | Edges
+    bins: Blocks | Edges
     column_wise: bool
     values_a_rank: float
     could_use_more: bool = False

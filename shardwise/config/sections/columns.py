@@ -18,6 +18,9 @@ class ColumnsConfig(Section):
     )
     time: str | None = Field(default=None, description="A timestamp or number, for splitting by time.")
     weight: str | None = Field(default=None, description="Each row's weight, in training and in metrics.")
+    exposure: str | None = Field(
+        default=None, description="poisson, tweedie and gamma: the time or amount that a row's label was counted over."
+    )
     features: Annotated[Names, Field(min_length=1)] | None = Field(
         default=None, description="By default every column with no other role that the label is not derived from."
     )

@@ -47,6 +47,9 @@ class SplitConfig(Section):
     method: Literal["hash", "balanced", "time", "given"] = Field(default="hash", description="How rows are placed.")
     fractions: Fractions = Field(default_factory=Fractions, description="The size of each split. They add up to 1.")
     seed: int = Field(default=0, description="Change it to draw a different split.")
+    folds: int | None = Field(
+        default=None, ge=2, le=50, description="Cross-validate over the train and valid rows. With time: backtests."
+    )
     valid_from: Moment | None = Field(default=None, description="time: where the valid split begins.")
     test_from: Moment | None = Field(default=None, description="time: where the test split begins.")
     gap: Duration | None = Field(

@@ -1,11 +1,11 @@
 """`train`: the model."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from shardwise.config.presets import PLAIN_ROUNDS, PresetName
-from shardwise.config.sections.base import Affects, Section
+from shardwise.config.sections.base import Affects, Section, as_list
 from shardwise.records import Task
 
 
@@ -14,6 +14,44 @@ class SampleConfig(Section):
     negatives: float = Field(
         default=1, gt=0, le=1, description="binary: the share of negative rows to train on, weighted up to match."
     )
+
+
+class Costs(Section):
+    false_positive: float = Field(gt=0, description="What it costs to flag a negative row.")
+    false_negative: float = Field(gt=0, description="What it costs to miss a positive row.")
+
+
+class ThresholdGoal(Section):
+    recall: float | None = Field(default=None, gt=0, le=1, description="Flag the fewest rows that reach this recall.")
+    precision: float | None = Field(
+        default=None, gt=0, le=1, description="Find the most positive rows that this precision allows."
+    )
+    cost: Costs | None = Field(default=None, description="Make the summed cost of the mistakes least.")
+
+    @model_validator(mode="after")
+    def _has_one_goal(self) -> Self:
+        if sum(goal is not None for _, goal in self) != 1:
+            raise ValueError("needs exactly one of recall, precision and cost")
+        return self
+
+
+def _is_threshold(given: object) -> object:
+    is_probability = isinstance(given, float) and 0 < given < 1
+    if not (is_probability or given == "f1" or isinstance(given, dict | ThresholdGoal)):
+        raise ValueError("should be a number between 0 and 1, f1, or a goal such as {recall: 0.8}")
+    return given
+
+
+def _are_levels(levels: tuple[float, ...]) -> tuple[float, ...]:
+    if not all(0.001 <= level <= 0.999 for level in levels):
+        raise ValueError("should lie from 0.001 to 0.999, as 0.9 does for the 90th percentile")
+    return tuple(sorted(set(levels)))
+
+
+Threshold = Annotated[ThresholdGoal | Literal["f1"] | float, BeforeValidator(_is_threshold)]
+Levels = Annotated[
+    tuple[float, ...], BeforeValidator(as_list, json_schema_input_type=float | list[float]), AfterValidator(_are_levels)
+]
 
 
 class TrainConfig(Section):
@@ -27,6 +65,9 @@ class TrainConfig(Section):
     early_stopping: int = Field(
         default=20, ge=0, description="Stop after this many rounds without gain on the valid split. 0 turns it off."
     )
+    metric: str | None = Field(
+        default=None, description="The headline metric, which early stopping then follows instead of the loss."
+    )
     params: dict[str, Any] = Field(default={}, description="LightGBM's parameters, by its own names or aliases.")
     categories: Literal["auto", "top", "target"] = Field(
         default="auto", description="top keeps the 254 commonest values; target encodes by the label; auto picks."
@@ -34,9 +75,26 @@ class TrainConfig(Section):
     sample: SampleConfig | Literal["fit"] | None = Field(
         default=None, description="Train on part of the rows. fit takes the most that the memory budget holds."
     )
+    monotone: dict[str, Literal["increasing", "decreasing"]] = Field(
+        default={}, description="Features with which the prediction may only rise, or only fall."
+    )
+    quantiles: Levels = Field(
+        default=(), description="regression: also predict these quantiles, each with a model of its own."
+    )
+    threshold: Threshold | None = Field(
+        default=None, description="binary: the probability from which a row is positive, or a goal to choose it by."
+    )
+    calibrate: bool = Field(
+        default=False, description="binary: correct the probabilities, from the valid or out-of-fold rows."
+    )
     checkpoint_seconds: Annotated[float, Affects(None)] = Field(
         default=60, ge=0, description="About how often boosting is checkpointed."
     )
+
+    @property
+    def fits_decision(self) -> bool:
+        """Whether a calibration or a threshold has to be learned from held-out scores."""
+        return self.calibrate or not isinstance(self.threshold, float | None)
 
     @model_validator(mode="before")
     @classmethod

@@ -9,6 +9,7 @@ import pytest
 
 import shardwise
 from shardwise import ShardwiseError
+from shardwise.components.predict.folder import FORMAT
 from shardwise.flows.commands.predict import predict_to_file
 from tests.support.project import FEATURES, TASKS, customers, scores
 
@@ -95,7 +96,7 @@ def test_the_folder_is_in_open_formats_and_knows_when_it_is_damaged_or_too_new(p
         with pytest.raises(ShardwiseError, match=f"{path.name} is missing or damaged"):
             shardwise.load_model(model)
         path.write_bytes(content)
-    (model / "shardwise.json").write_text(json.dumps(spec | {"format": spec["format"] + 1}))
+    (model / "shardwise.json").write_text(json.dumps(spec | {"format": FORMAT + 1}))
     with pytest.raises(ShardwiseError, match="Upgrade Shardwise"):
         shardwise.load_model(model)
 

@@ -70,7 +70,8 @@ def test_predicting_the_raw_source_gives_the_run_s_metrics_as_scikit_learn_count
     predict_to_file("moved", ["data.csv"], project.folder / "out.parquet", [], {}, explain=False)
     predicted = pa.parquet.read_table("out.parquet").take(pc.subtract(rows["_line"], 2))
     weights = rows[weight].to_numpy() if weight else np.ones(len(rows))
-    assert job.metrics == pytest.approx(reference_metrics(task, rows, predicted, weights), abs=1e-9, rel=0)
+    expected = reference_metrics(task, rows, predicted, weights)
+    assert {name: job.metrics[name] for name in expected} == pytest.approx(expected, abs=1e-9, rel=0)
 
 
 def test_the_baseline_is_the_training_mean(project):

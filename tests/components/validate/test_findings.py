@@ -171,7 +171,9 @@ def test_what_the_split_cuts_on_does_not_count_as_drift(project, split):
     ],
 )
 def test_a_column_that_only_marks_the_split_is_no_feature(project, name, values, sections):
-    job = project.fit(linear(**{name: np.resize(values, ROWS)}), split={"method": "given", **sections})
+    job = project.fit(
+        linear(**{name: np.resize(values, ROWS)}), split={"method": "given", **sections}, train={"rounds": 60}
+    )
     assert (job.features, job.codes) == (["a", "b"], set())
     project.write("new.csv", "a,b\n1,1\n")
     assert project.predict(job.model, "new.csv")[0]["prediction"].to_pylist() == pytest.approx([3], abs=0.6)

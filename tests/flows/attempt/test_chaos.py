@@ -19,7 +19,7 @@ from tests.support.project import TASKS, customers, is_alive, scores, wait_for
 
 pytestmark = pytest.mark.slow
 
-FROM_TREES = ("boost", "assemble_model", "score_shard", "measure_model")
+FROM_TREES = ("boost", "assemble_model", "score_shard", "measure_rows")
 
 
 def pytest_generate_tests(metafunc):

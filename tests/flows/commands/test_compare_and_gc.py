@@ -33,3 +33,19 @@ def test_compare_warns_only_if_the_test_rows_differ_and_gc_spares_what_is_kept(p
     assert sum(fresh(shardwise.restart(3, overrides={"resources.workers": 1})).values()) == 0
     assert len(shardwise.load_model(1).predict(customers(30))) == 30
     assert "`shardwise restart" in project.cli("export", 2, "-o", "rows.csv", status=1).stderr
+
+
+def test_compare_says_whether_a_run_is_clearly_better(project):
+    project.configure(train={"rounds": 20, "params": {"num_leaves": 5}})
+    for overrides in ({}, {"columns.features": ["city"]}, {"train.rounds": 21}, {"columns.weight": "importance"}):
+        shardwise.run("job.yaml", overrides=overrides)
+    found = project.json("compare", 1, 2, 3, 4)
+    worse, alike, apart = found["verdicts"]
+    assert worse.startswith("Run 2 is clearly worse than run 1: on the same test rows, auc differs by -0.")
+    assert alike.startswith("Run 3 is not clearly better or worse than run 1")
+    assert apart.startswith("Runs 1 and 4 were not measured on the same rows")
+    values, (_, far, near, unpaired) = found["metrics"]["test.auc"], found["difference"]["test.auc"]
+    assert (far["value"], unpaired) == (pytest.approx(values[1] - values[0]), None)
+    low, high = found["intervals"]["test.auc"][0]
+    assert near["high"] - near["low"] < (high - low) / 5
+    assert worse in project.cli("compare", 1, 2).stdout

@@ -1,15 +1,16 @@
 """`init` writes a config that runs as it stands."""
 
+import numpy as np
 import pytest
 
 import shardwise
 from shardwise.flows.commands.init import write_config
 from shardwise.flows.commands.plan import plan_run
-from tests.support.project import customers, public
+from tests.support.project import customers, linear, public
 
 
-def init(project, data, label):
-    text = write_config([str(data)], label, [], project.folder / "shardwise.yaml", {}, force=False)
+def init(project, data, label, time=None):
+    text = write_config([str(data)], label, [], project.folder / "shardwise.yaml", {}, force=False, time=time)
     return text, shardwise.load_config("shardwise.yaml")
 
 
@@ -42,3 +43,15 @@ def test_a_large_file_sorted_by_its_label_is_sized_and_gets_a_config_that_fits(p
     assert (config.train.task, "# task:" in text) == (None, True)
     planned = plan_run(project.folder / "shardwise.yaml", {})
     assert (planned.rows, planned.warnings) == (pytest.approx(330_000, rel=0.05), [])
+
+
+def test_a_small_table_with_a_rare_class_and_a_time_gets_backtests_of_average_precision(project):
+    table = linear(day=np.arange(4_000) // 10, y=lambda _, a, b, noise: np.where(a + noise > 2.4, "broken", "sound"))
+    _, config = init(project, project.write("d.csv", table), "y", time="day")
+    assert (config.columns.positive, config.train.metric) == ("broken", "average_precision")
+    assert (config.columns.time, config.split.method, config.split.folds) == ("day", "time", 5)
+
+
+def test_a_larger_table_of_even_classes_gets_none_of_that(project):
+    _, config = init(project, project.write("d.csv", linear(11_000, y=lambda _, a, b, noise: a > noise)), "y")
+    assert (config.columns.positive, config.train.metric, config.split.folds) == (None, None, None)

@@ -85,8 +85,8 @@ def test_only_what_a_change_affects_runs_again(project):
     assert reasons(**rate) == dict.fromkeys(STAGES, "up to date") | {"train": "learning_rate changed"}
     status = shardwise.run("job.yaml", overrides=rate)
     assert status.run == 2
-    assert fresh(status) == {"ingest": 0, "shard": 0, "validate": 0, "split": 0, "train": 4}
-    assert stage(status, "train").reused == 2  # the encoders and the bins
+    assert fresh(status) == {"ingest": 0, "shard": 0, "validate": 0, "split": 0, "train": 5}
+    assert stage(status, "train").reused == 3  # the census, the encoders and the bins
 
     status = shardwise.run("job.yaml", overrides={"split.seed": 1})
     assert [name for name, count in fresh(status).items() if count] == ["split", "train"]

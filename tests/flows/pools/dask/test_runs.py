@@ -54,6 +54,22 @@ def boosting(project, process, beyond=0):
     return project.wait_until(lambda s: s.state == "running" and s.training.checkpointed_round > beyond, process)
 
 
+def test_folds_and_a_threshold_come_out_as_on_one_machine(project, cluster):
+    setup = {
+        "shard": {"size": "100KB"},
+        "split": {"folds": 3},
+        "train": {"rounds": 20, "threshold": "f1", "calibrate": True, "params": {"num_leaves": 5}},
+        "evaluate": {"segments": ["city"]},
+    }
+    project.configure(resources=cluster.resources(), **setup)
+    spread, alone = shardwise.run("job.yaml"), project.inline(**setup)
+    assert "Binning on 2 Dask workers" in log_of(project)
+    for there, here in zip(spread.folds, alone.results.folds, strict=True):
+        assert (there.rows, there.metrics["auc"]) == (here.rows, pytest.approx(here.metrics["auc"], abs=0.01))
+    assert spread.segments["city"].keys() == alone.results.segments["city"].keys()
+    assert spread.metrics["folds"]["f1"] == pytest.approx(alone.measured["folds"].metrics["f1"], abs=0.02)
+
+
 def test_flights_give_the_same_shards_and_splits_and_the_same_auc_sorted_or_not(project, cluster, monkeypatch):
     shutil.copytree(ROOT / "configs", "configs")
     runpy.run_path("configs/example_data.py")["main"](project.folder / "data")

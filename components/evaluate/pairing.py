@@ -1,0 +1,24 @@
+"""Tell whether one model is better than another, from the same draws of the same rows."""
+
+import numpy as np
+
+from shardwise.components.evaluate.measured import Measured
+from shardwise.components.evaluate.resampling import interval
+from shardwise.records import Record
+
+
+class Difference(Record):
+    value: float
+    low: float
+    high: float
+
+
+def paired_difference(one: Measured, other: Measured, name: str) -> Difference | None:
+    """Return the one's metric minus the other's, unless they were not measured alike."""
+    own, others = one.resampled, other.resampled
+    if not own or not others or name not in own.pairing or own.pairing[name] != others.pairing.get(name):
+        return None
+    value = one.metrics[name] - other.metrics[name]
+    moves = np.subtract(own.deviations[name], others.deviations[name])
+    low, high = interval(value, moves - np.nanmedian(moves))
+    return Difference(value=value, low=low, high=high)

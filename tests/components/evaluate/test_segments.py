@@ -1,0 +1,68 @@
+"""Metrics for each value, range or period of a column."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from tests.support.project import TASKS, linear, scores
+
+ROWS = 4_000
+HALF = {"fractions": {"train": 0.4, "valid": 0.1, "test": 0.5}}
+
+
+def test_each_kind_of_column_is_cut_up_and_measured_exactly(project):
+    table = linear(
+        shop=lambda rng, *_: pa.array(np.char.add("s", rng.zipf(1.3, ROWS).astype(str)), mask=rng.random(ROWS) < 0.1),
+        floor=lambda rng, *_: rng.choice([10, 2, 1], ROWS),
+        day=lambda rng, *_: np.datetime64("2025-01-01") + rng.integers(0, 180, ROWS),
+        w=lambda rng, *_: rng.uniform(0.1, 3, ROWS),
+    )
+    job = project.fit(
+        table,
+        columns={"label": "y", "features": ["a", "b"], "weight": "w"},
+        shard={"size": "150KB"},
+        split=HALF,
+        evaluate={"segments": ["shop", "floor", "day", "a"]},
+    )
+    test = job.exported.filter(pc.field("_split") == "test")
+    rows, segments = test.to_pandas(), job.results.segments
+    errors = abs(rows["y"] - scores(job.model, test)[:, 0])
+    assert len(job.shards) > 1
+    assert [sum(each.rows for each in found.values()) for found in segments.values()] == [len(rows)] * 4
+
+    shops, ranges = list(segments["shop"]), list(segments["a"])
+    assert (len(shops), shops[:2], shops[-2:]) == (22, ["s1", "s2"], ["(other)", "(missing)"])
+    assert list(segments["floor"]) == ["1", "2", "10"]
+    assert list(segments["day"]) == [f"2025-0{month}" for month in range(1, 7)]
+    assert [each.rows for each in segments["a"].values()] == pytest.approx([len(rows) / 5] * 5, abs=2)
+    meant = {
+        ("shop", "s2"): rows["shop"] == "s2",
+        ("shop", "(missing)"): rows["shop"].isna(),
+        ("shop", "(other)"): rows["shop"].notna() & ~rows["shop"].isin(shops),
+        ("floor", "10"): rows["floor"] == 10,
+        ("day", "2025-03"): rows["day"].dt.month == 3,
+        ("a", ranges[0]): rows["a"] <= float(ranges[0].removeprefix("up to ")) + 1e-12,
+    }
+    for (column, name), chosen in meant.items():
+        mae = np.average(errors[chosen], weights=rows["w"][chosen])
+        assert (segments[column][name].rows, segments[column][name].metrics["mae"]) == (
+            chosen.sum(),
+            pytest.approx(mae),
+        )
+
+
+def test_only_a_segment_that_the_model_fails_is_a_finding(project):
+    region = np.resize([*["north", "south"] * 6, "isles"], ROWS)
+    table = linear(region=region, y=lambda _, a, b, noise: np.where(region == "isles", -a, a) + 0.3 * noise)
+    job = project.fit(table, columns={"label": "y", "features": ["a"]}, split=HALF, evaluate={"segments": ["region"]})
+    message = job.finding("weak_segment").message
+    assert ["'isles'" in message, "north" in message, "south" in message] == [True, False, False]
+
+
+def test_a_query_is_in_one_segment(project):
+    job = project.inline(columns=TASKS["ranking"], evaluate={"segments": ["city"]}, train={"rounds": 3})
+    segments = job.results.segments["city"].values()
+    assert {each.rows % 10 for each in segments} == {0}
+    mean = np.average([each.metrics["ndcg@3"] for each in segments], weights=[each.rows for each in segments])
+    assert mean == pytest.approx(job.metrics["ndcg@3"])
