@@ -6,4 +6,7 @@ columns:
   query: search
   group: user
 train:
+  metric: ndcg@5
   params: {num_leaves: 15, learning_rate: 0.05}
+evaluate:
+  metrics: [map@10, mrr]

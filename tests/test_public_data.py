@@ -4,6 +4,7 @@ import runpy
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -35,7 +36,7 @@ def test_flights(project):
     assert (rows["read"], rows["bad"], rows["filtered"]) == (336_776, 0, 9_430)
     assert rows["train"] + rows["valid"] + rows["test"] == 327_346
     assert status["metrics"]["test"]["auc"] >= 0.78 > status["baseline"]["test"]["auc"]
-    assert status["findings"] == []
+    assert [finding["code"] for finding in status["findings"]] == ["still_improving"]
     project.cli("export", "-o", "rows.parquet")
     assert splits_of(pq.read_table("rows.parquet"), "tailnum") == [1] * 4_037
 
@@ -56,10 +57,45 @@ def test_flights(project):
 def test_ranking_example():
     status = shardwise.run("configs/ranking.yaml")
     assert status.metrics["test"]["ndcg@10"] > 0.9 > 0.7 > status.baseline["test"]["ndcg@10"]
+    assert (status.headline, status.resampled, status.metrics["test"]["mrr"] > 0.95) == ("ndcg@5", "groups", True)
+
+
+@pytest.mark.usefixtures("examples")
+def test_fraud_example():
+    status = shardwise.run("configs/fraud.yaml")
+    test = status.metrics["test"]
+    assert (status.headline, status.findings) == ("average_precision", [])
+    assert test["average_precision"] > 10 * status.baseline["test"]["average_precision"]
+    assert status.metrics["folds"]["recall"] == pytest.approx(0.8, abs=0.02)
+    assert status.intervals["test"]["recall"][0] < 0.8 < status.intervals["test"]["recall"][1]
+    assert test["calibration_error"] < 0.005
+
+
+@pytest.mark.usefixtures("examples")
+def test_claims_example():
+    status = shardwise.run("configs/claims.yaml")
+    assert (status.headline, status.findings) == ("poisson_deviance", [])
+    assert status.metrics["test"]["poisson_deviance"] < status.baseline["test"]["poisson_deviance"]
+    policy = pa.table({"driver_age": [50], "power": [150.0], "area": ["town"], "years_insured": [1]})
+    assert shardwise.load_model(1).predict(policy)["prediction"].to_pylist() == pytest.approx([0.127], rel=0.2)
+
+
+@pytest.mark.usefixtures("examples")
+def test_demand_example():
+    status = shardwise.run("configs/demand.yaml")
+    assert (status.headline, status.resampled, len(status.folds), status.findings) == (
+        "pinball",
+        "spans of time",
+        3,
+        [],
+    )
+    assert status.metrics["test"]["coverage"] == pytest.approx(0.8, abs=0.06)
+    assert status.metrics["folds"]["pinball"] < 0.6 * status.baseline["folds"]["pinball"]
 
 
 def test_every_example_is_run_above():
-    assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == {"flights", "flights_by_time", "ranking"}
+    run = {"flights", "flights_by_time", "ranking", "fraud", "claims", "demand"}
+    assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == run
 
 
 def test_adult_with_its_given_test_file(project):
