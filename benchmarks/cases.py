@@ -38,10 +38,15 @@ def table(rows: int, columns: int, seed: int = 0) -> pa.Table:
     return pa.table({"y": values[0] + values[1] + values[-1] > 0} | {f"x{n}": values[n] for n in range(columns)})
 
 
-def flights(folder: Path) -> None:
+def flights_config(folder: Path) -> dict:
     runpy.run_path(str(CONFIGS / "example_data.py"))["main"](folder)
     config = YAML(typ="safe").load(CONFIGS / "flights.yaml")
     config["ingest"]["files"] = "flights.csv.zip"
+    return config
+
+
+def flights(folder: Path) -> None:
+    config = flights_config(folder)
     plain = [sys.executable, "-c", PLAIN_FLIGHTS, folder / "flights.csv.zip"]
     ours, theirs = zip(*((shardwise(folder, config), measure(plain)) for _ in range(REPEATS)), strict=True)
     print(f"flights: {describe(ours)}; a plain script: {describe(theirs)}; ratio {ratio(ours, theirs)}")
@@ -56,6 +61,16 @@ def flights(folder: Path) -> None:
     for command in ("run", "plan"):
         runs = [shardwise(folder, config, command, fresh=False) for _ in range(REPEATS)]
         print(f"  `{command}` when up to date: {describe(runs)}")
+
+
+def folds(folder: Path) -> None:
+    config, five = flights_config(folder), "--set=split.folds=5"
+    pairs = [(shardwise(folder, config, "run", five), shardwise(folder, config)) for _ in range(REPEATS)]
+    folded, alone = zip(*pairs, strict=True)
+    print(f"flights in five folds: {describe(folded)}; without: {describe(alone)}; ratio {ratio(folded, alone)}")
+    stages = sorted(many.output["stages"][-1]["seconds"] / one.output["stages"][-1]["seconds"] for many, one in pairs)
+    print(f"  the train stage alone: {', '.join(f'{each:.2f}' for each in stages)}")
+    print(f"  {against_plan(shardwise(folder, config, 'plan', five), folded[0])}")
 
 
 def bad_byte(folder: Path) -> None:
@@ -108,7 +123,7 @@ def small_files(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (flights, bad_byte, wide, small_files)}
+    cases = {case.__name__: case for case in (flights, folds, bad_byte, wide, small_files)}
     for chosen in sys.argv[1:] or cases:
         with TemporaryDirectory() as scratch:
             cases[chosen](Path(scratch))

@@ -82,6 +82,7 @@ def report(name: str, ours: list[Measurement], planned: Measurement, peers: dict
     for index, stage in enumerate(ours[0].output["stages"]):
         print(f"  {stage['name']}: {median(run.output['stages'][index]['seconds'] for run in ours):.1f} s")
     print(f"  before boosting: {median(run.seconds_to_boosting for run in ours):.1f} s")
+    print(f"  metrics and intervals: {median(run.seconds_of_metrics / run.seconds for run in ours):.1%} of the time")
     print(f"  {against_plan(planned, ours[0])}")
     for peer, runs in peers.items():
         print(f"  of the {peer} script's time: {ratio(ours, runs)}; of its memory: {ratio(ours, runs, 'peak_bytes')}")

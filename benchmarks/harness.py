@@ -3,12 +3,13 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -30,6 +31,7 @@ class Measurement:
     cpu_seconds: float
     disk_bytes: int = 0
     seconds_to_boosting: float = 0
+    seconds_of_metrics: float = 0
     peaks_beside: Sequence[int] = ()
 
 
@@ -88,7 +90,19 @@ def shardwise(
         datetime.fromisoformat(line["time"]).timestamp() for line in log if line["message"].startswith("Boosting")
     ]
     stored = sum(file.stat().st_size for file in workspace.rglob("*") if file.is_file())
-    return replace(measured, disk_bytes=stored, seconds_to_boosting=boosted[-1] - started if boosted else 0)
+    return replace(
+        measured,
+        disk_bytes=stored,
+        seconds_to_boosting=boosted[-1] - started if boosted else 0,
+        seconds_of_metrics=_seconds_of_metrics(workspace) if boosted else 0,
+    )
+
+
+def _seconds_of_metrics(workspace: Path) -> float:
+    """Add up the units that find the baseline, the metrics and their intervals, even if they ran side by side."""
+    query = "SELECT sum(seconds) FROM checkpoints WHERE function IN ('take_census', 'measure_rows')"
+    with closing(sqlite3.connect(workspace / "metadata.db")) as connection:
+        return connection.execute(query).fetchone()[0]
 
 
 def medians(runs: Sequence[Measurement]) -> tuple[float, float]:
