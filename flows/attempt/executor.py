@@ -17,9 +17,8 @@ from shardwise.flows.attempt.budget import RunBudget
 from shardwise.flows.attempt.diagnosis import worker_death
 from shardwise.flows.attempt.recorder import Recorder
 from shardwise.flows.attempt.stop_signal import StopSignal
-from shardwise.flows.pools.interface import Arguments, Machine, Pool, WorkerDied
+from shardwise.flows.pools.interface import Arguments, LendingPool, Machine, Pool, WorkerDied
 from shardwise.flows.pools.lane import Lane
-from shardwise.flows.pools.local import LocalPool
 from shardwise.flows.units.executor import Executor, Outcome
 from shardwise.flows.units.reuse import reusable
 from shardwise.flows.units.unit import Result, Unit
@@ -90,8 +89,9 @@ class LiveExecutor(Executor):
 
     def side_by_side(self, tasks: Sequence[Callable[[Executor], Outcome]], lanes: int) -> list[Outcome]:
         """The first failure ends the other tasks at their next step."""
-        lanes = min(lanes, len(tasks), self._pool.limit)
-        if lanes == 1 or not isinstance(self._pool, LocalPool):
+        assert isinstance(self._pool, LendingPool), "A lane has no lanes of its own."
+        lanes = min(lanes, len(tasks), self._pool.most_lent)
+        if lanes <= 1:
             return super().side_by_side(tasks, lanes)
         by_task = [Lane(self._pool, lanes) for _ in tasks]
         with ThreadPoolExecutor(lanes) as threads:
@@ -113,7 +113,7 @@ class LiveExecutor(Executor):
     def raise_if_stopped(self) -> None:
         self._stop.raise_if_set()
 
-    def _do_in_lane(self, task: Callable[[Executor], Outcome], lane: Lane) -> Outcome:
+    def _do_in_lane(self, task: Callable[[Executor], Outcome], lane: Lane[Any]) -> Outcome:
         def submit_and_wait(name: str, work: Callable[[], Any]) -> Callable[[], Any]:
             results = self._submit(name, work)()
             return lambda: results

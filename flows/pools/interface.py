@@ -4,9 +4,10 @@ import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 Arguments = Mapping[str, Any]
+Lent = TypeVar("Lent")
 
 
 class Machine(NamedTuple):
@@ -96,3 +97,25 @@ class Pool(ABC):
     @abstractmethod
     def close(self) -> None:
         """End every process. Calls under way raise PoolClosed."""
+
+
+class LendingPool(Pool, Generic[Lent]):
+    """It can lend a worker to one task, whose calls then all reach the same process."""
+
+    @property
+    @abstractmethod
+    def most_lent(self) -> int: ...
+
+    @abstractmethod
+    def acquire(self) -> Lent:
+        """Wait for a worker, which counts as busy until it is released."""
+
+    @abstractmethod
+    def machine_of(self, worker: Lent, lent: int) -> Machine:
+        """Return what the worker has to itself, while that many are lent."""
+
+    @abstractmethod
+    def call_on(self, worker: Lent, function: Callable[..., Any], arguments: Arguments) -> Any: ...
+
+    @abstractmethod
+    def release(self, worker: Lent) -> None: ...

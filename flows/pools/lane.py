@@ -1,19 +1,26 @@
-"""One of a local pool's workers, kept for one trial, so that several trials can each hold a booster at once."""
+"""One of a pool's workers, kept for one trial, so that several trials can each hold a booster at once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Generic
 
-from shardwise.flows.pools.interface import Arguments, Capacity, Machine, Pool, PoolClosed
-from shardwise.flows.pools.local import LocalPool, Worker
-from shardwise.flows.pools.machine import cores
+from shardwise.flows.pools.interface import (
+    Arguments,
+    Capacity,
+    LendingPool,
+    Lent,
+    Machine,
+    Pool,
+    PoolClosed,
+    WorkerDied,
+)
 
 
-class Lane(Pool):
-    """It takes one call at a time. If its worker dies and the pool shrinks, it waits for another lane to finish."""
+class Lane(Pool, Generic[Lent]):
+    """It takes one call at a time. If its worker dies and none is free, it waits for another lane to finish."""
 
-    def __init__(self, pool: LocalPool, lanes: int) -> None:
-        self.limit, self._pool, self._machine = lanes, pool, Machine(max(1, cores() // lanes))
-        self._worker: Worker | None = None
+    def __init__(self, pool: LendingPool[Lent], lanes: int) -> None:
+        self.limit, self._pool, self._lanes = pool.limit, pool, lanes
+        self._worker: Lent | None = None
         self._closed = False
 
     @property
@@ -21,20 +28,18 @@ class Lane(Pool):
         return self._pool.capacity
 
     def call(self, function: Callable[..., Any], arguments: Arguments, *, isolated: bool = False) -> Any:
-        if self._closed:
-            raise PoolClosed
-        worker = self._worker = self._worker or self._pool.acquire()
         try:
-            return self._pool.call_on(worker, function, arguments)
-        finally:
-            if not worker.is_healthy:
-                self.give_back_worker()
+            return self._pool.call_on(self._own_worker(), function, arguments)
+        except WorkerDied:
+            self.give_back_worker()
+            raise
 
     def machines(self) -> Sequence[Machine]:
-        return [self._machine]
+        return [self._pool.machine_of(self._own_worker(), self._lanes)]
 
     def call_each(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
-        return [self.call(function, arguments[self._machine])]
+        [only] = arguments.values()
+        return [self.call(function, only)]
 
     def measure(self) -> int:
         return self._pool.measure()
@@ -54,3 +59,9 @@ class Lane(Pool):
     def close(self) -> None:
         """A call under way is left to end."""
         self._closed = True
+
+    def _own_worker(self) -> Lent:
+        if self._closed:
+            raise PoolClosed
+        self._worker = self._worker or self._pool.acquire()
+        return self._worker

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shardwise.flows.pools.child_processes import end_child, kill_child, last_lines, start_child
-from shardwise.flows.pools.interface import Arguments, Capacity, Machine, Pool, PoolClosed, WorkerDied
+from shardwise.flows.pools.interface import Arguments, Capacity, LendingPool, Machine, PoolClosed, WorkerDied
 from shardwise.flows.pools.machine import cores, memory_of
 
 _MAIN = "shardwise.flows.pools.worker_main"
@@ -40,7 +40,7 @@ class Worker:
         self.output.unlink(missing_ok=True)
 
 
-class LocalPool(Pool):
+class LocalPool(LendingPool[Worker]):
     def __init__(
         self, capacity: Capacity, scratch_file: Callable[[], Path], *, run_user_code: bool, helpers: Sequence[int] = ()
     ) -> None:
@@ -56,6 +56,10 @@ class LocalPool(Pool):
     @property
     def capacity(self) -> Capacity:
         return self._capacity
+
+    @property
+    def most_lent(self) -> int:
+        return self.limit
 
     def warm(self, count: int) -> None:
         with self._changed:
@@ -86,6 +90,9 @@ class LocalPool(Pool):
 
     def machines(self) -> Sequence[Machine]:
         return [Machine(cores())]
+
+    def machine_of(self, worker: Worker, lent: int) -> Machine:
+        return Machine(max(1, cores() // lent))
 
     def call_each(self, function: Callable[..., Any], arguments: Mapping[Machine, Arguments]) -> list[Any]:
         [only] = arguments.values()
@@ -133,7 +140,6 @@ class LocalPool(Pool):
                 self._idle.pop(0).end()
 
     def acquire(self) -> Worker:
-        """Wait for a worker, which counts as busy until it is released."""
         with self._changed:
             self._changed.wait_for(lambda: self._closed or len(self._busy) < self.limit)
             if self._closed:

@@ -33,7 +33,7 @@ from shardwise.flows.pools.dask.capacity import capacity_from, require_as_large
 from shardwise.flows.pools.dask.connection import local_cluster
 from shardwise.flows.pools.dask.errors import on_dask_worker
 from shardwise.flows.pools.dask.membership import ANSWER_SECONDS, Membership
-from shardwise.flows.pools.interface import Arguments, Capacity, Machine, Pool, PoolClosed, WorkerDied
+from shardwise.flows.pools.interface import Arguments, Capacity, LendingPool, Machine, PoolClosed, WorkerDied
 from shardwise.flows.pools.machine import local_capacity
 
 # How long a run waits for workers, and how long workers wait for word from a run.
@@ -44,7 +44,7 @@ _SETTLING_SECONDS = 10
 _TICK_SECONDS = 0.5
 
 
-class DaskPool(Pool):
+class DaskPool(LendingPool[Machine]):
     is_distributed = True
 
     def __init__(self, config: Config, store: Store, run_id: int, log: Callable[[str], None]) -> None:
@@ -64,6 +64,10 @@ class DaskPool(Pool):
     @property
     def capacity(self) -> Capacity:
         return self._capacity
+
+    @property
+    def most_lent(self) -> int:
+        return self._capacity.dask_workers
 
     def open(self) -> None:
         """Wait for the workers. At the start, one that fails its checks stops the run; later, it is passed over."""
@@ -103,9 +107,25 @@ class DaskPool(Pool):
         try:
             return self._run(function, {address: arguments})[0]
         finally:
-            with self._changed:
-                self._running[address] -= places
-                self._changed.notify()
+            self._free_places(address, places)
+
+    def acquire(self) -> Machine:
+        """A whole Dask worker is lent."""
+        with self._changed:
+            while True:
+                address = self._wait_for_room(isolated=True)
+                if available := self._membership.members.get(address):
+                    self._running[address] += self._capacity.processes
+                    return Machine(available.threads, address)
+
+    def machine_of(self, worker: Machine, lent: int) -> Machine:
+        return worker
+
+    def call_on(self, worker: Machine, function: Callable[..., Any], arguments: Arguments) -> Any:
+        return self._run(function, {str(worker.address): arguments})[0]
+
+    def release(self, worker: Machine) -> None:
+        self._free_places(str(worker.address), self._capacity.processes)
 
     def machines(self) -> Sequence[Machine]:
         with self._changed:
@@ -177,6 +197,11 @@ class DaskPool(Pool):
             if self._running[address] < (1 if isolated else self.limit):
                 return address
             self._changed.wait(_TICK_SECONDS)
+
+    def _free_places(self, address: str, places: int) -> None:
+        with self._changed:
+            self._running[address] -= places
+            self._changed.notify()
 
     def _expects_more_than(self, members: Sized) -> bool:
         is_settling = self._membership.is_checking or time.monotonic() < self._membership.changed_at + _SETTLING_SECONDS
