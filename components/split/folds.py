@@ -25,8 +25,8 @@ _RANGES_A_SPAN = 200
 class GroupFolds(Record):
     count: int
     placements: Artifact | None
-    watched_share: float | None
-    """Of the other folds' groups, for early stopping. None takes those of the valid split."""
+    watched_share: float
+    """Of the other folds' groups, for early stopping. Each fold watches other ones, so that every row trains."""
 
 
 class Backtest(Record):
@@ -91,7 +91,7 @@ def assign_folds(store: Store, assigned: AssignedShard, rule: GroupFolds | Backt
     if isinstance(rule, Backtests):
         folds, parts = _by_time(_times(store, assigned, rule.time, rule.query), rule.folds)
     else:
-        folds, parts = _by_group(store, splits, keys, rule)
+        folds, parts = _by_group(store, keys, rule)
     folds[splits >= TEST] = NO_FOLD
     columns, rows = {"fold": folds.astype(np.int8), "key": keys}, []
     for fold, part in enumerate(parts):
@@ -115,12 +115,13 @@ def count_groups_in_folds(store: Store, files: Sequence[Artifact], count: int) -
     )
 
 
-def _by_group(store: Store, splits: Vector, keys: Vector, rule: GroupFolds) -> tuple[Vector, Iterator[Vector]]:
+def _by_group(store: Store, keys: Vector, rule: GroupFolds) -> tuple[Vector, Iterator[Vector]]:
     folds = _fold_by_hash(keys, rule.count)
     if rule.placements:
         apply_placements(folds, keys, read_table(store, rule.placements))
-    is_watched = splits == VALID if rule.watched_share is None else _draws(keys, salt=2) < rule.watched_share
-    return folds, (np.where(is_watched, VALID, TRAIN) for _ in range(rule.count))
+    draws = _draws(keys, salt=2)
+    watched = ((draws - fold / rule.count) % 1 < rule.watched_share for fold in range(rule.count))
+    return folds, (np.where(is_watched, VALID, TRAIN) for is_watched in watched)
 
 
 def _by_time(times: Vector, backtests: Sequence[Backtest]) -> tuple[Vector, Iterator[Vector]]:

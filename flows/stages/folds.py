@@ -20,16 +20,16 @@ from shardwise.flows.units.unit import Unit
 from shardwise.records import SPLITS, Split
 
 _WATCHED_SHARE = 0.1
-"""Of a fold's training rows, where there is no valid split to take them from."""
+"""Of a fold's training rows, where there is no valid split to take the share from."""
 
 
 def deal_folds(job: Job, shards: Sequence[AssignedShard], splits: Mapping[Split, SplitSummary], gap: float) -> Folds:
     train, valid = splits["train"].rows, splits["valid"].rows
-    is_by_time = job.config.split.method == "time"
+    is_by_time, watched_share = job.config.split.method == "time", valid / (train + valid) or _WATCHED_SHARE
     if is_by_time:
-        rule: Backtests | GroupFolds = _backtests(job, shards, gap, valid / (train + valid) or _WATCHED_SHARE)
+        rule: Backtests | GroupFolds = _backtests(job, shards, gap, watched_share)
     else:
-        rule = _group_folds(job, shards, None if valid else _WATCHED_SHARE)
+        rule = _group_folds(job, shards, watched_share)
     units = [
         Unit(f"folds of shard {index}", assign_folds, {"assigned": assigned, "rule": rule})
         for index, assigned in enumerate(shards, start=1)
@@ -45,7 +45,7 @@ def deal_folds(job: Job, shards: Sequence[AssignedShard], splits: Mapping[Split,
     return folds
 
 
-def _group_folds(job: Job, shards: Sequence[AssignedShard], watched_share: float | None) -> GroupFolds:
+def _group_folds(job: Job, shards: Sequence[AssignedShard], watched_share: float) -> GroupFolds:
     settings, placements = job.config.split, None
     if settings.method == "balanced":
         target = job.output(ValidateOutput).target

@@ -9,6 +9,8 @@ import pytest
 import sklearn.metrics as sk
 
 from shardwise import ShardwiseError
+from shardwise.components.split.assign import TRAIN, VALID
+from shardwise.components.tables import read_table
 from shardwise.flows.stages.outputs import SplitOutput, TrainOutput
 from shardwise.flows.stages.train import evaluation, stage
 from tests.support.project import RecordingExecutor, linear, scores
@@ -50,6 +52,15 @@ def test_groups_are_whole_and_the_test_rows_are_in_no_fold(project, task, key, m
     assert f"None of the {folded[key].nunique():,} groups ({key}) is in two folds" in job.notes
     shares = folded["_fold"].value_counts(normalize=True).sort_index()
     assert shares.to_dict() == pytest.approx(dict.fromkeys(range(4), 0.25), abs=0.01 if method == "balanced" else 0.06)
+
+
+def test_each_fold_watches_other_rows_so_that_every_row_trains(project):
+    job = project.fit(linear(), "split", split={"folds": 5})
+    [file] = job.output(SplitOutput).folds.files
+    table = read_table(job.store, file).to_pandas().query("fold >= 0")
+    parts = table[[f"split {fold}" for fold in range(5)]].to_numpy()
+    assert ((parts == VALID).sum(1).max(), (parts == TRAIN).sum(1).min()) == (1, 3)
+    assert (parts == VALID).sum() / (parts <= VALID).sum() == pytest.approx(1 / 9, abs=0.02)
 
 
 def test_each_fold_is_plain_lightgbm_on_the_others(project):
