@@ -37,11 +37,16 @@ def write_output(path: Path, tables: Iterable[pa.Table]) -> int:
     with publishing(path) as draft, ExitStack() as stack:
         for table in tables:
             if writer is None:
-                make = csv.CSVWriter if path.suffix.lower() == ".csv" else pq.ParquetWriter
+                make = _csv_writer if path.suffix.lower() == ".csv" else pq.ParquetWriter
                 writer = stack.enter_context(make(str(draft), table.schema))
             writer.write_table(table)
             rows += len(table)
     return rows
+
+
+def _csv_writer(path: str, schema: pa.Schema) -> csv.CSVWriter:
+    """A lone column's missing value would be a blank line, which readers skip, so that later rows slip up."""
+    return csv.CSVWriter(path, schema, write_options=csv.WriteOptions(null_string="NaN" if len(schema) == 1 else ""))
 
 
 def split_rows(
