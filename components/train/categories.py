@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.split.assign import TRAIN, AssignedShard
 from shardwise.components.tables import Vector, as_text, per_row, read_table, vector, write_table
-from shardwise.components.train.selection import FOLDS, Selected, Selection
+from shardwise.components.train.selection import ENCODING_FOLDS, Selected, Selection
 from shardwise.components.validate.commonest import Commonest
 from shardwise.fingerprints import versioned
 from shardwise.records import ColumnType, Record
@@ -94,11 +94,14 @@ class _TargetStatistics:
         self._classes = selection.target.classes if selection.target.task == "multiclass" else ()
         self.means = [f"share of {name}" for name in self._classes] or ["mean"]
         # After the values come two more slots: missing, and all the others.
-        self._sums = np.zeros((2 + len(self.means), len(values) + 2, FOLDS))
+        self._sums = np.zeros((2 + len(self.means), len(values) + 2, ENCODING_FOLDS))
 
     def add(self, text: pa.DictionaryArray, selected: Selected) -> None:
         known = len(self._values)
-        cells = slots_in(self._values, text, unknown=known + 1, missing=known)[selected.rows] * FOLDS + selected.folds
+        cells = (
+            slots_in(self._values, text, unknown=known + 1, missing=known)[selected.rows] * ENCODING_FOLDS
+            + selected.encoding_folds
+        )
         weights = np.ones(len(cells)) if selected.weights is None else selected.weights
         labels = [selected.labels == place for place in range(len(self._classes))] or [selected.labels]
         for sums, amounts in zip(self._sums, [None, weights, *(label * weights for label in labels)], strict=True):
@@ -109,13 +112,13 @@ class _TargetStatistics:
         priors = totals[2:].sum(1) / max(totals[1].sum(), 1e-300)
         smoothing = _SMOOTHING * max(totals[1].sum(), 1e-300) / max(totals[0].sum(), 1)
         columns = {"value": pa.concat_arrays([self._values, pa.nulls(2, pa.string())])}
-        for fold in (None, *range(FOLDS)):
+        for fold in (None, *range(ENCODING_FOLDS)):
             # A training row is encoded without its own fold, and so without its own group's labels.
             sums = totals.copy() if fold is None else totals - self._sums[:, :, fold]
             sums[:, -1] = 0
             sums[:, sums[0] == 0] = 0
             means = priors[:, None] + (sums[2:] - sums[1] * priors[:, None]) / (sums[1] + smoothing)
-            counts = sums[0] if fold is None else sums[0] * FOLDS / (FOLDS - 1)
+            counts = sums[0] if fold is None else sums[0] * ENCODING_FOLDS / (ENCODING_FOLDS - 1)
             for output, values in zip([*self.means, "count"], [*means, counts], strict=True):
                 if output in outputs:
                     columns[output if fold is None else f"{output} {fold}"] = values.astype(np.float32)

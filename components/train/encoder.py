@@ -10,7 +10,7 @@ import pyarrow as pa
 from shardwise.components.shard.transform import LoadTable
 from shardwise.components.tables import Vector, as_floats, as_text, vector, whole
 from shardwise.components.train.categories import TOP_VALUES, Feature, matrix_sources, slots_in
-from shardwise.components.train.selection import FOLDS
+from shardwise.components.train.selection import ENCODING_FOLDS
 
 
 class Encoder:
@@ -83,5 +83,5 @@ class Encoder:
             if folds is None:
                 yield vector(table[output]).take(slots)
             else:
-                by_fold = np.concatenate([vector(table[f"{output} {fold}"]) for fold in range(FOLDS)])
+                by_fold = np.concatenate([vector(table[f"{output} {fold}"]) for fold in range(ENCODING_FOLDS)])
                 yield by_fold.take(folds * len(table) + slots)

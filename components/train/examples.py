@@ -46,7 +46,7 @@ class EncodedRows:
         """Encode a shard's rows, or those picked from them."""
         selected = self.selected(shard)
         table = read_table(self._store, self._examples.assigned_shards[shard].shard, self.encoder.columns)
-        folds = selected.folds[picks] if self._role == TRAIN else None
+        folds = selected.encoding_folds[picks] if self._role == TRAIN else None
         return self.encoder.encode(table, selected.rows[picks], folds)
 
     def matrices(self) -> Iterator[Vector]:

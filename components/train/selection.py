@@ -14,7 +14,7 @@ from shardwise.components.validate.target import Target
 from shardwise.config.sections.train import SampleConfig
 from shardwise.records import SPLITS, Record
 
-FOLDS = 5
+ENCODING_FOLDS = 5
 
 Usable = Literal["train", "valid"]
 """The splits that may decide something. The test rows never do."""
@@ -79,8 +79,8 @@ class Selected:
         return stands_for if weights is None else stands_for * weights
 
     @cached_property
-    def folds(self) -> Vector:
-        return (self._draws() % np.uint64(FOLDS)).astype(np.intp)
+    def encoding_folds(self) -> Vector:
+        return (self._draws() % np.uint64(ENCODING_FOLDS)).astype(np.intp)
 
     @cached_property
     def query_sizes(self) -> Vector | None:
