@@ -11,7 +11,6 @@ from shardwise.components.evaluate.decision import Calibration, Decision, log_od
 from shardwise.components.evaluate.held_out import HeldOut, Rows
 from shardwise.components.tables import Vector
 from shardwise.config.sections.train import ThresholdGoal
-from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import versioned
 from shardwise.metrics.formulas import Steps, share
 from shardwise.records import Record
@@ -30,15 +29,20 @@ class Decided(Record):
     """At a fitted threshold, on the rows that it was fitted on."""
     recall: float | None = None
     meets_goal: bool = True
+    is_fitted: bool = True
+    """False if the rows lack a class."""
+
+    @classmethod
+    def as_given(cls, threshold: Goal | float | None, *, is_fitted: bool) -> "Decided":
+        given = threshold if isinstance(threshold, float) else None
+        return cls(decision=Decision(threshold=given), is_fitted=is_fitted)
 
 
 @versioned(1)
 def fit_decision(store: Store, held_out: Sequence[HeldOut], calibrate: bool, threshold: Goal | float | None) -> Decided:
     rows, weights, log_odds = _by_class_and_log_odds(Rows(store, held_out, "binary"))
     if not weights.sum(1).all():
-        message = "The rows on which the threshold or the calibration is to be fitted lack a class."
-        hint = "`split.method: balanced` spreads the classes, and split.folds lets every row take part."
-        raise ShardwiseError(message, hint, kind="split")
+        return Decided.as_given(threshold, is_fitted=False)
     calibration = _calibrate(rows, weights, log_odds) if calibrate else None
     if threshold is None or isinstance(threshold, float):
         return Decided(decision=Decision(calibration=calibration, threshold=threshold))
@@ -65,7 +69,9 @@ def _calibrate(rows: Vector, weights: Vector, log_odds: Vector) -> Calibration:
 
     # As Platt did, doubt each label a little, so that a few well-parted rows do not make the model certain.
     negative, positive = weights / weights.sum()
-    either, believed = negative + positive, negative / (rows[0] + 2) + positive * (rows[1] + 1) / (rows[1] + 2)
+    negative_rows, positive_rows = rows
+    either = negative + positive
+    believed = negative / (negative_rows + 2) + positive * (positive_rows + 1) / (positive_rows + 2)
 
     def log_loss(line: Vector) -> tuple[float, Vector]:
         calibrated = line[0] * log_odds + line[1]
@@ -82,7 +88,8 @@ def _choose_threshold(rows: Rows, goal: Goal, calibration: Calibration | None) -
     """Of equally good thresholds, take the highest."""
     # Where mistakes have costs, flagging no row may be the cheapest, and saves nothing.
     has_costs = goal != "f1" and goal.cost is not None
-    best, threshold, precision, recall = 0 if has_costs else -np.inf, 1.0, 0.0, 0.0
+    best = 0 if has_costs else -np.inf
+    threshold, precision, recall = 1.0, 0.0, 0.0
     for scores, steps in steps_of(rows):
         merits = _merits(scores, steps, goal)
         place = merits.argmax()

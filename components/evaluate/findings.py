@@ -69,7 +69,8 @@ def no_better_than_constant(splits: Splits, names: Sequence[str]) -> Iterator[Fi
     """It is clearly worse in one of the metrics, or clearly better in none. The valid rows do not count."""
     cases = [(split, name) for split in reversed(list(splits)) for name in names if name in splits[split].gains]
     worse = [(split, name) for split, name in cases if splits[split].is_clearly_worse_than_constant(name)]
-    if not worse and (not cases or any(splits[split].is_clearly_better_than_constant(name) for split, name in cases)):
+    is_better = any(splits[split].is_clearly_better_than_constant(name) for split, name in cases)
+    if not cases or (is_better and not worse):
         return
     split, name = (worse or cases)[0]
     fix = (
@@ -93,7 +94,8 @@ def valid_test_gap(splits: Splits, name: str, task: Task) -> Iterator[Finding]:
         message = (
             f"The model is far better on the valid rows than on the test rows: {name} "
             f"{spell_like(valid.metrics[name], (low, high))} against {spell_figure(test.metrics[name], (low, high))}. "
-            "Expect the test figure. If the test rows are later or from elsewhere, choose the valid rows likewise."
+            "Expect the test figure. Few valid rows flatter by chance, since they chose the round. "
+            "If the test rows are later or from elsewhere, choose the valid rows likewise."
         )
         yield Finding(code="valid_test_gap", message=message)
 
@@ -114,8 +116,8 @@ def about_rounds(subject: str, history: History, kept: int, most: int) -> Iterat
     elif kept <= _FIRST_FEW_ROUNDS and kept < history.rounds:
         message = (
             f"{subject} keeps only {counted(kept, 'round')}: after that, {next(iter(history.metrics))} on the valid "
-            "rows got no better. Either there is little to learn, the valid rows are unlike the training rows, or the "
-            "steps are too large: then lower train.params.learning_rate, and any scale_pos_weight."
+            "rows got no better. Either there is little to learn, the valid rows are too few or unlike the training "
+            "rows, or the steps are too large: then lower train.params.learning_rate, and any scale_pos_weight."
         )
         yield Finding(code="stopped_early", message=message)
 
@@ -123,13 +125,15 @@ def about_rounds(subject: str, history: History, kept: int, most: int) -> Iterat
 def weak_segments(
     segments: Mapping[str, Mapping[str, Measured]], splits: Splits, names: Sequence[str]
 ) -> Iterator[Finding]:
-    """A metric in which the whole is worse than a constant says nothing about a part."""
+    """A metric in which the whole is worse than a constant says nothing about a part. Nor do rows of one class."""
     telling = [name for name in names if not any(each.is_clearly_worse_than_constant(name) for each in splits.values())]
+    every_metric = {name for each in splits.values() for name in each.metrics}
     for column, by_value in segments.items():
         weak = []
         for value, measured in by_value.items():
             worse = [name for name in telling if measured.is_clearly_worse_than_constant(name)]
-            if worse and measured.rows >= _FEWEST_SEGMENT_ROWS:
+            has_one_class = "average_precision" in every_metric and "auc" not in measured.metrics
+            if worse and measured.rows >= _FEWEST_SEGMENT_ROWS and not has_one_class:
                 weak.append(
                     f"{value!r} ({counted(measured.rows, 'row')}), where its {_beside_constant(measured, worse[0])}"
                 )
@@ -142,8 +146,11 @@ def weak_segments(
             yield Finding(code="weak_segment", column=column, message=message)
 
 
-def threshold_unmet(goal: object, decided: Decided) -> Iterator[Finding]:
-    if decided.meets_goal or not isinstance(goal, ThresholdGoal):
+def threshold_unmet(goal: object, decided: Decided, splits: Splits) -> Iterator[Finding]:
+    if not isinstance(goal, ThresholdGoal):
+        return
+    if decided.meets_goal:
+        yield from _threshold_not_carried_over(goal, splits.get("test"))
         return
     if goal.precision:
         message = (
@@ -152,6 +159,24 @@ def threshold_unmet(goal: object, decided: Decided) -> Iterator[Finding]:
         )
     else:
         message = "At these costs it is cheapest to flag no row, so the threshold is 1. Check train.threshold.cost."
+    yield Finding(code="threshold_unmet", message=message)
+
+
+def _threshold_not_carried_over(goal: ThresholdGoal, test: Measured | None) -> Iterator[Finding]:
+    if not test or "recall" not in test.metrics:
+        return
+    name, wanted = ("recall", goal.recall) if goal.recall else ("precision", goal.precision or 0)
+    value, span = test.metrics[name], test.intervals.get(name)
+    if all(test.metrics[each] == test.baseline[each] for each in ("precision", "recall")):
+        outcome = "it flags every one of them"
+    elif (span[1] if span else value) < wanted:
+        outcome = f"their {name} is {spell_figure(value, span)}"
+    else:
+        return
+    message = (
+        f"The threshold meets its goal on the rows that it was fitted on, but not on the test rows: {outcome}. "
+        "Those rows are too few or unlike these, or the model's scores are unlike those of the folds' models."
+    )
     yield Finding(code="threshold_unmet", message=message)
 
 

@@ -91,7 +91,8 @@ class Rows:
             definitions=self.definitions,
         )
         usual = np.broadcast_to(part.baseline.quantiles, (len(table), len(part.baseline.quantiles)))
-        baseline = replace(model, scores=constant, chosen=part.decision.classes(constant), quantiles=usual)
+        likeliest = Decision().classes(constant)
+        baseline = replace(model, scores=constant, chosen=likeliest, quantiles=usual, is_constant=True)
         return Batch(model, baseline, times)
 
 

@@ -43,7 +43,9 @@ class Measured(Record):
         intervals, gains = {}, {}
         for name, deviations in resampled.deviations.items():
             value, known = self.metrics[name], metric(name, task)
-            intervals[name] = interval(value, deviations, known.bounds)
+            low, high = interval(value, deviations, known.bounds)
+            if low < high:  # Draws that all agree, as on a few rows without a mistake, do not make it certain.
+                intervals[name] = low, high
             gain = known.direction * (value - self.baseline[name])
             gains[name] = interval(gain, known.direction * np.array(resampled.of_gains[name]))
         return self.model_copy(update={"intervals": intervals, "gains": gains, "resampled": resampled})

@@ -37,6 +37,11 @@ class Yardstick(Record):
     def metrics(self) -> dict[str, Metric]:
         return {name: metric(name, self.task) for name in self.names}
 
+    def without_threshold(self) -> "Yardstick":
+        """Return it without the metrics that depend on which rows are flagged."""
+        kept = tuple(name for name, each in self.metrics.items() if not each.stand_in and name != "accuracy")
+        return self.model_copy(update={"names": kept})
+
 
 @versioned(1)
 def measure_rows(store: Store, held_out: HeldOut, yardstick: Yardstick, seed: int | None, charted: bool) -> Measured:

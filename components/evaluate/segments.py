@@ -105,8 +105,13 @@ def _by_value(names: list[str]) -> _Scheme:
 
 
 def _ranges(store: Store, values: Values) -> _Scheme:
-    numbers = map(as_floats, values())
-    cuts = sorted(set(even_ranges(store, (some[~np.isnan(some)] for some in numbers), _RANGES)[1:]))
+    def known() -> Iterator[Vector]:
+        return (some[~np.isnan(some)] for some in map(as_floats, values()))
+
+    cuts = sorted(set(even_ranges(store, known(), _RANGES)[1:]))
+    if not any((some > cuts[-1]).any() for some in known()):  # The highest value is common: give it a range.
+        below = max(some[some < cuts[-1]].max(initial=-np.inf) for some in known())
+        cuts = sorted({*cuts[:-1], below})
     ends = [f"{cut:.15g}" for cut in cuts]
     names = [f"up to {ends[0]}", *(f"over {low}, up to {high}" for low, high in pairwise(ends)), f"over {ends[-1]}"]
 

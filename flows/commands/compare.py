@@ -10,7 +10,7 @@ from shardwise.figures import spell_figure
 from shardwise.flows.stages.outputs import SplitOutput, TrainOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_models, read_output, read_setup
-from shardwise.metrics.table import direction_of
+from shardwise.metrics.table import direction_of, telling
 from shardwise.records import Record
 from shardwise.reporting import Interval
 
@@ -109,6 +109,12 @@ def _differences(evaluations: Sequence[Evaluation]) -> dict[str, list[Difference
     return found
 
 
+def _telling(evaluation: Evaluation) -> str:
+    headline = evaluation.results.headline or ""
+    is_binary = any("auc" in metrics for metrics in evaluation.metrics.values())
+    return telling(headline, "binary") if is_binary else headline
+
+
 def _verdict(
     runs: Sequence[int],
     place: int,
@@ -119,7 +125,7 @@ def _verdict(
     for each in (0, place):
         if not evaluations[each].results.headline:
             return f"Run {runs[each]} is from before there were intervals. To get them: {_REMEASURE.format(runs[each])}"
-    headlines = [evaluations[each].results.headline for each in (place, 0)]
+    headlines = [_telling(evaluations[each]) for each in (place, 0)]
     names = dict.fromkeys([*headlines, *(name for each in evaluations[0].metrics.values() for name in each)])
     for key in (f"{split}.{name}" for name in names for split in ("test", "folds")):
         difference = differences[key][place] if key in differences else None
@@ -131,7 +137,8 @@ def _verdict(
                 judgement = "clearly better" if low > 0 else "clearly worse"
             change = spell_figure(difference.value, (difference.low, difference.high))
             where = "test rows" if split == "test" else "folds"
-            return f"Run {run} is {judgement} than run {first}: on the same {where}, {name} differs by {change}."
+            aside = "" if name in headlines else f" They do not measure {headlines[0]} alike."
+            return f"Run {run} is {judgement} than run {first}: on the same {where}, {name} differs by {change}.{aside}"
     return (
         f"Runs {first} and {run} were not measured on the same rows, labels, weights and groups, "
         "so it cannot be said which is better."

@@ -1,6 +1,7 @@
 """Formulas for classes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,16 @@ def class_sums(rows: Outcomes) -> Array:
 
 
 def of_positive_class(figure: Callable[[ByClass], Array]) -> Sums:
-    return Sums(class_sums, lambda sums: figure(ByClass.of(sums))[..., 1])
+    """Rows without a positive one do not define it. The constant to beat flags every row, or it would find none."""
+
+    def by_block(rows: Outcomes) -> Array:
+        return class_sums(replace(rows, chosen=np.ones_like(rows.chosen)) if rows.is_constant else rows)
+
+    def value(sums: Array) -> Array:
+        classes = ByClass.of(sums)
+        return np.where(classes.actual[..., 1] > 0, figure(classes)[..., 1], np.nan)
+
+    return Sums(by_block, value)
 
 
 def mean_over_classes(figure: Callable[[ByClass], Array]) -> Sums:

@@ -42,6 +42,8 @@ class Outcomes:
     centre: float
     """Any one label, the same for all rows that are measured together. Squares are taken about it, to keep digits."""
     definitions: Definitions
+    is_constant: bool = False
+    """Whether these are the constant prediction's."""
 
     def total(self, amounts: Array | float, cells: Array | int = 0, width: int = 1) -> Array:
         """Return the weighted sums, with a row for each block and a column for each of `width` cells."""

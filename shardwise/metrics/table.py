@@ -1,7 +1,7 @@
 """Every metric: its tasks, its direction, its formula, and what early stopping watches for it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -9,6 +9,7 @@ from shardwise.metrics import classification as classes
 from shardwise.metrics import ranking, regression
 from shardwise.metrics.classification import ByClass, mean_over_classes, of_positive_class
 from shardwise.metrics.formulas import Area, Sums
+from shardwise.metrics.outcomes import Array
 from shardwise.records import Task
 
 HIGHER: Literal[1] = 1
@@ -26,6 +27,12 @@ class Metric(NamedTuple):
     """LightGBM's metric that agrees with it, or comes nearest. None leaves early stopping to the objective's loss."""
     depends_on: str | None = None
     """The one of the `Definitions` that is part of its meaning."""
+    stand_in: str | None = None
+    """Where it says as much about the threshold as about the model: the metric by which models are judged instead."""
+
+
+def _at_threshold(figure: Callable[[ByClass], Array]) -> Metric:
+    return Metric(of_positive_class(figure), HIGHER, _SHARE, "average_precision", stand_in="average_precision")
 
 
 def _table(depth: int, level: float | None) -> Mapping[Task, Mapping[str, Metric]]:
@@ -37,10 +44,9 @@ def _table(depth: int, level: float | None) -> Mapping[Task, Mapping[str, Metric
             "brier": Metric(classes.BRIER, LOWER, _SHARE, "l2"),
             "calibration_error": Metric(classes.CALIBRATION_ERROR, LOWER, _SHARE, "binary_logloss"),
             "accuracy": Metric(classes.ACCURACY, HIGHER, _SHARE, "binary_error"),
-            # Their threshold is chosen after boosting, so boosting is judged over all thresholds.
-            "precision": Metric(of_positive_class(ByClass.precision), HIGHER, _SHARE, "average_precision"),
-            "recall": Metric(of_positive_class(ByClass.recall), HIGHER, _SHARE, "average_precision"),
-            "f1": Metric(of_positive_class(ByClass.f1), HIGHER, _SHARE, "average_precision"),
+            "precision": _at_threshold(ByClass.precision),
+            "recall": _at_threshold(ByClass.recall),
+            "f1": _at_threshold(ByClass.f1),
         },
         "multiclass": {
             "log_loss": Metric(classes.LOG_LOSS, LOWER, _LOSS, "multi_logloss"),
@@ -86,6 +92,11 @@ def metric(name: str, task: Task) -> Metric:
     found = find_metric(name, task)
     assert found, f"{name} was to be refused for {task}."
     return found
+
+
+def telling(name: str, task: Task) -> str:
+    """Return the metric that tells which of two models is better, for a user who cares about this one."""
+    return metric(name, task).stand_in or name
 
 
 def direction_of(name: str) -> int:

@@ -11,6 +11,7 @@ from shardwise.components.evaluate.measured import Evaluation, Judged, Measured,
 from shardwise.components.evaluate.measuring import Yardstick, measure_rows
 from shardwise.components.evaluate.segments import measure_segments
 from shardwise.config.metrics import headline_of
+from shardwise.errors import ShardwiseError
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import ShardOutput, ValidateOutput
 from shardwise.flows.stages.train.fitting import FittedTrial
@@ -52,12 +53,13 @@ class Evaluated(NamedTuple):
 
 def evaluate(job: Job, final: Models, folds: Sequence[Models], yardstick: Yardstick) -> Evaluated:
     out_of_fold = [models.held_out("test") for models in folds]
-    decided = decide(job, "decision", out_of_fold or [final.held_out("valid")])
-    folds_rows = []
-    for fold, models in enumerate(folds):
-        others = out_of_fold[:fold] + out_of_fold[fold + 1 :]  # A fold is judged by nothing fitted to its labels.
-        folds_rows.append(models.held_out("test", decide(job, f"fold {fold}: decision", others).decision))
-    by_fold = list(job.executor.run([fold_unit(fold, rows, yardstick) for fold, rows in enumerate(folds_rows)]))
+    decided = _decide(job, "decision", out_of_fold or [final.held_out("valid")])
+    if not decided.is_fitted:
+        message = "The rows on which the threshold or the calibration is to be fitted lack a class."
+        hint = "`split.method: balanced` spreads the classes, and split.folds lets every row take part."
+        raise ShardwiseError(message, hint, kind="split")
+    units = [fold_unit(job, models, folds, yardstick) for models in folds]
+    folds_rows, by_fold = [unit.arguments["held_out"] for unit in units], list(job.executor.run(units))
     valid, test = (final.held_out(split, decided.decision) for split in ("valid", "test"))
 
     splits: dict[Judged, Measured] = {"folds": mean_of_folds(by_fold, yardstick.task)} if folds else {}
@@ -79,17 +81,23 @@ def evaluate(job: Job, final: Models, folds: Sequence[Models], yardstick: Yardst
     return Evaluated(Evaluation(splits=splits, results=results), decided, segments)
 
 
-def decide(job: Job, name: str, held_out: Sequence[HeldOut]) -> Decided:
+def fold_unit(job: Job, models: Models, folds: Sequence[Models], yardstick: Yardstick) -> Unit[Measured]:
+    """A fold is judged with the decision that the other `folds` give, and a backtest with that of the earlier ones."""
+    fold = models.main.trial.fold or 0
+    others = folds[:fold] if job.config.split.method == "time" else [*folds[:fold], *folds[fold + 1 :]]
+    decided = _decide(job, f"fold {fold}: decision", [each.held_out("test") for each in others])
+    if job.config.train.fits_threshold and not decided.is_fitted:
+        yardstick = yardstick.without_threshold()
+    arguments = {"held_out": models.held_out("test", decided.decision), "yardstick": yardstick}
+    return Unit(f"fold {fold}: metrics", measure_rows, arguments | {"seed": 1 + fold, "charted": False})
+
+
+def _decide(job: Job, name: str, held_out: Sequence[HeldOut]) -> Decided:
     settings = job.config.train
-    if not settings.fits_decision:
-        return Decided(decision=Decision(threshold=settings.threshold))
+    if not settings.fits_decision or not any(each.shards for each in held_out):
+        return Decided.as_given(settings.threshold, is_fitted=not settings.fits_decision)
     arguments = {"held_out": held_out, "calibrate": settings.calibrate, "threshold": settings.threshold}
     return job.executor.run_one(Unit(name, fit_decision, arguments))
-
-
-def fold_unit(fold: int, rows: HeldOut, yardstick: Yardstick) -> Unit[Measured]:
-    arguments = {"held_out": rows, "yardstick": yardstick, "seed": 1 + fold, "charted": False}
-    return Unit(f"fold {fold}: metrics", measure_rows, arguments)
 
 
 def fold_figures(models: Models, measured: Measured) -> FoldFigures:

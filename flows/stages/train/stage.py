@@ -13,7 +13,7 @@ from shardwise.figures import spell_figure
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import SplitOutput, TrainOutput, ValidateOutput
 from shardwise.flows.stages.train.boosting import resume_warnings
-from shardwise.flows.stages.train.evaluation import Models, decide, evaluate, fold_figures, fold_unit
+from shardwise.flows.stages.train.evaluation import Models, evaluate, fold_figures, fold_unit
 from shardwise.flows.stages.train.fitting import FittedTrial, fit_trial
 from shardwise.flows.stages.train.preparing import Prepared, fit_memory, prepare_trial
 from shardwise.flows.stages.train.publishing import publish
@@ -67,8 +67,7 @@ def _fit_batch(job: Job, batch: Sequence[Prepared], yardstick: Yardstick, execut
     fitted = [fit_trial(job, each) for each in batch]
     models, fold = Models.of(fitted), fitted[-1].trial.fold
     if fold is not None and not job.config.train.fits_decision:
-        rows = models.held_out("test", decide(job, "decision", []).decision)
-        figures = fold_figures(models, executor.run_one(fold_unit(fold, rows, yardstick)))
+        figures = fold_figures(models, executor.run_one(fold_unit(job, models, [], yardstick)))
         job.listener.fold_measured(figures)
         headline = headline_of(job.config, yardstick.task)
         value = spell_figure(figures.metrics.get(headline), figures.intervals.get(headline)) or "is not defined"

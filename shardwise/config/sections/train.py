@@ -92,9 +92,13 @@ class TrainConfig(Section):
     )
 
     @property
+    def fits_threshold(self) -> bool:
+        return not isinstance(self.threshold, float | None)
+
+    @property
     def fits_decision(self) -> bool:
         """Whether a calibration or a threshold has to be learned from held-out scores."""
-        return self.calibrate or not isinstance(self.threshold, float | None)
+        return self.calibrate or self.fits_threshold
 
     @model_validator(mode="before")
     @classmethod

@@ -42,3 +42,16 @@ def test_too_little_to_judge_by(project, table, columns, words):
     message = project.fit(table, columns={"label": "y"} | columns, train={"rounds": 3}).finding("few_test_rows").message
     assert re.search(words, message)
     assert advice_in(message) == {"split.folds": 5}
+
+
+@pytest.mark.parametrize("metric", ["recall", "precision"])
+def test_a_headline_that_hangs_on_the_threshold_does_not_condemn_a_sound_model(project, metric):
+    table = linear(y=lambda _, a, b, noise: 2 * a + b + noise > 1.5)
+    assert project.fit(table, train={"metric": metric, "threshold": {"recall": 0.9}}).codes == set()
+
+
+def test_a_threshold_that_does_not_carry_over_to_the_test_rows(project):
+    is_late = np.arange(4_000) >= 3_500
+    table = linear(y=lambda _, a, b, noise: 2 * a + b + noise > np.where(is_late, -1, 1.5))
+    job = project.fit(table, split={"method": "given", "test": "_line > 3501"}, train={"threshold": {"recall": 0.8}})
+    assert "not on the test rows: their recall is 0.4" in job.finding("threshold_unmet").message

@@ -48,6 +48,14 @@ def test_spans_of_time_cover_the_truth_where_days_share_a_shock(scored):
     assert 90 <= times_covered(scored, "mae", np.sqrt(2 / np.pi), errors, time=GROUP * 86_400.0) <= 99
 
 
+def test_a_few_rows_without_a_mistake_do_not_make_a_figure_certain(scored):
+    labels = np.arange(20) % 2
+    measured = scored.measure(
+        "binary", ["accuracy", "log_loss"], labels / 2 + np.arange(20) / 50 + 0.05, label=labels, seed=0
+    )
+    assert (measured.metrics["accuracy"], list(measured.intervals)) == (1, ["log_loss"])
+
+
 def test_a_run_resamples_what_its_config_keeps_whole_however_it_is_sharded(project):
     rng = np.random.default_rng(0)
     x = rng.normal(size=len(GROUP))

@@ -38,13 +38,14 @@ def test_binary(scored, rng, monkeypatch):
 
     def reference(scores):
         rows, flagged = {"sample_weight": weights}, scores >= 0.3
+        chosen = flagged if np.ptp(scores) else scores > 0.5  # A constant's accuracy is that of the commoner class.
         return {
             "auc": sk.roc_auc_score(labels, scores, **rows),
             "average_precision": sk.average_precision_score(labels, scores, **rows),
             "log_loss": sk.log_loss(labels, scores, **rows),
             "brier": sk.brier_score_loss(labels, scores, **rows),
             "calibration_error": calibration_error(scores, labels, weights),
-            "accuracy": sk.accuracy_score(labels, flagged, **rows),
+            "accuracy": sk.accuracy_score(labels, chosen, **rows),
             "precision": sk.precision_score(labels, flagged, **rows),
             "recall": sk.recall_score(labels, flagged, **rows),
             "f1": sk.f1_score(labels, flagged, **rows),
@@ -53,6 +54,11 @@ def test_binary(scored, rng, monkeypatch):
     rows = {"label": labels, "weight": weights, "cuts": CUTS, "prior": (0.65, 0.35)}
     measured = scored.measure("binary", names_for("binary"), scores, decision=Decision(threshold=0.3), **rows)
     assert_exact(measured, "binary", reference, scores, np.full(ROWS, 0.35))
+
+
+def test_rows_without_a_positive_define_no_recall(scored):
+    measured = scored.measure("binary", names_for("binary"), np.linspace(0.1, 0.9, 50), label=np.zeros(50))
+    assert set(measured.metrics) == {"log_loss", "brier", "calibration_error", "accuracy"}
 
 
 def test_multiclass_with_a_class_that_never_occurs(scored, rng):

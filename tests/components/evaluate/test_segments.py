@@ -66,3 +66,17 @@ def test_a_query_is_in_one_segment(project):
     assert {each.rows % 10 for each in segments} == {0}
     mean = np.average([each.metrics["ndcg@3"] for each in segments], weights=[each.rows for each in segments])
     assert mean == pytest.approx(job.metrics["ndcg@3"])
+
+
+def test_a_number_that_is_mostly_at_its_highest_still_has_ranges(project):
+    table = linear(charge=lambda _, a, *__: np.minimum(100, 150 + 40 * a).round())
+    segments = project.fit(table, split=HALF, evaluate={"segments": ["charge"]}).results.segments["charge"]
+    assert list(segments) == ["up to 99", "over 99"]
+
+
+def test_a_segment_of_one_class_is_not_weak(project):
+    region = np.resize([*["north"] * 9, "isles"], ROWS)
+    table = linear(region=region, y=lambda _, a, b, noise: (a + 0.3 * noise > 0.8) & (region == "north"))
+    job = project.fit(table, columns={"label": "y", "features": ["a"]}, split=HALF, evaluate={"segments": ["region"]})
+    assert job.results.segments["region"]["isles"].metrics["log_loss"] > job.measured["test"].baseline["log_loss"] / 2
+    assert ("weak_segment", "region") not in job.codes

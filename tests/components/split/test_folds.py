@@ -99,6 +99,18 @@ def test_flipping_the_labels_of_a_fold_or_of_the_test_rows_changes_no_prediction
     assert flipped.results.folds[1].metrics["auc"] == pytest.approx(1 - job.results.folds[1].metrics["auc"])
 
 
+def test_a_backtest_is_judged_by_no_decision_from_later_rows(project):
+    setup = {
+        "columns": {"label": "y", "time": "hour", "features": ["a"]},
+        "split": {"folds": 3, "method": "time"},
+        "train": {"rounds": 10, "threshold": "f1", "calibrate": True},
+    }
+    job = project.fit(clicks(), **setup)
+    is_last = (job.exported.sort_by("_line").to_pandas()["_fold"] == 2).to_numpy()
+    assert project.fit(clicks(is_last), **setup).results.folds[:2] == job.results.folds[:2]
+    assert ["f1" in fold.metrics for fold in job.results.folds] == [False, True, True]
+
+
 @pytest.mark.parametrize("categories", ["target", "top"])
 def test_random_ids_gain_nothing(project, categories):
     rng = np.random.default_rng(0)
