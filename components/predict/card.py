@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from shardwise.components.evaluate.measured import Evaluation
 from shardwise.components.predict.folder import ModelSpec
 from shardwise.config.root import Config
-from shardwise.errors import aligned, listing
+from shardwise.errors import aligned, counted, listing
 from shardwise.figures import result_tables
 from shardwise.records import Finding
 from shardwise.reporting import RowCounts
@@ -24,9 +24,10 @@ def model_card(
     target, group = spec.target, config.columns.group_key
     facts = {
         "Name": config.name,
-        "Task": f"{target.task}, predicting {target.label}, in {rounds} rounds",
+        "Task": f"{target.task}, predicting {target.label}, in {counted(rounds, 'round')}",
         "Classes": listing(target.classes, 20) + (" (the last is positive)" if target.task == "binary" else ""),
         "Features": listing((feature.column for feature in spec.features), 50),
+        "Weight": config.columns.weight,
         "Exposure": spec.exposure,
         "Monotone": listing((f"{name} {direction}" for name, direction in sorted(config.train.monotone.items())), 50),
         "Outputs": _outputs(spec),

@@ -7,6 +7,7 @@ from shardwise.components.columns import check_expressions, check_names
 from shardwise.components.estimate import Shape
 from shardwise.components.readers import reader_for_file
 from shardwise.components.shard.transform import Hook
+from shardwise.components.train.parameters import check_monotone
 from shardwise.config.origin import Key
 from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
@@ -18,6 +19,7 @@ from shardwise.flows.preview.size import scaled_shape
 from shardwise.flows.stages.ingest import read_lookup
 from shardwise.flows.stages.inputs import locate_now, lookup_settings
 from shardwise.flows.stages.outputs import IngestOutput, ValidateOutput
+from shardwise.flows.stages.shapes import categories_of
 
 # Before a name is called wrong, this many files are searched for it, each this far.
 _SEARCHED_FILES, _SEARCHED_BYTES = 200, 50_000
@@ -66,6 +68,8 @@ def _unsuited_settings(job: SampleJob) -> Iterator[Problem]:
     config, validated = job.config, job.output(ValidateOutput)
     if len(validated.target.classes) != 1:
         yield from check_task(config, validated.target.task)
+    if job.scale() == 1:
+        yield from check_monotone(config.train.monotone, validated.features, categories_of(job))
 
 
 def _absent_files(config: Config) -> Iterator[Problem]:

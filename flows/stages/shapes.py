@@ -18,15 +18,19 @@ def category_mode(config: Config, task: Task) -> Mode:
     return "top" if config.train.categories == "auto" and task in ("multiclass", "ranking") else config.train.categories
 
 
+def categories_of(job: Job) -> list[str]:
+    types, named = job.output(ShardOutput).columns, job.config.columns.categorical
+    return [name for name in job.output(ValidateOutput).features if types[name] == "text" or name in named]
+
+
 def folds_share_bins(job: Job) -> bool:
     """Folds may take their encoders and bins from all of the train and valid rows if no label shapes those.
 
     A backtest may not, since it is to know nothing of the future.
     """
-    config, types, validated = job.config, job.output(ShardOutput).columns, job.output(ValidateOutput)
-    categories = [name for name in validated.features if types[name] == "text" or name in config.columns.categorical]
+    config, validated = job.config, job.output(ValidateOutput)
     most_values = {"top": inf, "auto": TOP_VALUES, "target": -1}[category_mode(config, validated.target.task)]
-    encodes_labels = any(validated.distinct[name] > most_values for name in categories)
+    encodes_labels = any(validated.distinct[name] > most_values for name in categories_of(job))
     samples_by_label = isinstance(config.train.sample, SampleConfig) and config.train.sample.negatives < 1
     return bool(config.split.folds) and not (encodes_labels or samples_by_label or config.split.method == "time")
 

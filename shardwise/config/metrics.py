@@ -27,6 +27,7 @@ _OF_LIGHTGBM = {
     "tweedie": "tweedie_deviance",
     "quantile": "pinball",
 }
+_OF_SCIKIT_LEARN = {"roc_auc": "auc", "pr_auc": "average_precision", "mse": "rmse", "f1_macro": "f1"}
 _ONLY_WATCHED = ("huber", "fair", "auc_mu")
 
 
@@ -62,7 +63,8 @@ def quantile_levels(config: Config) -> tuple[float, ...]:
     params = config.train.params
     if config.train.quantiles or "quantile" not in (parameter(params, "objective"), *_listed(config, "metric")):
         return config.train.quantiles
-    return (float(parameter(params, "alpha", 0.9)),)
+    alpha = float(parameter(params, "alpha", 0.9))
+    return (alpha,) if 0 < alpha < 1 else ()  # Huber's objective has an alpha too.
 
 
 def only_watched(config: Config) -> list[str]:
@@ -104,7 +106,9 @@ def _unknown(name: str, tasks: list[Task]) -> str:
         advice = f"Set train.task, or use: {listing(names_for(tasks[0]), 20)}."
         return f"{name} is for {' or '.join(suited)}, but the task is {tasks[0]}. {advice}"
     choices = dict.fromkeys(each.replace("@K", "@10").replace("@Q", "@0.9") for t in tasks for each in names_for(t))
-    meant = _OF_LIGHTGBM.get(name) or f"{name}@10"
+    if "," in name:
+        return f"{name!r} is several names. Only evaluate.metrics takes several, in brackets: [{name}]."
+    meant = _OF_LIGHTGBM.get(name) or _OF_SCIKIT_LEARN.get(name) or f"{name}@10"
     return f"there is no metric {name!r}. {suggest(meant if meant in choices else name, choices)}"
 
 
@@ -118,7 +122,7 @@ def _asked_of_lightgbm(config: Config, task: Task) -> Iterator[str]:
             yield from (f"map@{depth}" for depth in depths)
         elif task == "binary" and name in ("l2", "rmse"):
             yield "brier"
-        elif name in _OF_LIGHTGBM:
+        elif name in _OF_LIGHTGBM and (name != "quantile" or quantile_levels(config)):
             yield _OF_LIGHTGBM[name]
 
 

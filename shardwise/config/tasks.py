@@ -41,7 +41,8 @@ def check_task(config: Config, task: Task | None) -> Iterator[Problem]:
     }
     for key, is_set in for_binary.items():
         if is_set and task != "binary":
-            yield Problem(key, f"is for a binary label, but the task is {task}.")
+            cause = ", since train.quantiles is set" if train.quantiles and not train.task else ""
+            yield Problem(key, f"is for a binary label, but the task is {task}{cause}.")
     if train.quantiles and task != "regression":
         yield Problem(("train", "quantiles"), f"is for regression, but the task is {task}.")
     if train.monotone and task == "multiclass":
@@ -50,6 +51,9 @@ def check_task(config: Config, task: Task | None) -> Iterator[Problem]:
 
 def _check_objective(config: Config) -> Iterator[Problem]:
     train, objective = config.train, parameter(config.train.params, "objective")
+    alpha = parameter(train.params, "alpha")
+    if objective == "quantile" and isinstance(alpha, int | float) and alpha >= 1:
+        yield Problem(("train", "params", "alpha"), "should be below 1, as 0.9 is for the 90th percentile.")
     if config.columns.exposure and objective not in _COUNTING:
         advice = f"Set {as_setting('train.params.objective', 'poisson')}, or tweedie or gamma for amounts."
         yield Problem(("columns", "exposure"), f"needs an objective whose predictions grow in proportion. {advice}")

@@ -32,6 +32,10 @@ def test_every_metric_of_the_task_appears_with_a_baseline_and_an_interval(projec
     [
         ("binary", {"train.metric": "average_precison"}, "there is no metric .* Did you mean 'average_precision'"),
         ("binary", {"evaluate.metrics": ["rmse"]}, "rmse is for regression, but the task is binary"),
+        ("binary", {"train.metric": "roc_auc"}, "Did you mean 'auc'"),
+        ("binary", {"evaluate.metrics": "f1, recall"}, r"in brackets: \[f1, recall\]"),
+        ("binary", {"train.monotone": {"city": "increasing"}}, "is a category"),
+        ("regression", {"train.params": {"objective": "quantile", "alpha": 90}}, "should be below 1"),
         ("ranking", {"train.metric": "ndcg"}, "Did you mean 'ndcg@10'"),
         ("regression", {"evaluate.metrics": ["pinball@0.9"]}, r"Set `train.quantiles: \[0.9\]`"),
         ("regression", {"train.metric": "coverage", "train.quantiles": [0.9]}, "cannot be the headline"),
@@ -61,3 +65,8 @@ def test_what_cannot_be_given_is_refused(project, task, overrides, message):
 def test_what_the_values_rule_out_is_refused_before_the_split(project, overrides, message):
     with pytest.raises(ConfigError, match=message):
         project.inline("validate", "regression", overrides=overrides)
+
+
+def test_the_alpha_of_huber_is_no_quantile(project):
+    job = project.inline(task="regression", train={"params": {"objective": "huber", "alpha": 5, "metric": "quantile"}})
+    assert list(job.metrics) == ["rmse", "mae", "r2"]

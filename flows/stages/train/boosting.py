@@ -82,6 +82,8 @@ def grow_forest(job: Job, prepared: Prepared, listener: TrialListener) -> tuple[
     listener.rounds_checkpointed(history, resumed_from=resumed_from, best_round=rounds)
     watched = f", watching {next(iter(history.metrics))}" if trial.metric and history.metrics and patience else ""
     note(f"{'It' if trial.name else 'The model'} keeps {counted(rounds, 'round')} of {history.rounds:,}{watched}")
+    if trial.fold is not None and patience and not history.metrics:
+        note("It had no rows to watch, since the groups are few, so nothing stopped it early")
     pieces = trees_of([stretch for stretch in stretches if stretch.first < rounds])
     forest = executor.run_one(trial.unit("model", assemble_model, {"pieces": pieces, "rounds": rounds}))
     return forest, rounds, history

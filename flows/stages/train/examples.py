@@ -13,7 +13,7 @@ from shardwise.config.sections.train import SampleConfig
 from shardwise.errors import ShardwiseError
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, ValidateOutput
-from shardwise.flows.stages.shapes import category_mode, folds_share_bins
+from shardwise.flows.stages.shapes import categories_of, category_mode, folds_share_bins
 from shardwise.flows.stages.train.trials import Trial
 
 _COLUMNS_A_UNIT = 4
@@ -55,8 +55,7 @@ def examples_for(job: Job, trial: Trial, fitting_fraction: float) -> tuple[Examp
 def _fit_features(job: Job, trial: Trial, rows: Examples) -> tuple[Feature, ...]:
     assigned_shards, selection = rows.assigned_shards, rows.selection
     config, types, names = job.config, job.output(ShardOutput).columns, job.output(ValidateOutput).features
-    categories = [name for name in names if types[name] == "text" or name in config.columns.categorical]
-    mode = category_mode(config, selection.target.task)
+    categories, mode = categories_of(job), category_mode(config, selection.target.task)
     if categories and mode == "target" and len(selection.target.classes) > MAX_TARGET_CLASSES:
         message = f"Target encoding makes a feature for each class, and takes at most {MAX_TARGET_CLASSES} classes."
         raise ShardwiseError(message, "Set train.categories to top.", kind="limit", fix={"train.categories": "top"})
