@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.train.history import Stretch
@@ -27,17 +28,34 @@ def trees_of(stretches: Sequence[Stretch]) -> list[Trees]:
     return [Trees(artifact=stretch.trees, first=stretch.first) for stretch in stretches]
 
 
+class ModelText(NamedTuple):
+    header: str
+    trees: list[str]
+    footer: str
+
+    @classmethod
+    def parse(cls, text: str) -> "ModelText":
+        body, _, footer = text.partition(f"\n{_END}\n")
+        header, *trees = re.split(r"^Tree=\d+\n", body + "\n", flags=re.M)
+        return cls(header, trees, footer)
+
+    @property
+    def trees_a_round(self) -> int:
+        return int(re.findall(r"^num_tree_per_iteration=(\d+)", self.header, flags=re.M)[0])
+
+    def spell(self) -> str:
+        # Without the index of sizes, LightGBM reads the trees one after another.
+        header = re.sub(r"^tree_sizes=.*\n", "", self.header, flags=re.M)
+        numbered = (f"Tree={number}\n{tree}" for number, tree in enumerate(self.trees))
+        return f"{header}{''.join(numbered)}{_END}\n{self.footer}"
+
+
 def join_trees(store: Store, pieces: Sequence[Trees], rounds: int) -> str:
     trees: list[str] = []
     for piece in pieces:
-        body, _, footer = store.read_text(piece.artifact).partition(f"\n{_END}\n")
-        header, *grown = re.split(r"^Tree=\d+\n", body + "\n", flags=re.M)
-        per_round = int(re.findall(r"^num_tree_per_iteration=(\d+)", header, flags=re.M)[0])
-        trees[piece.first * per_round :] = grown
-    # Without the index of sizes, LightGBM reads the trees one after another.
-    header = re.sub(r"^tree_sizes=.*\n", "", header, flags=re.M)
-    numbered = (f"Tree={number}\n{tree}" for number, tree in enumerate(trees[: rounds * per_round]))
-    return f"{header}{''.join(numbered)}{_END}\n{footer}"
+        model = ModelText.parse(store.read_text(piece.artifact))
+        trees[piece.first * model.trees_a_round :] = model.trees
+    return model._replace(trees=trees[: rounds * model.trees_a_round]).spell()
 
 
 def with_bias(model: str, bias: float) -> str:
@@ -51,9 +69,13 @@ def with_bias(model: str, bias: float) -> str:
 
 @versioned(1)
 def assemble_model(store: Store, pieces: Sequence[Trees], rounds: int) -> Forest:
+    return store_forest(store, join_trees(store, pieces, rounds))
+
+
+def store_forest(store: Store, text: str) -> Forest:
     import lightgbm as lgb
 
-    booster = lgb.Booster(model_str=join_trees(store, pieces, rounds))
+    booster = lgb.Booster(model_str=text)
     return Forest(
         artifact=store.write_text(".txt", booster.model_to_string()),
         gain=booster.feature_importance("gain").tolist(),
