@@ -71,6 +71,45 @@ class FoldFigures(Figures):
     rounds: int
 
 
+class SearchTrial(Record):
+    """One setting of a search, with all of its fits."""
+
+    number: int
+    state: State | Literal["pruned"]
+    params: dict[str, Any]
+    """Those that are searched."""
+    score: float | None = None
+    """Only a completed trial has one."""
+    rounds: int | None = None
+    seconds: float = 0
+    note: str | None = None
+    """Why it was pruned, or failed."""
+
+
+class BestTrial(Record):
+    number: int
+    params: dict[str, Any]
+    score: float
+    settings: dict[str, Any]
+    """By dotted key: what trains the same model with no search."""
+
+
+class Tuning(Record):
+    done: int
+    trials: int
+    metric: str
+    judged_on: Literal["valid", "folds"]
+    best: BestTrial | None = None
+
+
+class Blend(Record):
+    weights: dict[int, float]
+    """By trial."""
+    models: int
+    slower: float
+    """How many times as much work it is to score as one model of its best trial."""
+
+
 class Results(Record):
     """What is known of a model besides its metrics by split. Each is None where it does not apply."""
 
@@ -84,6 +123,12 @@ class Results(Record):
     classes: dict[str, Figures] | None = None
     segments: dict[str, dict[str, Figures]] | None = None
     threshold: float | None = None
+    tuning: Tuning | None = None
+    blend: Blend | None = None
+    refit_from: int | None = None
+    """If the model was refitted on train and valid: the rounds of the one before, whose valid figures are given."""
+    flattered: list[str] | None = None
+    """The splits whose figures chose among trials, and so look better than new rows will."""
 
 
 class RunStatus(Results):

@@ -16,7 +16,18 @@ from shardwise.metadata.database import Database, clock
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.liveness import has_crashed, process_table, start_time
 from shardwise.metadata.reports import crash_report, find_run
-from shardwise.metadata.tables import Attempt, Error, Event, FindingRow, Json, ModelRow, Run, StageRow, TrialRow
+from shardwise.metadata.tables import (
+    Attempt,
+    Error,
+    Event,
+    FindingRow,
+    Json,
+    ModelRow,
+    Run,
+    SearchTrialRow,
+    StageRow,
+    TrialRow,
+)
 from shardwise.records import STAGES, Stage
 
 
@@ -149,14 +160,14 @@ def _begin(
     session.flush()
     is_first = run.state == "pending"
     fresh = {"state": "running", "attempt_id": attempt.id, "heartbeat_at": now, "cancel_requested": False}
-    session.execute(update(Run).where(Run.id == run.id).values(**_identity(request), **fresh, rows={}))
+    session.execute(update(Run).where(Run.id == run.id).values(**_identity(request), **fresh, rows={}, tuning=None))
     stages = update(StageRow).where(StageRow.run_id == run.id)
     session.execute(stages.values(state="pending", progress={}, bad_rows=[], output=None))
     if redo_from:
         session.execute(
             stages.where(StageRow.name.in_(STAGES[STAGES.index(redo_from) :])).values(fresh_since=attempt.id)
         )
-    for table in (FindingRow, TrialRow):
+    for table in (FindingRow, TrialRow, SearchTrialRow):
         session.execute(delete(table).where(table.run_id == run.id))
     has_model = exists().where(ModelRow.run_id == run.id)
     session.execute(update(Run).where(Run.id == run.id, ~has_model).values(results=None))

@@ -21,12 +21,13 @@ from shardwise.metadata.tables import (
     ModelRow,
     Run,
     Scan,
+    SearchTrialRow,
     StageRow,
     TrialRow,
     UnitRow,
 )
 from shardwise.records import Finding, Record, Stage
-from shardwise.reporting import Failure, Results, State
+from shardwise.reporting import Failure, Results, SearchTrial, State, Tuning
 
 _Result = TypeVar("_Result")
 
@@ -62,6 +63,14 @@ class Lease:
     def update_trial(self, number: int, **values: Any) -> None:
         trial = update(TrialRow).where(TrialRow.run_id == self.run_id, TrialRow.number == number)
         self._write(lambda session: session.execute(trial.values(**values)))
+
+    def record_search(self, tuning: Tuning, trial: SearchTrial) -> None:
+        def work(session: Session) -> None:
+            row = {"run_id": self.run_id, "number": trial.number, "report": trial.model_dump()}
+            upsert(session, SearchTrialRow, [row])
+            session.execute(update(Run).where(Run.id == self.run_id).values(tuning=tuning.model_dump()))
+
+        self._write(work)
 
     def log(self, kind: str, message: str) -> None:
         text = message.replace("\0", "\\0")  # PostgreSQL's text cannot hold it.

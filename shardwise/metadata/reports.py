@@ -22,11 +22,12 @@ from shardwise.metadata.tables import (
     Metric,
     ModelRow,
     Run,
+    SearchTrialRow,
     StageRow,
     TrialRow,
 )
 from shardwise.records import STAGES, Finding, Record, Stage
-from shardwise.reporting import Failure, RunStatus, StageStatus, State, Training
+from shardwise.reporting import Failure, RunStatus, SearchTrial, StageStatus, State, Training
 
 # For a run of the first release, and one whose rows do not define its own headline.
 _HEADLINES = ("auc", "ndcg@10", "rmse", "accuracy")
@@ -122,6 +123,7 @@ def read_status(database: Database, run_id: int | None, workspace: Path) -> RunS
         return RunStatus.model_validate(
             {
                 **(run.results or {}),
+                "tuning": run.tuning,
                 "run": run.id,
                 "name": run.name,
                 "state": state,
@@ -223,6 +225,19 @@ def read_trials(database: Database, run_id: int) -> list[TrialReport]:
             is_cut_short = crashed and report.state == "running"
             reports.append(report.model_copy(update={"state": "crashed"}) if is_cut_short else report)
         return reports
+
+    return database.read(work)
+
+
+def read_search(database: Database, run_id: int) -> list[SearchTrial]:
+    """A trial that was running when its run stopped is in the run's state."""
+
+    def work(session: Session) -> list[SearchTrial]:
+        run = find_run(session, run_id)
+        state = "crashed" if has_crashed(session, run, session.get_one(Attempt, run.attempt_id)) else run.state
+        reports = select(SearchTrialRow.report).where(SearchTrialRow.run_id == run.id).order_by(SearchTrialRow.number)
+        trials = map(SearchTrial.model_validate, session.scalars(reports))
+        return [each.model_copy(update={"state": state}) if each.state == "running" else each for each in trials]
 
     return database.read(work)
 

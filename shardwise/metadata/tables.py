@@ -51,6 +51,8 @@ class Run(Base):
     rows: Mapped[Json] = mapped_column(default=dict)
     results: Mapped[Json | None] = mapped_column(deferred=True)
     """Of its newest model. Until there is one, of the folds that have ended."""
+    tuning: Mapped[Json | None] = mapped_column(deferred=True)
+    """How far the latest attempt's search has come."""
 
 
 class _OfRun(Base):
@@ -109,6 +111,16 @@ class TrialRow(Base):
     curve: Mapped[Json] = mapped_column(deferred=True)
     metrics: Mapped[Json]
     """Of the valid rows, or of a fold's own."""
+
+
+class SearchTrialRow(Base):
+    """One setting of a run's search, as its latest attempt has seen it. Each of its fits is a `TrialRow`."""
+
+    __tablename__ = "search_trials"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    report: Mapped[Json]
 
 
 class ModelRow(Base):
