@@ -8,6 +8,7 @@ from shardwise.components import sql
 from shardwise.components.tables import PROVENANCE, RESERVED, Schema
 from shardwise.config.origin import Key
 from shardwise.config.parameters import BY_FEATURE, canonical
+from shardwise.config.presets import PRESETS
 from shardwise.config.root import Config
 from shardwise.errors import Problem, suggest
 
@@ -76,8 +77,9 @@ def check_types(config: Config, schema: Schema) -> Iterator[Problem]:
             for_timestamps = "a span such as 7d" if setting == "gap" else "a date"
             wanted = for_timestamps if kind == "timestamp" else "a number"
             yield Problem(("split", setting), f"must be {wanted}, since {config.columns.time!r} is of type {kind}.")
-    if config.split.folds and "_fold" in schema:
-        yield Problem(("split", "folds"), "adds the column _fold, which the data has. Rename that, with ingest.names.")
+    if (config.split.folds or PRESETS[config.train.preset].if_small.folds) and "_fold" in schema:
+        key = ("split", "folds") if config.split.folds else ("train", "preset")
+        yield Problem(key, "adds the column _fold, which the data has. Rename that, with ingest.names.")
     if not features_of(config, list(schema)):
         yield Problem(("columns",), "no column is left to be a feature.")
 

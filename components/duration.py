@@ -3,6 +3,7 @@
 The constants are nanoseconds of one core, measured as docs/performance.md says. They aim at a factor of two.
 """
 
+from dataclasses import replace
 from math import log2
 from typing import NamedTuple
 
@@ -47,10 +48,14 @@ def stage_seconds(shape: Shape, fit: Fit, cores: int) -> dict[Stage, float]:
 
 
 def _all_trials_seconds(shape: Shape, fit: Fit, cores: int) -> float:
+    shape = replace(shape, dask_workers=1) if fit.is_one_a_worker else shape
     alone = training_seconds(shape, fit, cores)
-    in_lane = training_seconds(shape, fit, max(1, cores // fit.side_by_side))
+    in_lane = training_seconds(shape, fit, cores if shape.dask_workers else max(1, cores // fit.side_by_side))
+    plan = shape.plan
     # The folds each leave out their own rows, so together they come to one fit fewer than their number.
-    fits = shape.models * max(1, shape.folds)
+    fits = (1 + len(plan.quantiles)) * max(1, plan.folds) + (plan.final == "refit")
+    if plan.search:
+        fits += (plan.search.trials - 1) * max(1, plan.folds - 1)
     boosting = fits * in_lane.boosting / fit.side_by_side
     return shape.binnings * (alone.encoders + alone.bins) + boosting + fits * alone.scoring
 

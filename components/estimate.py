@@ -4,15 +4,17 @@ The constants are measured: docs/performance.md says how, and how close they com
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil
 from typing import Any, NamedTuple
 
+from shardwise.components.train.blend import MOST_BLEND_BYTES
 from shardwise.components.train.categories import TARGET_VALUES, TOP_VALUES
 from shardwise.components.train.parameters import bags, bin_sample_rows, column_blocks
 from shardwise.components.validate.checks import sample_rate
 from shardwise.config.parameters import is_on
+from shardwise.config.training_plan import TrainingPlan
 from shardwise.errors import ShardwiseError, counted, spell_bytes
 
 _MB = 10**6
@@ -24,6 +26,7 @@ MARGIN = 1.08
 # Row-wise histograms are the faster unless there are more dense columns than this.
 _WIDE = 200
 _SPARSE = 0.3
+_LEAF_BYTES, _USUAL_LEAF_ROWS = 110, 20
 
 
 class Column(NamedTuple):
@@ -53,15 +56,29 @@ class Shape:
     counts_categories: bool
     parts: int
     dask_workers: int = 0
-    folds: int = 0
     folds_share_bins: bool = False
-    models: int = 1
-    """That are published: one, and one for each quantile."""
+    plan: TrainingPlan = field(default_factory=TrainingPlan)
 
     @property
     def binnings(self) -> float:
         """How many times the train and valid rows are binned. A fold that has its own bins leaves its rows out."""
-        return 2 if self.folds_share_bins and not self.dask_workers else max(1, self.folds)
+        shared = self.folds_share_bins and (self.plan.search or not self.dask_workers)
+        samples = sum(self.plan.search.samples) if self.plan.search else 0
+        return (2 if shared else max(1, self.plan.folds)) + samples + (self.plan.final == "refit")
+
+    @property
+    def model_bytes(self) -> float:
+        """Of one fit's trees, as text, if it goes through all rounds."""
+        leaves = min(int(self.params.get("num_leaves", 31)), 1 + self.train_rows / _USUAL_LEAF_ROWS)
+        return self.rounds * self.classes * leaves * _LEAF_BYTES
+
+    @property
+    def blend_bytes(self) -> float:
+        """Further members join the first only up to a limit."""
+        if self.plan.final != "ensemble":
+            return 0
+        first = self.model_bytes * (self.plan.folds if self.plan.blends_folds else 1)
+        return min(first * self.plan.members, MOST_BLEND_BYTES)
 
     @property
     def held(self) -> "Shape":
@@ -124,6 +141,8 @@ class Fit(NamedTuple):
     peak_bytes: int
     side_by_side: int = 1
     """How many trials boost at once."""
+    is_one_a_worker: bool = False
+    """On a cluster: each trial has a worker to itself, which holds all of the rows."""
 
 
 def peak_memory(shape: Shape, workers: int, column_wise: bool, trials_at_once: int = 1) -> float:
@@ -132,6 +151,7 @@ def peak_memory(shape: Shape, workers: int, column_wise: bool, trials_at_once: i
     matrix = shard_rows * len(shape.bins) * 8
     reading = _WORKER_BYTES + 2.6 * shape.shard_bytes + 5 * shard_rows * shape.columns
     scoring = _WORKER_BYTES + _LIGHTGBM_BYTES + shape.shard_bytes + 2 * matrix * (1 - shape.train_rows / shape.rows)
+    scoring += 3 * shape.blend_bytes  # its text, as Python and as LightGBM hold it, and its trees
     side_by_side = min(workers, shape.shards) * max(reading, scoring) + shape.shard_bytes
     training = _WORKER_BYTES + _LIGHTGBM_BYTES + max(_binning_bytes(shape, matrix), _boosting_bytes(shape, column_wise))
     base = _DASK_WORKER_BYTES if shape.dask_workers else _COORDINATOR_BYTES
@@ -177,21 +197,31 @@ def _boosting_bytes(shape: Shape, column_wise: bool) -> float:
 
 
 def disk(shape: Shape) -> int:
-    held_out = max(0, shape.rows - shape.train_rows) + (shape.train_rows + shape.valid_rows if shape.folds else 0)
-    scored = held_out * (12 + 8 * shape.classes) * shape.models
-    placed = shape.rows * (18 + shape.folds / 2 if shape.folds else 8)
+    plan, usable = shape.plan, shape.train_rows + shape.valid_rows
+    held_out = max(0, shape.rows - shape.train_rows) + (usable if plan.folds else 0)
+    searched = (usable if plan.folds else max(shape.valid_rows, usable / 9)) * plan.search.trials if plan.search else 0
+    scored = (held_out * (1 + len(plan.quantiles)) + searched) * (12 + 8 * shape.classes)
+    placed = shape.rows * (18 + plan.folds / 2 if plan.folds else 8)
+    # Each fit's trees are stored twice. Most fits of a search are far smaller than the largest, and stop early.
+    trees = plan.fits * shape.model_bytes / 10 if plan.search else 0
     samples = shape.rows * sample_rate(int(shape.rows), shape.columns) * shape.columns * 12
     samples += shape.shards * shape.columns * 12_000
-    binned = 0 if shape.dask_workers else shape.saved_bins_bytes * shape.binnings
+    binned = 0 if shape.dask_workers and not plan.search else shape.saved_bins_bytes * shape.binnings
     # There is no margin: scaled up from a small sample, whose dictionaries weigh more, this errs high already.
-    return int(shape.stored_bytes + placed + binned + scored + samples + 2 * _MB)
+    return int(shape.stored_bytes + placed + binned + trees + scored + samples + 2 * _MB)
 
 
 def fit_budget(shape: Shape, budget: int, most_workers: int, *, may_sample: bool) -> Fit:
-    """Give up workers, then row-wise histograms, then the safety margin, and only if asked, rows.
+    """Return the best way to stay within the budget. If there is none, return the least that the job needs."""
+    if shape.dask_workers and shape.plan.search:
+        alone = _fit_machines(replace(shape, dask_workers=1), budget, most_workers, may_sample=False)
+        if alone.peak_bytes <= budget:
+            return alone._replace(side_by_side=shape.dask_workers, is_one_a_worker=True)
+    return _fit_machines(shape, budget, most_workers, may_sample=may_sample)
 
-    If nothing fits, return the least that the job needs, which is then over the budget.
-    """
+
+def _fit_machines(shape: Shape, budget: int, most_workers: int, *, may_sample: bool) -> Fit:
+    """Give up workers, then row-wise histograms, then the safety margin, and only if asked, rows."""
     params = shape.params
     if is_on(params.get("force_col_wise")) or is_on(params.get("force_row_wise")):
         layouts = [is_on(params.get("force_col_wise"))]
@@ -211,7 +241,7 @@ def fit_budget(shape: Shape, budget: int, most_workers: int, *, may_sample: bool
 
 def _with_trials_side_by_side(shape: Shape, fit: Fit, budget: int) -> Fit:
     """Cores do more on a trial each than together on one. On a cluster, each trial takes all of the machines."""
-    most = 1 if shape.dask_workers else min(fit.workers, shape.folds + shape.models)
+    most = 1 if shape.dask_workers else min(fit.workers, shape.plan.fits_at_once)
     for count in range(most, 1, -1):
         peak = MARGIN * peak_memory(shape, fit.workers, fit.column_wise, count)
         if peak <= budget:

@@ -1,11 +1,12 @@
 """A model's results as tables of text, for the terminal, the model card and the dashboard alike."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from math import floor, log10
 from typing import NamedTuple
 
-from shardwise.errors import spell_number
-from shardwise.reporting import Figures, Interval, Results
+from shardwise.errors import counted, listing, spell_number, spell_seconds
+from shardwise.reporting import Blend, Figures, Interval, Results, SearchTrial, Tuning
 
 BySplit = Mapping[str, Mapping[str, float]]
 
@@ -54,10 +55,49 @@ def result_tables(metrics: BySplit, baseline: BySplit, results: Results) -> Iter
         yield _by_segment(f"By {_shortened(column)} ({judged})", segments, results)
 
 
+def describe_tuning(tuning: Tuning) -> Iterator[str]:
+    progress, best = f"Tuning: {tuning.done:,} of {counted(tuning.trials, 'trial')} done.", tuning.best
+    if not best:
+        yield progress
+        return
+    where = "the folds" if tuning.judged_on == "folds" else "the valid rows"
+    score = f"{tuning.metric} {spell_number(best.score)} on {where}"
+    yield f"{progress} The best is trial {best.number}, with {score}. To train it alone, with no search:"
+    yield "  train:"
+    for key, value in best.settings.items():
+        yield f"    {key.removeprefix('train.')}: {on_one_line(value)}"
+
+
+def describe_blend(blend: Blend) -> str:
+    weights = listing((f"{number} ({weight:.0%})" for number, weight in blend.weights.items()), len(blend.weights))
+    trials = f", of the trials {weights}" if len(blend.weights) > 1 else ""
+    cost = f"Scoring takes about {blend.slower:g} times as long as with one"
+    return f"Blend: {counted(blend.models, 'model')} in one{trials}. {cost}."
+
+
+def trials_table(trials: Sequence[SearchTrial], tuning: Tuning) -> Table:
+    names = list(trials[0].params)
+    rows = [["trial", "state", tuning.metric, "rounds", "time", *names]]
+    for trial in trials:
+        is_best = tuning.best is not None and tuning.best.number == trial.number
+        cells = ["best" if is_best else trial.state, spell_number(trial.score), f"{trial.rounds or ''}"]
+        values = [on_one_line(trial.params[name]) for name in names]
+        rows.append([str(trial.number), *cells, spell_seconds(trial.seconds), *values])
+    return Table("Trials", rows)
+
+
+def on_one_line(value: object) -> str:
+    """As YAML. LightGBM's names need no quotes."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {json.dumps(each)}" for name, each in value.items()) + "}"
+    return json.dumps(value)
+
+
 def _by_split(metrics: BySplit, baseline: BySplit, results: Results) -> Table:
     intervals = results.intervals or {}
     judged = next(split for split in ("test", "folds", "valid") if split in metrics)
-    rows = [["", *metrics, f"constant prediction ({judged})"]]
+    splits = [f"{split} (flattering)" if split in (results.flattered or ()) else split for split in metrics]
+    rows = [["", *splits, f"constant prediction ({judged})"]]
     for name in headline_first(list(dict.fromkeys(n for each in metrics.values() for n in each)), results):
         span = intervals.get(judged, {}).get(name)
         own = {split: intervals.get(split, {}).get(name) for split in metrics}
@@ -72,6 +112,10 @@ def _by_split(metrics: BySplit, baseline: BySplit, results: Results) -> Table:
         notes.append(f"In brackets: 95% intervals, from resampling {whole}{results.resampled}.")
     if results.threshold is not None:
         notes.append(f"A row is positive from a probability of {results.threshold:.4g}.")
+    if results.flattered:
+        notes.append("The flattering figures chose among the trials: expect new rows to do a little worse.")
+    if results.refit_from:
+        notes.append("The valid figures are of the model before it was refitted on those rows too.")
     return Table("Metrics", rows, " ".join(notes))
 
 

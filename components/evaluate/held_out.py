@@ -48,6 +48,8 @@ class Rows:
     """Each shard's rows' segments, and the one that is meant."""
     spans_from: Sequence[float] | None = None
     """With these, a row's block is its span of time."""
+    first_blocks: int | None = None
+    """To take only a sample of the groups: those in this many of the blocks."""
 
     def __iter__(self) -> Iterator[Batch]:
         centre = None
@@ -58,6 +60,8 @@ class Rows:
             if self.segment:
                 segments, meant = self.segment
                 table = table.filter(segments[place] == meant)
+            if self.first_blocks:
+                table = table.filter(vector(table["block"]) < self.first_blocks)
             if len(table):
                 centre = table["label"][0].as_py() if centre is None else centre
                 yield self._batch(table, part, centre)

@@ -6,7 +6,7 @@ from shardwise.components.evaluate.measured import Evaluation
 from shardwise.components.predict.folder import ModelSpec
 from shardwise.config.root import Config
 from shardwise.errors import aligned, counted, listing
-from shardwise.figures import result_tables
+from shardwise.figures import describe_blend, describe_tuning, result_tables
 from shardwise.records import Finding
 from shardwise.reporting import RowCounts
 
@@ -40,6 +40,10 @@ def model_card(
     for table in result_tables(evaluation.metrics, evaluation.baseline, evaluation.results):
         lines = [f"{table.title}:", *aligned(table.rows), *filter(None, [table.note])]
         results.append(_verbatim(lines))
+    if tuning := evaluation.results.tuning:
+        results.append(_verbatim(list(describe_tuning(tuning))))
+    if blend := evaluation.results.blend:
+        results.append(describe_blend(blend))
     hook = "This folder holds a Python hook, in `shardwise.json`. Predicting with it runs that code."
     sections = [
         "# Model card",

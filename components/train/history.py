@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from shardwise.artifacts import Artifact
 from shardwise.records import Record
 
+_ROUNDS_A_LOOK = 25
+
 
 class Curve(Record):
     """Validation metrics for the rounds after `first`. The first metric decides early stopping."""
@@ -50,13 +52,11 @@ class History:
         for name, values in curve.metrics.items():
             self.metrics.setdefault(name, [])[curve.first :] = values
 
-    def outcome(self, stopping: "Stopping") -> int | None:
-        """Return how many rounds the model keeps, or None while boosting should go on."""
+    def outcome(self, stopping: "Stopping") -> "EarlyStopping | None":
+        """Return how boosting ended, or None while it should go on."""
         early_stopping = EarlyStopping(stopping, self.higher_is_better)
-        for value in self.watched(self.rounds):
-            if early_stopping.see(value):
-                return early_stopping.kept
-        return None
+        has_ended = any(early_stopping.see(value) for value in self.watched(self.rounds))
+        return early_stopping if has_ended else None
 
     def watched(self, rounds: int) -> Sequence[float | None]:
         return _first_metric(self.metrics, rounds)
@@ -74,6 +74,8 @@ class Stopping(Record):
     patience: int
     """0 turns early stopping off."""
     min_gain: float = 0
+    bar: float | None = None
+    """Boosting is given up once it cannot be expected to reach this merit."""
 
 
 @dataclass
@@ -84,21 +86,38 @@ class EarlyStopping:
     higher_is_better: bool
     seen: int = 0
     kept: int = 0
-    _best: float = float("-inf")
+    merit: float | None = None
+    """The watched metric at the round that is kept, signed so that more is better."""
+    is_hopeless: bool = False
+    _merit_at_last_look: float = float("-inf")
 
     @property
     def rounds_assured(self) -> int:
         """How many more rounds will be boosted, whatever they bring."""
-        left, patience = self.stopping.rounds - self.seen, self.stopping.patience
-        return min(left, patience - (self.seen - self.kept)) if patience else left
+        limits = [self.stopping.rounds - self.seen]
+        if self.stopping.patience:
+            limits.append(self.stopping.patience - (self.seen - self.kept))
+        if self.stopping.bar is not None:
+            limits.append(_ROUNDS_A_LOOK - self.seen % _ROUNDS_A_LOOK)
+        return min(limits)
 
     def see(self, value: float | None) -> bool:
         """Take the next round's metric, and return whether that round is the last."""
         self.seen += 1
-        score = (value or 0) * (1 if self.higher_is_better else -1)
-        if value is None or not self.stopping.patience:
-            self.kept = self.seen
-        elif score > self._best + self.stopping.min_gain or not self.kept:
-            self.kept, self._best = self.seen, score
+        merit = value if value is None or self.higher_is_better else -value
+        is_gain = merit is None or self.merit is None or merit > self.merit + self.stopping.min_gain
+        if is_gain or not self.stopping.patience:
+            self.kept, self.merit = self.seen, merit
         is_out_of_patience = self.stopping.patience > 0 and self.seen - self.kept >= self.stopping.patience
-        return self.seen >= self.stopping.rounds or is_out_of_patience
+        if self.seen >= self.stopping.rounds or is_out_of_patience:
+            return True
+        if self.seen % _ROUNDS_A_LOOK == 0:
+            self._look_ahead()
+        return self.is_hopeless
+
+    def _look_ahead(self) -> None:
+        """Gains only slow down. It is hopeless if twice as many rounds again, at the latest pace, would not do."""
+        if self.stopping.bar is not None and self.merit is not None:
+            pace = max(0, self.merit - self._merit_at_last_look) / _ROUNDS_A_LOOK
+            self.is_hopeless = self.merit + 2 * self.seen * pace < self.stopping.bar
+            self._merit_at_last_look = self.merit

@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from shardwise.components.train.parameters import BAGGING
 from shardwise.config.native import spell
-from shardwise.config.parameters import OBJECTIVES, canonical, is_on
+from shardwise.config.parameters import BAGGING, OBJECTIVES, canonical, is_on
 from shardwise.records import Finding, Task
 
 _ONE_AGAINST_ALL = ("multiclassova", "multiclass_ova", "ova", "ovr")

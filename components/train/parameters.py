@@ -7,25 +7,13 @@ from typing import Any
 
 from shardwise.components.validate.target import Target
 from shardwise.config.native import spell
-from shardwise.config.parameters import OBJECTIVES, canonical, is_on
+from shardwise.config.parameters import BAGGING, BINNING, OBJECTIVES, canonical, is_on
 from shardwise.errors import Problem, listing
 from shardwise.metrics.table import depth_of, metric
 from shardwise.records import Task
 
 Parameters = dict[str, Any]
 
-_BINNING = {
-    "max_bin",
-    "max_bin_by_feature",
-    "min_data_in_bin",
-    "bin_construct_sample_cnt",
-    "data_random_seed",
-    "is_enable_sparse",
-    "enable_bundle",
-    "use_missing",
-    "zero_as_missing",
-}
-BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
 _VALUES_A_BLOCK = 600_000_000  # a minute's binning on two cores, at most
 _NEUTRAL = {"monotone_constraints": 0, "feature_contri": 1, "max_bin_by_feature": 255}
 
@@ -82,8 +70,8 @@ def lightgbm_parameters(
         boosting["num_class"] = len(target.classes)
     if target.task == "ranking":
         boosting["eval_at"] = [10]
-    binning |= {name: value for name, value in chosen.items() if name in _BINNING}
-    boosting |= {name: value for name, value in chosen.items() if name not in _BINNING}
+    binning |= {name: value for name, value in chosen.items() if name in BINNING}
+    boosting |= {name: value for name, value in chosen.items() if name not in BINNING}
     return binning, boosting
 
 

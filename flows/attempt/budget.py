@@ -68,7 +68,9 @@ class Budget:
             ways.append(f"{counted(fit.workers, 'unit')} at a time")
         elif fit.workers < capacity.processes:
             ways.append(counted(fit.workers, "worker"))
-        if fit.side_by_side > 1:
+        if fit.is_one_a_worker:
+            ways.append("a trial on each")
+        elif fit.side_by_side > 1:
             ways.append(f"{fit.side_by_side} models boosting at a time")
         if fit.column_wise:
             ways.append("column-wise histograms")

@@ -10,7 +10,7 @@ from shardwise.flows.attempt.trial_progress import TrialProgress
 from shardwise.flows.stages.listener import Listener, TrialListener
 from shardwise.metadata.lease import Lease
 from shardwise.records import Finding, Stage
-from shardwise.reporting import FoldFigures, Results, RowCounts
+from shardwise.reporting import FoldFigures, Results, RowCounts, SearchTrial, Tuning
 
 
 class Recorder(Listener):
@@ -49,6 +49,15 @@ class Recorder(Listener):
         with self._folds_lock:
             self._folds[figures.fold] = figures
             self._lease.record_first_results(Results(folds=[self._folds[fold] for fold in sorted(self._folds)]))
+
+    def search_changed(self, tuning: Tuning, trial: SearchTrial) -> None:
+        self._lease.record_search(tuning, trial)
+
+    def share_done(self, share: float, *, reused: bool) -> None:
+        self.progress.advance(share, 0, reused=reused)
+
+    def trial_failed(self, number: int) -> None:
+        self._lease.update_trial(number, state="failed")
 
     def trial_started(self, number: int, params: Mapping[str, Any]) -> TrialListener:
         self._lease.start_trial(number, params)

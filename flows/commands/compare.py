@@ -68,6 +68,11 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
             "The runs were tested on different rows or labels, so their metrics are not directly comparable."
         )
     evaluations = [_evaluation(workspace, run) for run in runs]
+    warnings += [
+        f"Run {run}'s {split} figures chose among its trials, so they flatter it."
+        for run, evaluation in zip(runs, evaluations, strict=True)
+        for split in evaluation.results.flattered or ()
+    ]
     difference = _differences(evaluations)
     return Comparison(
         runs=list(runs),

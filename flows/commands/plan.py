@@ -12,6 +12,7 @@ from shardwise.config.loading import examine
 from shardwise.config.root import Config
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.config.sections.resources import ResourcesConfig
+from shardwise.config.training_plan import TrainingPlan
 from shardwise.errors import ShardwiseError, listing
 from shardwise.flows.attempt.budget import Budget
 from shardwise.flows.commands.run import is_up_to_date, request_for
@@ -53,6 +54,9 @@ class Plan(Record):
     seconds: int | None = None
     """For the stages that would run, if none of their work is reused and boosting goes through all `rounds`."""
     rounds: int | None = None
+    fits: int | None = None
+    """The most that training takes."""
+    training: TrainingPlan | None = None
     warnings: list[str]
 
 
@@ -135,6 +139,7 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
         fit = budget.best_fit(shape)
         sized |= {"rows": round(shape.rows), "peak_memory_bytes": fit.peak_bytes, "workers": fit.workers}
         sized |= {"disk_bytes": budget.disk(shape, fit), "sample_fraction": fit.fraction}
+        sized |= {"fits": shape.plan.fits, "training": shape.plan}
         if pending := STAGES[finished_stages:]:
             sized |= {"seconds": round(budget.seconds(shape, fit, pending)), "rounds": shape.rounds}
         if fit.peak_bytes > budget.bytes:

@@ -23,13 +23,15 @@ _WATCHED_SHARE = 0.1
 """Of a fold's training rows, where there is no valid split to take the share from."""
 
 
-def deal_folds(job: Job, shards: Sequence[AssignedShard], splits: Mapping[Split, SplitSummary], gap: float) -> Folds:
+def deal_folds(
+    job: Job, shards: Sequence[AssignedShard], splits: Mapping[Split, SplitSummary], count: int, gap: float
+) -> Folds:
     train, valid = splits["train"].rows, splits["valid"].rows
     is_by_time, watched_share = job.config.split.method == "time", valid / (train + valid) or _WATCHED_SHARE
     if is_by_time:
-        rule: Backtests | GroupFolds = _backtests(job, shards, gap, watched_share)
+        rule: Backtests | GroupFolds = _backtests(job, shards, count, gap, watched_share)
     else:
-        rule = _group_folds(job, shards, watched_share)
+        rule = _group_folds(job, shards, count, watched_share)
     units = [
         Unit(f"folds of shard {index}", assign_folds, {"assigned": assigned, "rule": rule})
         for index, assigned in enumerate(shards, start=1)
@@ -45,18 +47,18 @@ def deal_folds(job: Job, shards: Sequence[AssignedShard], splits: Mapping[Split,
     return folds
 
 
-def _group_folds(job: Job, shards: Sequence[AssignedShard], watched_share: float) -> GroupFolds:
+def _group_folds(job: Job, shards: Sequence[AssignedShard], count: int, watched_share: float) -> GroupFolds:
     settings, placements = job.config.split, None
     if settings.method == "balanced":
         target = job.output(ValidateOutput).target
-        arguments = {"shards": shards, "target": target, "count": settings.folds, "seed": settings.seed}
+        arguments = {"shards": shards, "target": target, "count": count, "seed": settings.seed}
         placements = job.executor.run_one(Unit("balance of folds", balance_folds, arguments)).artifact
-    return GroupFolds(count=settings.folds or 0, placements=placements, watched_share=watched_share)
+    return GroupFolds(count=count, placements=placements, watched_share=watched_share)
 
 
-def _backtests(job: Job, shards: Sequence[AssignedShard], gap: float, watched_share: float) -> Backtests:
+def _backtests(job: Job, shards: Sequence[AssignedShard], count: int, gap: float, watched_share: float) -> Backtests:
     columns = job.config.columns
-    arguments = {"shards": shards, "time": columns.time, "query": columns.query, "count": job.config.split.folds}
+    arguments = {"shards": shards, "time": columns.time, "query": columns.query, "count": count}
     unit = Unit("backtests", plan_backtests, arguments | {"gap": gap, "watched_share": watched_share})
     backtests = job.executor.run_one(unit)
     is_timestamp = job.output(ShardOutput).columns[backtests.time] == "timestamp"

@@ -6,7 +6,7 @@ from typing import Any
 from shardwise.components.bad_rows import BadRows
 from shardwise.components.train.history import Curve, History
 from shardwise.records import Finding, Stage
-from shardwise.reporting import FoldFigures, RowCounts
+from shardwise.reporting import FoldFigures, RowCounts, SearchTrial, Tuning
 
 
 class TrialListener:
@@ -39,6 +39,15 @@ class Listener:
 
     def fold_measured(self, figures: FoldFigures) -> None:
         """Folds may end in any order, and in any thread."""
+
+    def search_changed(self, tuning: Tuning, trial: SearchTrial) -> None:
+        """One of its trials has begun or ended."""
+
+    def share_done(self, share: float, *, reused: bool) -> None:
+        """That much of the stage is done, which no unit accounts for."""
+
+    def trial_failed(self, number: int) -> None:
+        """The run goes on without it."""
 
     def trial_started(self, number: int, params: Mapping[str, Any]) -> TrialListener:
         return TrialListener()

@@ -1,16 +1,18 @@
-"""Describe the data to the estimator of memory and disk."""
+"""Describe the data to the planner of training, and to the estimator of memory and disk."""
 
+from collections.abc import Mapping
 from math import inf
 
 from shardwise.components.estimate import Column, Shape
+from shardwise.components.split.assign import TEST
+from shardwise.components.split.proof import Proof
 from shardwise.components.train.categories import TOP_VALUES, Mode
-from shardwise.config.parameters import canonical
 from shardwise.config.root import Config
 from shardwise.config.sections.train import SampleConfig
+from shardwise.config.training_plan import TableSize, TrainingPlan, plan_training
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, ValidateOutput
-from shardwise.flows.stages.train.trials import Trial
-from shardwise.records import Task
+from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, SplitSummary, ValidateOutput
+from shardwise.records import Split, Task
 
 
 def category_mode(config: Config, task: Task) -> Mode:
@@ -23,6 +25,16 @@ def categories_of(job: Job) -> list[str]:
     return [name for name in job.output(ValidateOutput).features if types[name] == "text" or name in named]
 
 
+def size_of(splits: Mapping[Split, SplitSummary], proof: Proof | None) -> TableSize:
+    train_rows, valid_rows = splits["train"].rows, splits["valid"].rows
+    return TableSize(train_rows, valid_rows, sum(proof.groups[:TEST]) if proof else train_rows + valid_rows)
+
+
+def plan_for(job: Job, size: TableSize) -> TrainingPlan:
+    task = job.output(ValidateOutput).target.task
+    return plan_training(job.config, task, size, has_categories=bool(categories_of(job)))
+
+
 def folds_share_bins(job: Job) -> bool:
     """Folds may take their encoders and bins from all of the train and valid rows if no label shapes those.
 
@@ -32,13 +44,16 @@ def folds_share_bins(job: Job) -> bool:
     most_values = {"top": inf, "auto": TOP_VALUES, "target": -1}[category_mode(config, validated.target.task)]
     encodes_labels = any(validated.distinct[name] > most_values for name in categories_of(job))
     samples_by_label = isinstance(config.train.sample, SampleConfig) and config.train.sample.negatives < 1
-    return bool(config.split.folds) and not (encodes_labels or samples_by_label or config.split.method == "time")
+    return not (encodes_labels or samples_by_label or config.split.method == "time")
 
 
-def shape_of(job: Job, trial: Trial, train_rows: float, valid_rows: float, positive_share: float) -> Shape:
+def shape_of(job: Job, plan: TrainingPlan, train_rows: float, valid_rows: float, positive_share: float) -> Shape:
+    """Of the plan's largest fit."""
     config, sharded, validated = job.config, job.output(ShardOutput), job.output(ValidateOutput)
     sample = config.train.sample if isinstance(config.train.sample, SampleConfig) else SampleConfig()
     kept = sample.fraction * (positive_share + (1 - positive_share) * sample.negatives)
+    if plan.final == "refit":
+        train_rows, valid_rows = train_rows + valid_rows, 0
     stored = {shard.artifact for shard in (*job.output(IngestOutput).pieces, *sharded.shards)}
     return Shape(
         rows=sum(shard.rows for shard in sharded.shards),
@@ -59,11 +74,10 @@ def shape_of(job: Job, trial: Trial, train_rows: float, valid_rows: float, posit
         shards=len(sharded.shards),
         shard_bytes=max(shard.weight for shard in sharded.shards),
         stored_bytes=sum(artifact.size for artifact in stored),
-        params=canonical(trial.params),
-        rounds=trial.rounds,
-        counts_categories=trial.counts_categories,
+        params=plan.largest_params,
+        rounds=plan.rounds,
+        counts_categories=plan.counts_categories,
         parts=len(job.output(IngestOutput).pieces),
-        folds=config.split.folds or 0,
-        folds_share_bins=folds_share_bins(job),
-        models=1 + len(config.train.quantiles),
+        folds_share_bins=plan.folds > 0 and folds_share_bins(job),
+        plan=plan,
     )

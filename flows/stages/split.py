@@ -10,10 +10,12 @@ from shardwise.components.split.planning import balance_groups, find_cut_offs
 from shardwise.components.split.proof import Proof, compare_splits, count_groups
 from shardwise.components.tables import Schema
 from shardwise.config.root import Config
+from shardwise.config.training_plan import fold_count
 from shardwise.errors import ShardwiseError, as_setting, counted, listing, spell_moment
 from shardwise.flows.stages.folds import deal_folds
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, SplitSummary, ValidateOutput
+from shardwise.flows.stages.shapes import size_of
 from shardwise.flows.units.unit import Unit
 from shardwise.records import SPLITS, Finding, Split
 
@@ -58,8 +60,10 @@ def split(job: Job) -> SplitOutput:
     test_rows = f"{sum(each.test_rows for each in assigned) % 2**64:016x}"
     pairs = zip(shards, assignments, strict=True)
     assigned_shards = [AssignedShard(shard=shard.artifact, assignment=assignment) for shard, assignment in pairs]
-    folds = deal_folds(job, assigned_shards, splits, _number(config.split.gap) or 0) if config.split.folds else None
-    _require_rows_to_decide_on(config, splits)
+    count = fold_count(config, size_of(splits, proof))
+    folds = deal_folds(job, assigned_shards, splits, count, _number(config.split.gap) or 0) if count else None
+    if not folds:
+        _require_rows_to_decide_on(config, splits)
     return SplitOutput(assignments=assignments, splits=splits, proof=proof, test_rows=test_rows, folds=folds)
 
 
@@ -73,9 +77,10 @@ def expected_shares(config: Config) -> dict[Split, float | None]:
 
 
 def _carved_share(config: Config) -> float:
-    """Where only the test rows are named, early stopping and decisions take theirs from the others, by hash."""
+    """Where only the test rows are named, early stopping, tuning and decisions take theirs from the others, by hash."""
     settings, fractions = config.split, config.split.fractions
-    is_needed = config.train.early_stopping or (config.train.fits_decision and not settings.folds)
+    train = config.train
+    is_needed = train.early_stopping != 0 or ((train.fits_decision or train.searches) and not settings.folds)
     if settings.valid or settings.valid_from is not None or not is_needed:
         return 0
     return fractions.valid / (fractions.train + fractions.valid)
@@ -162,7 +167,7 @@ def _check_sizes(config: Config, splits: Summaries, proof: Proof | None) -> Iter
 
 
 def _require_rows_to_decide_on(config: Config, splits: Summaries) -> None:
-    if config.train.fits_decision and not config.split.folds and len(splits["valid"].labels) < 2:
+    if config.train.fits_decision and len(splits["valid"].labels) < 2:
         message = "The threshold or the calibration is to be fitted on the valid rows, and they lack a class."
         hint = f"With {as_setting('split.folds', 5)}, every train and valid row takes part."
         raise ShardwiseError(message, hint, kind="split", fix={"split.folds": 5})

@@ -13,6 +13,7 @@ from shardwise.components.validate.profiles import Profiles
 from shardwise.components.validate.target import Target, choose_target, merge_labels
 from shardwise.config.metrics import asked_by_name
 from shardwise.config.parameters import check_parameters
+from shardwise.config.space import check_space
 from shardwise.config.tasks import check_task, declared_task
 from shardwise.errors import Problem, ShardwiseError, listing
 from shardwise.flows.stages.job import Job
@@ -30,6 +31,7 @@ def validate(job: Job) -> ValidateOutput:
     categories = [name for name in features if types[name] == "text" or name in config.columns.categorical]
     if not job.is_sample:
         problems = [*check_task(config, target.task), *check_parameters(params, target.task)]
+        problems += check_space(config.train, target.task)
         problems += [*check_lengths(params, features), *check_monotone(config.train.monotone, features, categories)]
         config.origin.reject(problems)
     row_names = [name for name in job.output(IngestOutput).row_names if may_drop_feature(config, name)]

@@ -12,8 +12,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from shardwise.cli.common import printable
 from shardwise.config.changes import as_assignments
-from shardwise.errors import aligned, spell_seconds
-from shardwise.figures import result_tables
+from shardwise.errors import aligned, spell_number, spell_seconds
+from shardwise.figures import describe_blend, describe_tuning, result_tables
 from shardwise.flows.commands.run import Observer
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_log
@@ -92,6 +92,10 @@ def report(status: RunStatus) -> Iterator[str]:
         yield from aligned([("", *row) for row in table.rows])
         if table.note:
             yield f"  {table.note}"
+    if status.tuning:
+        yield from describe_tuning(status.tuning)
+    if status.blend:
+        yield describe_blend(status.blend)
     if status.findings:
         yield "Findings:"
         yield from (f"  {finding.code}: {finding.message}" for finding in status.findings)
@@ -126,7 +130,11 @@ def _detail(stage: StageStatus, status: RunStatus) -> str:
     if stage.state == "completed" and not stage.units:
         return "nothing to do"
     facts = [f"{stage.done:,}/{stage.units:,} units" + (f" ({stage.reused:,} reused)" if stage.reused else "")]
-    if stage.name == "train" and status.training.round:
+    if stage.name == "train" and status.tuning:
+        facts.append(f"{status.tuning.done:,}/{status.tuning.trials:,} trials")
+        if status.tuning.best:
+            facts.append(f"best {status.tuning.metric} {spell_number(status.tuning.best.score)}")
+    if stage.name == "train" and status.training.round and not (status.tuning and stage.state == "completed"):
         facts.append(f"round {status.training.round:,}")
     if stage.state == "running" and stage.rows_per_second:
         facts.append(f"{stage.rows_per_second:,.0f} rows/s")

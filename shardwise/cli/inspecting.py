@@ -44,6 +44,24 @@ def runs(as_json: JsonOption = False) -> None:
 
 
 @app.command()
+def trials(run: RunArgument = None, as_json: JsonOption = False) -> None:
+    """List the trials of a run's search, and the best one's parameters."""
+    from shardwise.figures import describe_tuning, trials_table
+    from shardwise.flows.workspace import Workspace
+    from shardwise.metadata.reports import read_search
+
+    with Workspace.current() as workspace:
+        status = workspace.status(run)
+        found = read_search(workspace.database, status.run)
+    if not found or not status.tuning:
+        hint = "A search begins in the train stage, with train.tune or the preset good or best."
+        return answer(found, [f"Run {status.run} has no trials. {hint}"], as_json)
+    failures = [f"Trial {trial.number} failed: {trial.note}" for trial in found if trial.state == "failed"]
+    table = aligned(trials_table(found, status.tuning).rows)
+    return answer(found, [*table, *failures, *describe_tuning(status.tuning)], as_json)
+
+
+@app.command()
 def logs(run: RunArgument = None, as_json: JsonOption = False) -> None:
     """Print a run's log, over all its attempts."""
     from shardwise.flows.workspace import Workspace

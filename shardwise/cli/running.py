@@ -49,6 +49,7 @@ def init(
 @app.command()
 def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOption = False) -> None:
     """Say what would run and why, and the memory, disk and time it needs."""
+    from shardwise.cli.training_plan import describe_training
     from shardwise.config.document import parse_overrides
     from shardwise.flows.commands.plan import plan_run
     from shardwise.flows.pools.child_processes import block_optional_imports
@@ -70,7 +71,11 @@ def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOpt
         ]
         if found.seconds and found.rounds:
             needs.append(("Time:", spell_estimate(found.seconds, found.rounds)))
+        if found.fits and found.fits > 1:
+            needs.append(("Fits:", f"up to {found.fits:,}"))
         say("", *aligned(needs))
+        if found.training and (found.training.preset != "plain" or found.fits != 1):
+            say("", *describe_training(found.training))
     elif not found.warnings:
         say("", "Memory and disk cannot be estimated from the start of this data. The run checks them before training.")
     for warning in found.warnings:

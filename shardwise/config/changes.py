@@ -10,10 +10,10 @@ from ruamel.yaml import YAML
 
 from shardwise.config.document import Document
 from shardwise.config.origin import Origin
-from shardwise.config.presets import PLAIN_ROUNDS
 from shardwise.config.root import Config
 from shardwise.config.secrets import without_secrets
 from shardwise.config.sections.base import Affects, Section, section_of
+from shardwise.config.sections.train import TrainConfig
 from shardwise.fingerprints import counted_form
 from shardwise.records import Stage
 
@@ -24,14 +24,18 @@ def storable(config: Config) -> dict[str, Any]:
     stored["train"]["params"] = dict(sorted(stored["train"]["params"].items()))
     if "monotone" in stored["train"]:
         stored["train"]["monotone"] = dict(sorted(stored["train"]["monotone"].items()))
+    if space := stored["train"].get("tune", {}).get("space"):
+        stored["train"]["tune"]["space"] = dict(sorted(space.items()))
     return stored
 
 
 def as_written(stored: Mapping[str, Any], file: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a stored config without the default of `train.rounds`, which would win over a preset that is set later."""
-    train = dict(stored["train"])
-    if "preset" not in train and train["rounds"] == PLAIN_ROUNDS and "train.rounds" not in flatten(file):
-        del train["rounds"]
+    """Return a stored config without the defaults that would win over a preset or a search that is set later."""
+    train, written = dict(stored["train"]), flatten(file)
+    usual = TrainConfig.model_validate({key: train[key] for key in ("preset", "tune") if key in train})
+    for key in ("rounds", "early_stopping"):
+        if train[key] == getattr(usual, key) and f"train.{key}" not in written:
+            del train[key]
     return {**stored, "train": train}
 
 

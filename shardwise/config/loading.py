@@ -13,8 +13,10 @@ from pydantic_core import ErrorDetails
 from shardwise.config.document import Document, read_document
 from shardwise.config.origin import Key
 from shardwise.config.parameters import check_parameters
+from shardwise.config.presets import PRESETS
 from shardwise.config.root import Config
 from shardwise.config.sections.base import section_of
+from shardwise.config.space import check_space
 from shardwise.config.tasks import check_task, declared_task
 from shardwise.errors import Problem, as_setting, nearest, suggest
 
@@ -46,7 +48,9 @@ def examine(document: Document) -> tuple[Config, list[Problem]]:
     config._origin = document.origin
     faulty = {key[0] for key in problems}
     contradictions = [problem for problem in _contradictions(config) if problem.key[0] not in faulty]
-    return config, [*problems.values(), *contradictions, *check_parameters(config.train.params, declared_task(config))]
+    task = declared_task(config)
+    faults = [*check_parameters(config.train.params, task), *check_space(config.train, task)]
+    return config, [*problems.values(), *contradictions, *faults]
 
 
 def _contradictions(config: Config) -> Iterator[Problem]:
@@ -81,12 +85,23 @@ def _contradictions(config: Config) -> Iterator[Problem]:
         yield Problem(("transform", "python"), "must name a file and a function, such as features.py:add_features.")
     if columns.exposure == columns.label:
         yield Problem(("columns", "exposure"), f"is the label, {columns.label!r}.")
-    has_no_valid_rows = not split.fractions.valid and not split.valid and split.valid_from is None
-    if config.train.fits_decision and has_no_valid_rows and not split.folds:
-        advice = f"Give split.fractions a valid share, or set {as_setting('split.folds', 5)}."
-        setting = "calibrate" if config.train.calibrate else "threshold"
-        yield Problem(("train", setting), f"is fitted on valid or out-of-fold rows, and there are none. {advice}")
+    yield from _nothing_held_out(config)
     yield from check_task(config, declared_task(config))
+
+
+def _nothing_held_out(config: Config) -> Iterator[Problem]:
+    split, train = config.split, config.train
+    if split.folds or PRESETS[train.preset].if_small.folds:
+        return
+    folds = as_setting("split.folds", 5)
+    if train.final == "ensemble" and not train.searches:
+        yield Problem(("train", "final"), f"has only one model to blend. Set {folds}, or train.tune.")
+    if split.fractions.valid or split.valid or split.valid_from is not None:
+        return
+    needs = {"calibrate": train.calibrate, "threshold": train.fits_threshold, "tune": train.searches}
+    for setting in (setting for setting, is_set in needs.items() if is_set):
+        advice = f"Give split.fractions a valid share, or set {folds}."
+        yield Problem(("train", setting), f"needs valid or out-of-fold rows, and there are none. {advice}")
 
 
 def _explain(details: ErrorDetails, data: dict[str, Any]) -> Problem:

@@ -7,7 +7,7 @@ from shardwise.config.origin import Key
 from shardwise.config.parameters import OBJECTIVES, parameter
 from shardwise.config.root import Config
 from shardwise.errors import Problem, listing, suggest
-from shardwise.metrics.table import NEITHER, find_metric, level_of, names_for
+from shardwise.metrics.table import NEITHER, find_metric, level_of, names_for, telling
 from shardwise.records import Task
 
 _OF_TASK: dict[Task, list[str]] = {
@@ -41,6 +41,14 @@ def loss_of(config: Config, task: Task) -> str:
     """Return the metric that is nearest to what boosting improves."""
     objective = spell(parameter(config.train.params, "objective"))
     return _OF_LIGHTGBM.get(objective) or _USUAL_LOSS.get(task, "ndcg@10")
+
+
+def judge_of(config: Config, task: Task) -> str:
+    """Return the metric by which a search judges its trials, which fit no threshold and no added quantiles."""
+    name = config.train.metric
+    if not name or (config.train.quantiles and name.startswith("pinball")):
+        return loss_of(config, task)
+    return telling(name, task)
 
 
 def metrics_of(config: Config, task: Task) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ import json
 import re
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,6 +34,12 @@ def complaints_about(params: Mapping[str, Any]) -> dict[str, str]:
         if text in refused:
             complaints[name] = f"LightGBM refuses {params[name]!r}: {_reworded(refused[text])}."
     return complaints
+
+
+def whole_among(names: Iterable[str]) -> set[str]:
+    """Return the parameters that take only whole numbers."""
+    complaints = complaints_about(dict.fromkeys(names, 1.5))
+    return {name for name, complaint in complaints.items() if "type int" in complaint}
 
 
 @cache

@@ -45,6 +45,18 @@ BY_FEATURE = {
     "cegb_penalty_feature_lazy",
     "cegb_penalty_feature_coupled",
 }
+BINNING = {
+    "max_bin",
+    "max_bin_by_feature",
+    "min_data_in_bin",
+    "bin_construct_sample_cnt",
+    "data_random_seed",
+    "is_enable_sparse",
+    "enable_bundle",
+    "use_missing",
+    "zero_as_missing",
+}
+BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
 _RESERVED = {
     "num_iterations": "use train.rounds",
     "early_stopping_round": "use train.early_stopping",
@@ -80,6 +92,11 @@ def task_of_objective(params: Mapping[str, Any]) -> Task | None:
 def fits_percentiles(params: Mapping[str, Any]) -> bool:
     """Whether the objective sets each leaf to a percentile of its rows."""
     return parameter(params, "objective") in _BY_PERCENTILE.split()
+
+
+def predicts_amounts(params: Mapping[str, Any]) -> bool:
+    """Whether the objective's raw score is the logarithm of its prediction."""
+    return parameter(params, "objective") in ("poisson", "tweedie", "gamma")
 
 
 def tweedie_power(params: Mapping[str, Any]) -> float:
@@ -118,6 +135,16 @@ def difference_on_ranks(params: Mapping[str, Any]) -> str | None:
 
 
 def check_parameters(params: Mapping[str, Any], task: Task | None) -> Iterator[Problem]:
+    yield from (Problem(("train", "params", name), fault) for name, fault in faults_of(params, task))
+    given = {main_names().get(name): name for name in params}
+    is_forest = parameter(params, "boosting") in ("rf", "random_forest")
+    if is_forest and not ({"bagging_fraction", "bagging_freq"} <= given.keys() or "feature_fraction" in given):
+        fault = "rf needs bagging_fraction and bagging_freq, or feature_fraction."
+        yield Problem(("train", "params", given["boosting"]), fault)
+
+
+def faults_of(params: Mapping[str, Any], task: Task | None) -> Iterator[tuple[str, str]]:
+    """Yield the parameters that are wrong by themselves, each with what is wrong."""
     seen: dict[str, str] = {}
     unparsed = {}
     for name, value in params.items():
@@ -132,13 +159,9 @@ def check_parameters(params: Mapping[str, Any], task: Task | None) -> Iterator[P
             if value is not None and not fault and main not in _WORDS:
                 unparsed[main] = value
         if fault:
-            yield Problem(("train", "params", name), fault)
+            yield name, fault
     for main, complaint in complaints_about(unparsed).items():
-        yield Problem(("train", "params", seen[main]), complaint)
-    is_forest = "boosting" in seen and params[seen["boosting"]] in ("rf", "random_forest")
-    if is_forest and not ({"bagging_fraction", "bagging_freq"} <= seen.keys() or "feature_fraction" in seen):
-        fault = "rf needs bagging_fraction and bagging_freq, or feature_fraction."
-        yield Problem(("train", "params", seen["boosting"]), fault)
+        yield seen[main], complaint
 
 
 def _fault(name: str, value: Any, task: Task | None) -> str | None:

@@ -1,10 +1,26 @@
 """What each `train.preset` stands for. As with a default, a released preset must never change its meaning."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-PresetName = Literal["plain", "fast"]
-PLAIN_ROUNDS = 300
+from shardwise.config.sections.tune import Range, Settings, Space
+
+PresetName = Literal["plain", "fast", "good", "best"]
+Final = Literal["single", "refit", "ensemble"]
+
+PLAIN_ROUNDS, PLAIN_PATIENCE = 300, 20
+SEARCH_ROUNDS, SEARCH_PATIENCE = 1_000, 50
+USUAL_TRIALS = 30
+SMALL_TABLE_ROWS = 100_000
+"""Of train and valid together."""
+
+
+class Recipe(NamedTuple):
+    """How a preset goes about a table of some size."""
+
+    trials: int = 0
+    folds: int = 0
+    final: Final = "single"
 
 
 class Preset(NamedTuple):
@@ -17,6 +33,15 @@ class Preset(NamedTuple):
     """Between those limits, it takes as many rounds as pass over this many rows."""
     counts_categories: bool = True
     """Whether target encoding adds each value's count of rows, as a further feature."""
+    if_small: Recipe = Recipe()
+    if_large: Recipe = Recipe()
+
+    @property
+    def searches(self) -> bool:
+        return self.if_small.trials > 0
+
+    def recipe_for(self, rows: float) -> Recipe:
+        return self.if_small if rows <= SMALL_TABLE_ROWS else self.if_large
 
     def rounds_for(self, train_rows: float, learning_rate: float | None) -> int:
         """A lower `learning_rate` than the preset's own gets more rounds, to come as far."""
@@ -37,4 +62,48 @@ PRESETS: dict[PresetName, Preset] = {
         row_rounds=120_000_000,
         counts_categories=False,
     ),
+    "good": Preset(
+        params={"learning_rate": 0.05},
+        if_small=Recipe(trials=3, folds=5, final="ensemble"),
+        if_large=Recipe(trials=3, final="refit"),
+    ),
+    "best": Preset(
+        params={"learning_rate": 0.05},
+        if_small=Recipe(trials=USUAL_TRIALS, folds=5, final="ensemble"),
+        if_large=Recipe(trials=USUAL_TRIALS, final="ensemble"),
+    ),
 }
+
+USUAL_SPACE: Space = {
+    "learning_rate": Range(low=0.02, high=0.15, log=True),
+    "num_leaves": Range(low=4, high=255, log=True),
+    "min_data_in_leaf": Range(low=2, high=200, log=True),
+    "feature_fraction": Range(low=0.3, high=1),
+    "bagging_fraction": Range(low=0.6, high=1),
+    "lambda_l2": Range(low=0.01, high=30, log=True),
+    "extra_trees": (False, True),
+}
+SPACE_FOR_CATEGORIES: Space = {
+    "cat_l2": Range(low=0.1, high=30, log=True),
+    "cat_smooth": Range(low=1, high=100, log=True),
+    "max_cat_to_onehot": Range(low=4, high=100, log=True),
+    "min_data_per_group": Range(low=3, high=100, log=True),
+}
+
+
+def _portfolio(*rows: Sequence[Any]) -> list[Settings]:
+    return [dict(zip([*USUAL_SPACE, *SPACE_FOR_CATEGORIES], row, strict=True)) for row in rows]
+
+
+# The settings that a search begins with. They differ on purpose: a blend gains most from unlike members.
+# Each gives the dimensions of the two spaces above, in their order.
+KNOWN_IF_SMALL = _portfolio(
+    (0.05, 31, 10, 0.5, 0.85, 1, False, 10, 20, 16, 30),
+    (0.05, 40, 3, 0.6, 0.85, 1, True, 1, 15, 16, 10),
+    (0.06, 6, 20, 0.6, 0.85, 1, False, 10, 20, 32, 30),
+)
+KNOWN_IF_LARGE = _portfolio(
+    (0.08, 63, 50, 0.7, 1, 1, False, 10, 20, 4, 100),
+    (0.06, 255, 50, 0.6, 0.85, 10, False, 10, 50, 16, 100),
+    (0.1, 127, 20, 0.8, 1, 1, True, 10, 20, 16, 50),
+)

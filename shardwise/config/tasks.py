@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 from shardwise.config.metrics import check_metrics
 from shardwise.config.origin import Key
-from shardwise.config.parameters import fits_percentiles, parameter, task_of_objective
+from shardwise.config.parameters import fits_percentiles, parameter, predicts_amounts, task_of_objective
 from shardwise.config.root import Config
 from shardwise.config.sections.train import SampleConfig
 from shardwise.errors import Problem, as_setting
 from shardwise.records import Task
-
-_COUNTING = ("poisson", "tweedie", "gamma")
 
 
 def declared_task(config: Config) -> Task | None:
@@ -54,7 +52,7 @@ def _check_objective(config: Config) -> Iterator[Problem]:
     alpha = parameter(train.params, "alpha")
     if objective == "quantile" and isinstance(alpha, int | float) and alpha >= 1:
         yield Problem(("train", "params", "alpha"), "should be below 1, as 0.9 is for the 90th percentile.")
-    if config.columns.exposure and objective not in _COUNTING:
+    if config.columns.exposure and not predicts_amounts(train.params):
         advice = f"Set {as_setting('train.params.objective', 'poisson')}, or tweedie or gamma for amounts."
         yield Problem(("columns", "exposure"), f"needs an objective whose predictions grow in proportion. {advice}")
     if config.columns.exposure and train.quantiles:

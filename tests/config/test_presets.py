@@ -7,28 +7,27 @@ import pyarrow as pa
 import pytest
 
 import shardwise
-from shardwise.flows.stages.train.trials import trials_of
+from shardwise.config.training_plan import TableSize, plan_training
 from tests.support.project import RecordingExecutor, linear, scores
 
 
-def trial_for(rows, **train):
-    config = shardwise.Config(ingest={"files": "d.csv"}, columns={"label": "y"}, train=train)
-    [trial] = trials_of(config, "binary", [], rows)
-    return trial
+def plan_for(rows, split=None, **train):
+    config = shardwise.Config(ingest={"files": "d.csv"}, columns={"label": "y"}, split=split or {}, train=train)
+    return plan_training(config, "binary", TableSize(rows, rows // 8, rows), has_categories=False)
 
 
 def test_without_a_preset_nothing_is_filled_in():
-    trial = trial_for(10**8)
-    assert (trial.params, trial.rounds, trial.counts_categories) == ({}, 300, True)
+    plan = plan_for(10**8)
+    assert (plan.params, plan.rounds, plan.counts_categories) == ({}, 300, True)
 
 
 def test_fast_takes_fewer_rounds_of_more_rows():
-    assert [trial_for(rows, preset="fast").rounds for rows in (10, 2_000_000, 10**9)] == [150, 60, 40]
+    assert [plan_for(rows, preset="fast").rounds for rows in (10, 2_000_000, 10**9)] == [150, 60, 40]
 
 
 def test_fast_counts_sampled_rows_and_makes_up_for_a_lower_rate():
-    assert trial_for(10**8, preset="fast", sample={"fraction": 0.005}).rounds == 150
-    assert [trial_for(10**8, preset="fast", params={"eta": rate}).rounds for rate in (0.7, 0.1, 0.01)] == [40, 140, 300]
+    assert plan_for(10**8, preset="fast", sample={"fraction": 0.005}).rounds == 150
+    assert [plan_for(10**8, preset="fast", params={"eta": rate}).rounds for rate in (0.7, 0.1, 0.01)] == [40, 140, 300]
 
 
 def test_fast_does_not_mind_the_scale_of_the_weights(project):
@@ -37,8 +36,8 @@ def test_fast_does_not_mind_the_scale_of_the_weights(project):
 
 
 def test_a_key_that_is_given_wins_at_its_default_and_under_an_alias():
-    trial = trial_for(10**9, preset="fast", rounds=300, params={"eta": 0.1})
-    assert (trial.rounds, trial.params) == (300, {"eta": 0.1, "max_bin": 63, "max_delta_step": 2})
+    plan = plan_for(10**9, preset="fast", rounds=300, params={"eta": 0.1})
+    assert (plan.rounds, plan.params) == (300, {"eta": 0.1, "max_bin": 63, "max_delta_step": 2})
 
 
 def test_fast_encodes_by_the_mean_alone_and_resumes_exactly(project):
@@ -71,3 +70,39 @@ def test_a_restart_can_take_up_a_preset_and_then_overrule_its_rounds(project):
     assert shardwise.run("job.yaml").run == 1
     assert shardwise.restart(1, overrides={"train.preset": "fast"}).training.round == 150
     assert shardwise.restart(1, overrides={"train.rounds": 300}).training.round == 300
+
+
+def test_good_blends_the_folds_of_a_small_table_and_refits_on_a_large_one():
+    small, large = plan_for(5_000, preset="good"), plan_for(10**7, preset="good")
+    assert (small.search.trials, small.folds, small.final, small.fits) == (3, 5, "ensemble", 15)
+    assert (large.folds, large.final, large.search.samples) == (0, "refit", [1 / 64, 1 / 16, 1 / 4])
+
+
+@pytest.mark.parametrize("rows", [50, 5_000])
+def test_no_preset_makes_folds_of_a_few_groups_or_across_time(rows):
+    by_time = {"method": "time"} if rows > 100 else {}
+    assert plan_for(rows, by_time, preset="best").folds == 0
+
+
+def test_given_keys_win_over_a_preset_that_searches():
+    plan = plan_for(5_000, {"folds": 3}, preset="best", final="single", tune={"trials": 4}, params={"max_leaves": 7})
+    assert (plan.folds, plan.final, plan.search.trials, plan.params["max_leaves"]) == (3, "single", 4, 7)
+    assert all("num_leaves" not in each for each in (plan.search.space, *plan.search.known))
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ({"num_leavs": [4, 8]}, "no such parameter"),
+        ({"num_leaves": 8}, "should be a range such as"),
+        ({"num_leaves": {"low": 9, "high": 4}}, "a `low` below its `high`"),
+        ({"lambda_l1": {"low": 0, "high": 4, "log": True}}, "above 0"),
+        ({"feature_fraction": {"low": 0.5, "high": 2}}, "feature_fraction"),
+        ({"objective": ["l1", "l2"]}, "cannot be searched"),
+        ({"eta": [0.1, 0.2]}, "is also in train.params"),
+        ({"max_bin": {"low": 15, "high": 255}}, "takes a short list"),
+    ],
+)
+def test_a_space_that_cannot_be_searched_is_refused_before_any_work(project, space, message):
+    with pytest.raises(shardwise.ConfigError, match=f"train.tune.space.*{message}"):
+        shardwise.load_config(project.configure(train={"params": {"learning_rate": 0.1}, "tune": {"space": space}}))

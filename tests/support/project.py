@@ -3,10 +3,11 @@
 import json
 import os
 import re
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -111,23 +112,31 @@ def is_alive(process):
 
 
 class RecordingExecutor(InlineExecutor):
-    """Remembers the units, and passes each result through JSON as a checkpoint would."""
+    """Remembers the units, and keeps each result as JSON, as a checkpoint would."""
 
     def __init__(self, store, forgetful=False):
         """If `forgetful`, each stretch of boosting starts from the saved trees, as it would in new workers."""
         super().__init__(store)
-        self._forgetful, self.ran, self.stretches = forgetful, [], []
+        self._forgetful, self.ran, self.stretches, self._results = forgetful, [], [], {}
 
     def run(self, units):
         for unit in units:
-            self.ran.append(unit)
-            if unit.leads_workers and self._forgetful:
-                unit.function.__self__.close()
-            [result] = super().run([unit])
-            result = unit.decode(result.model_dump_json())
-            if unit.leads_workers:
-                self.stretches.append(result)
-            yield result
+            if not self.is_done(unit):
+                self._perform(unit)
+            yield unit.decode(self._results[unit.fingerprint])
+
+    def is_done(self, unit):
+        return unit.fingerprint in self._results
+
+    def _perform(self, unit):
+        self.ran.append(unit)
+        is_stretch = "boosting from" in unit.name
+        if is_stretch and self._forgetful:
+            unit.function.__self__.close()
+        [result] = super().run([unit])
+        self._results[unit.fingerprint] = result.model_dump_json()
+        if is_stretch:
+            self.stretches.append(result)
 
     def machines(self):
         return [Machine(threads=1)]  # On tables this small, threads only wait for each other.
@@ -147,13 +156,16 @@ class RecordingSources(Sources):
 
 class RecordingListener(Listener):
     def __init__(self):
-        self.notes, self.bad = [], []
+        self.notes, self.bad, self.trials = [], [], {}
 
     def note(self, message):
         self.notes.append(message)
 
     def bad_rows_found(self, stage, batches):
         self.bad += batches
+
+    def search_changed(self, tuning, trial):
+        self.trials[trial.number] = trial
 
 
 class InlineJob(Job):
@@ -175,6 +187,10 @@ class InlineJob(Job):
     @property
     def bad_rows(self):
         return [row for table in read_bad_rows(self.store, self.listener.bad) for row in table.to_pylist()]
+
+    @property
+    def trials(self):
+        return list(self.listener.trials.values())
 
     @property
     def codes(self):
@@ -312,6 +328,11 @@ class Project:
         process.kill()
         process.wait()
         wait_for(lambda: not any(map(is_alive, children)), seconds=20)
+
+    def units_run_by(self, attempt):
+        with closing(sqlite3.connect(self.folder / ".shardwise" / "metadata.db")) as database:
+            query = "SELECT name FROM units JOIN checkpoints USING (fingerprint) WHERE checkpoints.attempt_id = ?"
+            return [name for (name,) in database.execute(query, [attempt])]
 
     def artifacts(self, pattern="*"):
         return sorted((self.folder / ".shardwise" / "artifacts").rglob(f"*/??/{pattern}"))

@@ -69,10 +69,10 @@ def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, 
         column_wise = executor.fit(shape).column_wise  # Those that remain may be too few to hold the rows.
         executor.prepare_large_unit()
         rows_by_rank = [sum(tallies[place].train_rows for place in places) for places in places_by_rank]
-        job.listener.note(trial.about(_describe(rows_by_rank, len(machines))))
+        trial.tell(job.listener, _describe(rows_by_rank, len(machines)))
         difference = difference_on_ranks(canonical(trial.params))
         if difference and len(places_by_rank) > 1:
-            job.listener.note(f"Unlike on one machine, {difference}")
+            trial.tell(job.listener, f"Unlike on one machine, {difference}")
         dealt = (examples.of_shards(places) for places in places_by_rank)
         could_use_more = len(places_by_rank) < sum(tally.train_rows > 0 for tally in tallies)
         values_a_rank = rows * len(matrix_sources(examples.features)) / len(places_by_rank)

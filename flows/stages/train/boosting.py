@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 from math import inf
+from typing import NamedTuple
 
 from shardwise.components.train.across_ranks import find_edges, sample_examples
 from shardwise.components.train.bins import bin_examples
-from shardwise.components.train.history import History, Stopping, Stretch
+from shardwise.components.train.history import EarlyStopping, History, Stopping, Stretch
 from shardwise.components.train.parameters import resume_round
-from shardwise.components.train.trees import Forest, assemble_model, trees_of
+from shardwise.components.train.trees import Trees, trees_of
 from shardwise.config.parameters import canonical, inexact_mode
 from shardwise.config.root import Config
 from shardwise.errors import counted
@@ -32,19 +33,23 @@ def resume_warnings(config: Config) -> Iterator[Finding]:
         yield Finding(code="no_resume", message=message)
 
 
-def grow_forest(job: Job, prepared: Prepared, listener: TrialListener) -> tuple[Forest, int, History]:
-    """Return the model, how many rounds it keeps, and the curve."""
+class Boosted(NamedTuple):
+    pieces: list[Trees]
+    history: History
+    end: EarlyStopping
+    listener: TrialListener
+
+
+def boost_trial(job: Job, prepared: Prepared) -> Boosted:
     trial, census, examples, binning, params, place_shards = prepared
-    executor = job.executor
-
-    def note(message: str) -> None:
-        job.listener.note(trial.about(message))
-
+    executor, note = job.executor, partial(trial.tell, job.listener)
+    listener = job.listener.trial_started(trial.number, trial.params)
     machine_params = {name: params[name] for name in _MACHINE_PARAMS if name in params}
     params = {name: value for name, value in params.items() if name not in _MACHINE_PARAMS}
     # DART rescales earlier trees, so the model of an earlier round no longer exists.
     patience = trial.patience if str(params.get("boosting")).lower() != "dart" else 0
-    stopping = Stopping(rounds=trial.rounds, patience=patience, min_gain=params.pop("early_stopping_min_delta", 0))
+    min_gain = params.pop("early_stopping_min_delta", 0)
+    stopping = Stopping(rounds=trial.rounds, patience=patience, min_gain=min_gain, bar=trial.bar)
     resumable = not inexact_mode(params)
     seconds = job.config.train.checkpoint_seconds if resumable else inf
     ranks = Ranks(
@@ -58,7 +63,7 @@ def grow_forest(job: Job, prepared: Prepared, listener: TrialListener) -> tuple[
     binning_code = raised_versions(bin_examples, sample_examples, find_edges)
     lightgbm = library_version("lightgbm")
     after = fingerprint(examples, binning, params, lightgbm, None if resumable else stopping, *binning_code)
-    while (rounds := history.outcome(stopping)) is None:
+    while (end := history.outcome(stopping)) is None:
         name, context = f"boosting from round {history.rounds}", {"earlier": tuple(stretches)}
         unit = trial.unit(name, ranks.boost, {"after": after}, context=context, leads_workers=True)
         if resumed_from is None and not executor.is_done(unit):
@@ -77,13 +82,11 @@ def grow_forest(job: Job, prepared: Prepared, listener: TrialListener) -> tuple[
             stopping = stopping.model_copy(update={"rounds": stretch.last})
     ranks.close()
 
-    history.rounds = min(history.rounds, trial.rounds)  # An earlier run may have gone further.
+    rounds, history.rounds = end.kept, min(history.rounds, trial.rounds)  # An earlier run may have gone further.
     resumed_from = history.rounds if resumed_from is None else resumed_from
     listener.rounds_checkpointed(history, resumed_from=resumed_from, best_round=rounds)
     watched = f", watching {next(iter(history.metrics))}" if trial.metric and history.metrics and patience else ""
     note(f"{'It' if trial.name else 'The model'} keeps {counted(rounds, 'round')} of {history.rounds:,}{watched}")
     if trial.fold is not None and patience and not history.metrics:
         note("It had no rows to watch, since the groups are few, so nothing stopped it early")
-    pieces = trees_of([stretch for stretch in stretches if stretch.first < rounds])
-    forest = executor.run_one(trial.unit("model", assemble_model, {"pieces": pieces, "rounds": rounds}))
-    return forest, rounds, history
+    return Boosted(trees_of([stretch for stretch in stretches if stretch.first < rounds]), history, end, listener)

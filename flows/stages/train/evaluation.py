@@ -51,7 +51,8 @@ class Evaluated(NamedTuple):
     segments: Mapping[str, Mapping[str, Measured]]
 
 
-def evaluate(job: Job, final: Models, folds: Sequence[Models], yardstick: Yardstick) -> Evaluated:
+def evaluate(job: Job, final: Models, folds: Sequence[Models], yardstick: Yardstick, origin: Results) -> Evaluated:
+    """`origin` tells how the model came about, and is completed here."""
     out_of_fold = [models.held_out("test") for models in folds]
     decided = _decide(job, "decision", out_of_fold or [final.held_out("valid")])
     if not decided.is_fitted:
@@ -69,6 +70,7 @@ def evaluate(job: Job, final: Models, folds: Sequence[Models], yardstick: Yardst
     segments = _measure_segments(job, [test] if test.shards else folds_rows or [valid], yardstick)
     intervals = {split: measured.intervals for split, measured in splits.items() if measured.intervals}
     results = Results(
+        **origin.model_dump(exclude_none=True),
         headline=headline_of(job.config, yardstick.task),
         intervals=intervals or None,
         resampled=_resampled(job, splits),

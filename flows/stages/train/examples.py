@@ -1,11 +1,12 @@
 """A trial's examples: which rows take part, and how their categories are encoded."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
 from typing import Any
 
 from shardwise.components.split.assign import AssignedShard
-from shardwise.components.train.categories import MAX_TARGET_CLASSES, Feature, fit_categories
+from shardwise.components.train.categories import MAX_TARGET_CLASSES, Feature, Mode, fit_categories
 from shardwise.components.train.examples import Examples
 from shardwise.components.train.selection import Exposure, Selection
 from shardwise.config.parameters import deviance_power
@@ -29,11 +30,14 @@ def rows_of(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
         AssignedShard(shard=shard, assignment=assignment, folds=file)
         for shard, assignment, file in zip(shards, split.assignments, folds, strict=True)
     )
+    sample = asked if isinstance(asked, SampleConfig) else SampleConfig(fraction=fitting_fraction)
     selection = Selection(
         target=job.output(ValidateOutput).target,
         weight=columns.weight,
         query=columns.query,
-        sample=asked if isinstance(asked, SampleConfig) else SampleConfig(fraction=fitting_fraction),
+        sample=sample.model_copy(update={"fraction": sample.fraction * trial.fraction})
+        if trial.fraction < 1
+        else sample,
         trains_on=trial.trains_on,
         watches=trial.watches,
         exposure=Exposure(column=columns.exposure, power=deviance_power(trial.params)) if columns.exposure else None,
@@ -43,19 +47,37 @@ def rows_of(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
 
 
 def examples_for(job: Job, trial: Trial, fitting_fraction: float) -> tuple[Examples, Examples | None]:
-    """Return the trial's examples and, if it shares its encoders and bins with other folds, those of them all."""
+    """Return the trial's examples and, if it shares its bins with other folds, those of them all.
+
+    Folds share the encoders that no label shapes, so that their models can be joined. A backtest shares nothing.
+    """
     own = rows_of(job, trial, fitting_fraction)
-    if trial.fold is None or not folds_share_bins(job):
-        return own.model_copy(update={"features": _fit_features(job, trial, own)}), None
-    pooled = rows_of(job, replace(trial, fold=None, trains_on=("train", "valid"), watches=()), fitting_fraction)
-    shared = {"features": _fit_features(job, trial, pooled)}
-    return own.model_copy(update=shared), pooled.model_copy(update=shared)
+    if trial.fold is None or job.config.split.method == "time":
+        return _with_features(job, trial, own), None
+    pooled = pooled_examples(job, trial, fitting_fraction)
+    by_label = [feature.column for feature in pooled.features if feature.encoding == "target"]
+    refitted = _fit_encoders(job, trial, own, by_label, "target")
+    features = tuple(refitted.get(feature.column, feature) for feature in pooled.features)
+    return own.model_copy(update={"features": features}), pooled if folds_share_bins(job) else None
 
 
-def _fit_features(job: Job, trial: Trial, rows: Examples) -> tuple[Feature, ...]:
-    assigned_shards, selection = rows.assigned_shards, rows.selection
-    config, types, names = job.config, job.output(ShardOutput).columns, job.output(ValidateOutput).features
-    categories, mode = categories_of(job), category_mode(config, selection.target.task)
+def pooled_examples(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
+    """Return the rows of all folds, whatever their labels."""
+    rows = rows_of(job, replace(trial.on_all_rows(), fold=None), fitting_fraction)
+    sample = SampleConfig(fraction=rows.selection.sample.fraction)
+    selection = rows.selection.model_copy(update={"sample": sample})
+    return _with_features(job, trial, rows.model_copy(update={"selection": selection}))
+
+
+def _with_features(job: Job, trial: Trial, rows: Examples) -> Examples:
+    types, names = job.output(ShardOutput).columns, job.output(ValidateOutput).features
+    fitted = _fit_encoders(job, trial, rows, categories_of(job), category_mode(job.config, rows.selection.target.task))
+    features = tuple(fitted.get(name) or Feature(column=name, type=types[name]) for name in names)
+    return rows.model_copy(update={"features": features})
+
+
+def _fit_encoders(job: Job, trial: Trial, rows: Examples, categories: Sequence[str], mode: Mode) -> dict[str, Feature]:
+    assigned_shards, selection, types = rows.assigned_shards, rows.selection, job.output(ShardOutput).columns
     if categories and mode == "target" and len(selection.target.classes) > MAX_TARGET_CLASSES:
         message = f"Target encoding makes a feature for each class, and takes at most {MAX_TARGET_CLASSES} classes."
         raise ShardwiseError(message, "Set train.categories to top.", kind="limit", fix={"train.categories": "top"})
@@ -65,5 +87,4 @@ def _fit_features(job: Job, trial: Trial, rows: Examples) -> tuple[Feature, ...]
         arguments: dict[str, Any] = {"columns": columns, "assigned_shards": assigned_shards, "selection": selection}
         arguments |= {"mode": mode, "counts": trial.counts_categories}
         units.append(trial.unit(f"encoders {index + 1}", fit_categories, arguments, trial.phases.encoders / count))
-    fitted = {feature.column: feature for result in job.executor.run(units) for feature in result.features}
-    return tuple(fitted.get(name) or Feature(column=name, type=types[name]) for name in names)
+    return {feature.column: feature for result in job.executor.run(units) for feature in result.features}

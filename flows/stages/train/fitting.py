@@ -7,10 +7,10 @@ from shardwise.components.evaluate.scoring import Scored, score_shard
 from shardwise.components.train.census import Census
 from shardwise.components.train.examples import Examples
 from shardwise.components.train.history import History
-from shardwise.components.train.trees import Forest
+from shardwise.components.train.trees import Forest, assemble_model
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.listener import TrialListener
-from shardwise.flows.stages.train.boosting import grow_forest
+from shardwise.flows.stages.train.boosting import Boosted, boost_trial
 from shardwise.flows.stages.train.preparing import Prepared
 from shardwise.flows.stages.train.trials import Trial
 
@@ -29,20 +29,25 @@ class FittedTrial(NamedTuple):
 
 
 def fit_trial(job: Job, prepared: Prepared) -> FittedTrial:
-    trial = prepared.trial
-    listener = job.listener.trial_started(trial.number, trial.params)
-    forest, rounds, history = grow_forest(job, prepared, listener)
-    scored = _score(job, trial, prepared.examples, forest.artifact)
-    listener.completed()
-    return FittedTrial(trial, prepared.census, prepared.examples, forest, rounds, history, scored, listener)
+    return finish_trial(job, prepared, boost_trial(job, prepared))
 
 
-def _score(job: Job, trial: Trial, examples: Examples, model: Artifact) -> list[Scored]:
+def finish_trial(job: Job, prepared: Prepared, boosted: Boosted) -> FittedTrial:
+    trial, examples, rounds = prepared.trial, prepared.examples, boosted.end.kept
+    forest = job.executor.run_one(trial.unit("model", assemble_model, {"pieces": boosted.pieces, "rounds": rounds}))
+    scored = score_trial(job, trial, examples, forest.artifact)
+    boosted.listener.completed()
+    return FittedTrial(trial, prepared.census, examples, forest, rounds, boosted.history, scored, boosted.listener)
+
+
+def score_trial(job: Job, trial: Trial, examples: Examples, model: Artifact) -> list[Scored]:
+    if not trial.scores:
+        return []
     shared = {
         "selection": examples.selection,
         "features": examples.features,
         "model": model,
-        "splits": ["valid", "test"] if trial.fold is None else ["test"],
+        "splits": list(trial.scores),
         "time": job.config.columns.time if job.config.split.method == "time" else None,
     }
     context = {"threads": max(1, job.executor.machines()[0].threads // len(examples.assigned_shards))}

@@ -10,6 +10,8 @@ from shardwise.components.train.census import Census, take_census
 from shardwise.components.train.examples import Examples
 from shardwise.components.train.parameters import Parameters, lightgbm_parameters, watching
 from shardwise.config.metrics import quantile_levels
+from shardwise.config.parameters import canonical
+from shardwise.config.training_plan import TrainingPlan
 from shardwise.errors import ShardwiseError, counted
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import SplitOutput, ValidateOutput
@@ -31,9 +33,9 @@ class Prepared(NamedTuple):
     place_shards: PlaceShards
 
 
-def fit_memory(job: Job, trial: Trial) -> Fit:
-    """Settle, by the trial that gives the model, how all of them are to stay within the budget."""
-    shape = _shape(job, trial)
+def fit_memory(job: Job, plan: TrainingPlan) -> Fit:
+    """Settle, by the largest trial, how all of them are to stay within the budget."""
+    shape = _shape(job, plan)
     fit = job.executor.fit(shape)
     if shape.sampled(fit.fraction).train_rows > _MAX_ROWS:
         message = f"LightGBM takes at most {_MAX_ROWS:,} rows, and there are {shape.train_rows:,.0f} to train on."
@@ -41,22 +43,23 @@ def fit_memory(job: Job, trial: Trial) -> Fit:
     return fit
 
 
-def prepare_trial(job: Job, trial: Trial, fit: Fit) -> Prepared:
-    shape, rows = _shape(job, trial), rows_of(job, trial, fit.fraction)
+def prepare_trial(job: Job, plan: TrainingPlan, trial: Trial, fit: Fit) -> Prepared:
+    shape = _shape_of_trial(job, plan, trial)
     trial = replace(trial, phases=training_seconds(shape, fit, job.executor.machines()[0].threads).shares)
-    arguments = {"assigned_shards": rows.assigned_shards, "selection": rows.selection}
-    census = job.executor.run_one(
-        trial.unit("census", take_census, arguments | {"levels": quantile_levels(job.config)})
-    )
-
+    census = count_rows(job, trial, rows_of(job, trial, fit.fraction))
     examples, pooled = examples_for(job, trial, fit.fraction)
     features, width = len(examples.features), len(matrix_sources(examples.features))
-    binning, boosting = lightgbm_parameters(_params(job, trial, census), rows.selection.target, features, width)
-    if job.executor.is_distributed:
+    binning, boosting = lightgbm_parameters(_params(job, trial, census), examples.selection.target, features, width)
+    if job.executor.is_distributed and not fit.is_one_a_worker:
         place_shards = share_edges(job, trial, examples, binning, shape, fit)
     else:
         place_shards = bin_whole(job, trial, examples, pooled, binning, shape, fit)
     return Prepared(trial, census, examples, binning, boosting, place_shards)
+
+
+def count_rows(job: Job, trial: Trial, rows: Examples) -> Census:
+    arguments = {"assigned_shards": rows.assigned_shards, "selection": rows.selection}
+    return job.executor.run_one(trial.unit("census", take_census, arguments | {"levels": quantile_levels(job.config)}))
 
 
 def _params(job: Job, trial: Trial, census: Census) -> Parameters:
@@ -67,17 +70,19 @@ def _params(job: Job, trial: Trial, census: Census) -> Parameters:
     if task == "binary" and rarest < _FEWEST_WATCHED_OF_A_CLASS:
         if any(census.watched_by_class) and trial.patience:
             why = f"it has only {counted(rarest, 'row')} of the rarer class to watch"
-            job.listener.note(trial.about(f"Early stopping follows the log loss, since {why}"))
+            trial.tell(job.listener, f"Early stopping follows the log loss, since {why}")
         return watching(trial.params, "log_loss", task)
     return watching(trial.params, trial.metric, task)
 
 
-def _shape(job: Job, trial: Trial) -> Shape:
-    """A fold is sized as the run's own splits are, which have about as many rows or more."""
+def _shape(job: Job, plan: TrainingPlan) -> Shape:
     splits, classes = job.output(SplitOutput).splits, job.output(ValidateOutput).target.classes
-    train_rows = sum(splits[name].rows for name in trial.trains_on)
-    watched_rows = sum(splits[name].rows for name in trial.watches)
-    if trial.fold is not None:
-        train_rows, watched_rows = splits["train"].rows, splits["valid"].rows
     positive_share = splits["train"].labels.get(classes[-1], 0) if classes else 1
-    return shape_of(job, trial, train_rows, watched_rows, positive_share)
+    return shape_of(job, plan, splits["train"].rows, splits["valid"].rows, positive_share)
+
+
+def _shape_of_trial(job: Job, plan: TrainingPlan, trial: Trial) -> Shape:
+    """A fold is sized as the run's own splits are, which have about as many rows or more."""
+    is_refit = trial.fold is None and "valid" in trial.trains_on
+    shape = _shape(job, plan.model_copy(update={"final": "refit" if is_refit else "single"}))
+    return replace(shape.sampled(trial.fraction), params=canonical(trial.params), rounds=trial.rounds)

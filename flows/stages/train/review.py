@@ -11,7 +11,7 @@ from shardwise.metrics.table import telling
 from shardwise.records import Finding
 
 
-def review_model(job: Job, final: Models, evaluated: Evaluated) -> Iterator[Finding]:
+def review_model(job: Job, watched: Models, evaluated: Evaluated) -> Iterator[Finding]:
     config, task, split = job.config, job.output(ValidateOutput).target.task, job.output(SplitOutput)
     splits, headline = evaluated.evaluation.splits, telling(headline_of(config, task), task)
     # Probabilities that were weighted on purpose have a poor log loss, and a finding of their own.
@@ -25,7 +25,7 @@ def review_model(job: Job, final: Models, evaluated: Evaluated) -> Iterator[Find
     yield from findings.few_test_rows(splits, by_class, groups, [name for _, name in asked_by_name(config)])
     yield from findings.no_better_than_constant(splits, names)
     yield from findings.valid_test_gap(splits, headline, task)
-    for fitted in (final.main, *final.quantiles):
+    for fitted in (watched.main, *watched.quantiles):
         subject = f"The model of the quantile {fitted.trial.quantile}" if fitted.trial.quantile else "The model"
         if found := list(findings.about_rounds(subject, fitted.history, fitted.rounds, fitted.trial.rounds)):
             yield from found

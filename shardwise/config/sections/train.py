@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from shardwise.config.presets import PLAIN_ROUNDS, PresetName
+from shardwise.config.presets import PLAIN_PATIENCE, PLAIN_ROUNDS, PRESETS, Final, PresetName
 from shardwise.config.sections.base import Affects, Section, as_list
+from shardwise.config.sections.tune import TuneConfig
 from shardwise.records import Task
 
 
@@ -56,19 +57,28 @@ Levels = Annotated[
 
 class TrainConfig(Section):
     task: Task | None = Field(default=None, description="By default it follows from the label and the query.")
-    preset: PresetName = Field(
-        default="plain", description="plain is LightGBM's own values; fast is for large data. Any key given wins."
+    preset: Annotated[PresetName, Affects("split")] = Field(
+        default="plain",
+        description="plain is LightGBM's own values; fast is for large data; good and best search. Any key given wins.",
     )
     rounds: int | None = Field(
-        default=PLAIN_ROUNDS, ge=1, description="The most boosting rounds. A preset may choose fewer."
+        default=PLAIN_ROUNDS, ge=1, description="The most boosting rounds. A search has 1,000, and fast fewer."
     )
-    early_stopping: int = Field(
-        default=20, ge=0, description="Stop after this many rounds without gain on the valid split. 0 turns it off."
+    early_stopping: int | None = Field(
+        default=PLAIN_PATIENCE,
+        ge=0,
+        description="Stop after this many rounds without gain on the valid split. A search has 50. 0 turns it off.",
     )
     metric: str | None = Field(
-        default=None, description="The headline metric, which early stopping then follows instead of the loss."
+        default=None,
+        description="The headline metric, which early stopping and tuning then follow instead of the loss.",
     )
     params: dict[str, Any] = Field(default={}, description="LightGBM's parameters, by its own names or aliases.")
+    tune: TuneConfig | None = Field(default=None, description="Search for better parameters.")
+    final: Final | None = Field(
+        default=None,
+        description="single, unless a preset chooses; refit, on train and valid; ensemble, a blend of the best models.",
+    )
     categories: Literal["auto", "top", "target"] = Field(
         default="auto", description="top keeps the 254 commonest values; target encodes by the label; auto picks."
     )
@@ -92,6 +102,10 @@ class TrainConfig(Section):
     )
 
     @property
+    def searches(self) -> bool:
+        return self.tune is not None or PRESETS[self.preset].searches
+
+    @property
     def fits_threshold(self) -> bool:
         return not isinstance(self.threshold, float | None)
 
@@ -104,6 +118,12 @@ class TrainConfig(Section):
     @classmethod
     def _leave_rounds_to_the_preset(cls, given: Any) -> Any:
         """A stored config then tells 300 rounds that were asked for from none."""
-        if not isinstance(given, dict) or given.get("rounds") is not None:
+        if not isinstance(given, dict):
             return given
-        return given | {"rounds": PLAIN_ROUNDS if given.get("preset", "plain") == "plain" else None}
+        name = given.get("preset", "plain")
+        searches = given.get("tune") is not None or any(name == key and each.searches for key, each in PRESETS.items())
+        usual = {
+            "rounds": PLAIN_ROUNDS if name == "plain" and not searches else None,
+            "early_stopping": None if searches else PLAIN_PATIENCE,
+        }
+        return given | {key: value for key, value in usual.items() if given.get(key) is None}

@@ -33,9 +33,9 @@ def fold_models(monkeypatch):
     """The trees of each fold, for each run so far."""
     runs = []
 
-    def evaluate(job, final, folds, yardstick):
+    def evaluate(job, final, folds, *others):
         runs.append([models.main.forest.artifact for models in folds])
-        return evaluation.evaluate(job, final, folds, yardstick)
+        return evaluation.evaluate(job, final, folds, *others)
 
     monkeypatch.setattr(stage, "evaluate", evaluate)
     return runs

@@ -1,0 +1,1 @@
+"""Search for parameters, and choose the members of a blend."""
