@@ -25,6 +25,7 @@ SCHEMA_FILE = "shardwise.schema.json"
 _SAMPLE_BYTES = 8_000_000
 _FEW_GROUPS = 500
 _SMALL_TABLE_ROWS = 10_000
+_MOST_VALUES_FOR_GOOD = 20_000_000
 _FOLDS, _FEWEST_GROUPS_A_FOLD = 5, 4
 _MINORITY, _RARE = 0.4, 0.1
 _TOLERABLE_SHARE = 0.1
@@ -114,8 +115,16 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     if rarer_share < _RARE:
         yield f"  metric: average_precision  # For a rare class: {100 * rarer_share:.2g}% of the rows."
         yield "  # threshold: {recall: 0.8}  # Or {precision: 0.9}, or f1. Otherwise a row is positive above 0.5."
-    yield "  # preset: fast  # For millions of rows: fewer, larger steps."
-    yield "  params: {num_leaves: 31}  # Any of LightGBM's parameters."
+    yield _preset_line(job)
+    yield "  # params: {num_leaves: 31}  # Any of LightGBM's parameters. They win over the preset's."
+
+
+def _preset_line(job: SampleJob) -> str:
+    """Data whose size cannot be told from its start is taken to be large."""
+    scale = job.scale()
+    if scale is None or job.rows.read * scale * len(job.output(ValidateOutput).features) > _MOST_VALUES_FOR_GOOD:
+        return "  preset: fast  # For a first model of large data: fewer, larger steps. `good` takes far longer."
+    return "  preset: good  # Tries three settings, and keeps what is best. `best` searches longer; `plain` fits once."
 
 
 def _rarer_class(counts: Mapping[str, int]) -> tuple[str | None, float]:
