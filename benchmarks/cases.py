@@ -11,14 +11,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as csv
-from harness import against_plan, describe, measure, ratio, shardwise
+from harness import SHARDWISE, against_plan, describe, measure, ratio, shardwise
 from ruamel.yaml import YAML
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 REPEATS = 3
 
-PLAIN_FLIGHTS = """
-import sys, lightgbm as lgb, pandas as pd
+READ_FLIGHTS = """
+import json, sys, lightgbm as lgb, pandas as pd
 from sklearn.metrics import roc_auc_score
 frame = pd.read_csv(sys.argv[1]).dropna(subset="arr_delay")
 frame["weekday"] = pd.to_datetime(frame[["year", "month", "day"]]).dt.dayofweek
@@ -27,9 +27,27 @@ x = frame[["month", "day", "weekday", "sched_dep_time", "sched_arr_time", "dista
 x, y = x.astype(dict.fromkeys(texts, "category")), frame["arr_delay"] > 15
 bucket = pd.util.hash_pandas_object(frame["tailnum"], index=False) % 100
 train, valid, test = bucket < 70, bucket.between(70, 84), bucket >= 85
+"""
+PLAIN_FLIGHTS = """
 params = {"objective": "binary", "verbosity": -1, "early_stopping_round": 20}
 model = lgb.train(params, data := lgb.Dataset(x[train], y[train]), 300, [data.create_valid(x[valid], y[valid])])
 print(roc_auc_score(y[test], model.predict(x[test])))
+"""
+# It is handed a search's trials, and stops those that were pruned where they stopped.
+OPTUNA_FLIGHTS = """
+import optuna
+trials, models = json.loads(sys.argv[2]), []
+data = lgb.Dataset(x[train], y[train], params={"feature_pre_filter": False, "verbosity": -1})
+watched = data.create_valid(x[valid], y[valid])
+def objective(trial):
+    same = trials[trial.number]
+    params = {"objective": "binary", "verbosity": -1, "early_stopping_round": 50, "bagging_freq": 1}
+    params |= {name: trial.suggest_categorical(f"{name} {trial.number}", [v]) for name, v in same["params"].items()}
+    models.append(lgb.train(params, data, same["rounds"] if same["state"] == "pruned" else 1000, [watched]))
+    return models[-1].best_score["valid_0"]["binary_logloss"]
+study = optuna.create_study()
+study.optimize(objective, len(trials))
+print(roc_auc_score(y[test], models[study.best_trial.number].predict(x[test])))
 """
 
 
@@ -47,7 +65,7 @@ def flights_config(folder: Path) -> dict:
 
 def flights(folder: Path) -> None:
     config = flights_config(folder)
-    plain = [sys.executable, "-c", PLAIN_FLIGHTS, folder / "flights.csv.zip"]
+    plain = [sys.executable, "-c", READ_FLIGHTS + PLAIN_FLIGHTS, folder / "flights.csv.zip"]
     ours, theirs = zip(*((shardwise(folder, config), measure(plain)) for _ in range(REPEATS)), strict=True)
     print(f"flights: {describe(ours)}; a plain script: {describe(theirs)}; ratio {ratio(ours, theirs)}")
     print(f"  {against_plan(shardwise(folder, config, 'plan'), ours[0])}")
@@ -71,6 +89,19 @@ def folds(folder: Path) -> None:
     stages = sorted(many.output["stages"][-1]["seconds"] / one.output["stages"][-1]["seconds"] for many, one in pairs)
     print(f"  the train stage alone: {', '.join(f'{each:.2f}' for each in stages)}")
     print(f"  {against_plan(shardwise(folder, config, 'plan', five), folded[0])}")
+
+
+def tuning(folder: Path) -> None:
+    config, pairs = flights_config(folder) | {"train": {"tune": {"trials": 20}}}, []
+    for _ in range(REPEATS):
+        searched = shardwise(folder, config)
+        trials = measure([SHARDWISE, "trials", "--json"], {"SHARDWISE_WORKSPACE": str(folder / "workspace")}).output
+        script = [sys.executable, "-c", READ_FLIGHTS + OPTUNA_FLIGHTS, folder / "flights.csv.zip", json.dumps(trials)]
+        pairs.append((searched, measure(script)))
+    ours, theirs = zip(*pairs, strict=True)
+    print(f"20 trials on flights: {describe(ours)}; an Optuna script: {describe(theirs)}; ratio {ratio(ours, theirs)}")
+    print(f"  AUC {ours[0].output['metrics']['test']['auc']:.4f}, and the script's {theirs[0].output:.4f}")
+    print(f"  {against_plan(shardwise(folder, config, 'plan'), ours[0])}")
 
 
 def bad_byte(folder: Path) -> None:
@@ -123,7 +154,7 @@ def small_files(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (flights, folds, bad_byte, wide, small_files)}
+    cases = {case.__name__: case for case in (flights, folds, tuning, bad_byte, wide, small_files)}
     for chosen in sys.argv[1:] or cases:
         with TemporaryDirectory() as scratch:
             cases[chosen](Path(scratch))
