@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shardwise.api import load_model, restart, run, status
+    from shardwise.api import load_model, promote, restart, run, status
     from shardwise.components.predict.model import Model
     from shardwise.config.loading import load_config
     from shardwise.config.root import Config
@@ -23,13 +23,14 @@ __all__ = [
     "ShardwiseError",
     "load_config",
     "load_model",
+    "promote",
     "restart",
     "run",
     "status",
 ]
 
 _HOMES = {
-    **dict.fromkeys(["load_model", "restart", "run", "status"], "api"),
+    **dict.fromkeys(["load_model", "promote", "restart", "run", "status"], "api"),
     **dict.fromkeys(["ConfigError", "ShardwiseError"], "errors"),
     **dict.fromkeys(["RunFailed", "RunStatus"], "reporting"),
     "Config": "config.root",

@@ -3,6 +3,7 @@
 Whatever is slow to import is imported only once it is known that there is work to do.
 """
 
+import logging
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -43,6 +44,11 @@ class Observer:
 
     def tick(self, run: int) -> None:
         """Called about twice a second while the run lives, from another thread."""
+
+
+class LoggingObserver(Observer):
+    def warn(self, message: str) -> None:
+        logging.getLogger("shardwise").warning(message)
 
 
 def run_config(

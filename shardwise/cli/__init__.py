@@ -14,7 +14,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may hold letters that the locale lacks.
     from typer import TyperException
 
-    from shardwise.cli import inspecting, running, using  # noqa: F401  (in the order of --help)
+    from shardwise.cli import inspecting, releasing, running, using  # noqa: F401
     from shardwise.cli.common import app, complain
 
     failure: ShardwiseError

@@ -14,6 +14,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")]
 RunArgument = Annotated[int | None, typer.Argument(metavar="[RUN]", help="A run's number. By default the latest.")]
+ModelArgument = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A run's number, RUN.VERSION, NAME@ALIAS, or a model folder.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated.")

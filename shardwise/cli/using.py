@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from shardwise.cli.common import JsonOption, OutputOption, RunArgument, SetOption, answer, app, say
+from shardwise.cli.common import JsonOption, ModelArgument, OutputOption, RunArgument, SetOption, answer, app, say
 from shardwise.errors import counted, listing, spell_bytes
 from shardwise.records import Split
 
 
 @app.command()
 def predict(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run's number, RUN.VERSION, or a model folder.")],
+    model: ModelArgument,
     data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, globs or URLs.")],
     output: OutputOption,
     keep: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output.")] = None,

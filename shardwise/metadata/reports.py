@@ -167,7 +167,7 @@ def list_runs(database: Database) -> list[RunSummary]:
                 "state": "crashed" if has_crashed(session, run, attempt) else run.state,
                 "stage": stage,
                 "fraction": (STAGES.index(stage) + stages[run.id].get(stage, 1)) / len(STAGES),
-                "started": _local(run.created_at),
+                "started": local_time(run.created_at),
                 "seconds": round(seconds[run.id], 1),
                 "metric": f"{headline[1]} {headline[2]}" if headline else None,
                 "value": metrics[headline] if headline else None,
@@ -249,7 +249,7 @@ def read_attempts(database: Database, run_id: int) -> list[AttemptReport]:
             state = "crashed" if attempt.id == run.attempt_id and has_crashed(session, run, attempt) else attempt.state
             report = {name: getattr(attempt, name) for name in ("id", "host", "pid", "changes", "versions")} | {
                 "state": state,
-                "started": _local(attempt.started_at),
+                "started": local_time(attempt.started_at),
                 "seconds": (attempt.ended_at or run.heartbeat_at) - attempt.started_at,
                 "error": _failure(session, run, attempt, state),
             }
@@ -266,7 +266,7 @@ def read_log(
     events = database.read(
         lambda session: session.scalars(lines.where(Event.kind.in_(kinds)) if kinds else lines).all()
     )
-    return [LogLine(id=e.id, time=_local(e.at), kind=e.kind, message=e.message) for e in reversed(events)]
+    return [LogLine(id=e.id, time=local_time(e.at), kind=e.kind, message=e.message) for e in reversed(events)]
 
 
 def read_memory(database: Database, run_id: int, points: int = 400) -> list[tuple[datetime, int, int]]:
@@ -275,14 +275,14 @@ def read_memory(database: Database, run_id: int, points: int = 400) -> list[tupl
     readings = select(MemoryReading, stretch).where(MemoryReading.run_id == run_id).subquery()
     peaks = select(*(func.max(readings.c[name]) for name in ("at", "used_bytes", "budget_bytes")))
     rows = database.read(lambda session: session.execute(peaks.group_by(readings.c.stretch)).all())
-    return sorted((_local(row[0]), row[1], row[2]) for row in rows)
+    return sorted((local_time(row[0]), row[1], row[2]) for row in rows)
 
 
 def crash_report(session: Session, run: Run, attempt: Attempt) -> Failure:
     stage = session.scalar(select(StageRow.name).where(StageRow.run_id == run.id, StageRow.state == "running"))
     readings = select(MemoryReading).where(MemoryReading.run_id == run.id, MemoryReading.at >= attempt.started_at)
     last = session.scalar(readings.order_by(MemoryReading.id.desc()).limit(1))
-    seen = f"{_local(run.heartbeat_at):%Y-%m-%d %H:%M:%S}"
+    seen = f"{local_time(run.heartbeat_at):%Y-%m-%d %H:%M:%S}"
     message = f"Process {attempt.pid} on {attempt.host} vanished; it was last seen at {seen}"
     message += f", using {spell_bytes(last.used_bytes)} of a {spell_bytes(last.budget_bytes)} budget." if last else "."
     if last and last.used_bytes > 0.85 * last.budget_bytes:
@@ -312,5 +312,5 @@ def _stage_status(row: StageRow, run_state: str) -> StageStatus:
     return StageStatus.model_validate(idle | row.progress | {"name": row.name, "state": state, "seconds_left": left})
 
 
-def _local(seconds: float) -> datetime:
+def local_time(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds).astimezone()

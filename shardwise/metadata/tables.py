@@ -137,6 +137,21 @@ class ModelRow(Base):
     """What the train stage left, from which the folder can be written again."""
 
 
+class AliasMove(_OfRun):
+    """An alias came to name a run's model. Its latest move says what it names now."""
+
+    __tablename__ = "alias_moves"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    """The config's."""
+    alias: Mapped[str]
+    at: Mapped[float]
+    action: Mapped[str]
+    version: Mapped[int]
+    reason: Mapped[str | None]
+
+
 class Checkpoint(Base):
     """A finished unit. Any run may reuse it."""
 
