@@ -13,7 +13,7 @@ from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.listener import TrialListener
 from shardwise.flows.stages.train.candidates import Candidate
 from shardwise.flows.stages.train.evaluation import Models
-from shardwise.flows.stages.train.examples import pooled_examples
+from shardwise.flows.stages.train.examples import examples_of_all_folds
 from shardwise.flows.stages.train.finals import Trained
 from shardwise.flows.stages.train.fitter import Fitter
 from shardwise.flows.stages.train.fitting import FittedTrial, score_trial
@@ -95,7 +95,7 @@ def _publishable(
     like = like._replace(trial=replace(like.trial, fold=None, scores=("valid", "test"), name=name, share=0))
     if fitter.plan.blends_folds:
         trial = replace(like.trial, scores=("test",))
-        examples = pooled_examples(job, trial, fitter.fit.fraction)
+        examples = examples_of_all_folds(job, trial, fitter.fit.fraction)
         like = like._replace(trial=trial, examples=examples, census=count_rows(job, trial, examples))
     shares = [weight / len(models) for models, weight in zip(by_member, weights, strict=True) for _ in models]
     return _join(job, like, [each for models in by_member for each in models], shares)

@@ -54,14 +54,27 @@ def examples_for(job: Job, trial: Trial, fitting_fraction: float) -> tuple[Examp
     own = rows_of(job, trial, fitting_fraction)
     if trial.fold is None or job.config.split.method == "time":
         return _with_features(job, trial, own), None
-    pooled = pooled_examples(job, trial, fitting_fraction)
+    pooled = _pooled(job, trial, fitting_fraction)
+    return _encoded_like(job, trial, own, pooled), pooled if folds_share_bins(job) else None
+
+
+def examples_of_all_folds(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
+    """Return them with encoders that suit any fold's model: sampled and weighted as each fold's were."""
+    rows = rows_of(job, replace(trial.on_all_rows(), fold=None), fitting_fraction)
+    return _encoded_like(job, trial, rows, _pooled(job, trial, fitting_fraction))
+
+
+def _encoded_like(job: Job, trial: Trial, rows: Examples, pooled: Examples) -> Examples:
+    """Take the pooled encoders, but for those that labels shape, which these rows fit anew."""
+    if rows.selection == pooled.selection:
+        return pooled
     by_label = [feature.column for feature in pooled.features if feature.encoding == "target"]
-    refitted = _fit_encoders(job, trial, own, by_label, "target")
+    refitted = _fit_encoders(job, trial, rows, by_label, "target")
     features = tuple(refitted.get(feature.column, feature) for feature in pooled.features)
-    return own.model_copy(update={"features": features}), pooled if folds_share_bins(job) else None
+    return rows.model_copy(update={"features": features})
 
 
-def pooled_examples(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
+def _pooled(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
     """Return the rows of all folds, whatever their labels."""
     rows = rows_of(job, replace(trial.on_all_rows(), fold=None), fitting_fraction)
     sample = SampleConfig(fraction=rows.selection.sample.fraction)

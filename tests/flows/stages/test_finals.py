@@ -71,6 +71,16 @@ def test_a_blend_of_target_encoded_folds_predicts_as_well_as_they_do(project):
     assert job.metrics["r2"] > 0.7
 
 
+def test_a_blend_of_folds_that_sampled_their_negatives_keeps_its_probabilities(project):
+    rng = np.random.default_rng(1)
+    shops = rng.integers(0, 800, 40_000)
+    chances = 1 / (1 + np.exp(3.5 - rng.normal(size=800)[shops]))
+    table = pa.table({"shop": np.char.add("s", shops.astype(str)), "y": rng.random(len(shops)) < chances})
+    train = {"rounds": 40, "final": "ensemble", "sample": {"negatives": 0.05}}
+    job = project.fit(table, split={"folds": 3}, train=train)
+    assert scores(job.model, table).mean() == pytest.approx(chances.mean(), rel=0.4)
+
+
 def test_quantiles_are_blended_too(project):
     job = project.fit(linear(), split={"folds": 2}, train=tuned(2, final="ensemble", rounds=80, quantiles=[0.1, 0.9]))
     assert job.metrics["coverage"] == pytest.approx(0.8, abs=0.07)
