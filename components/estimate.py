@@ -26,7 +26,7 @@ MARGIN = 1.08
 # Row-wise histograms are the faster unless there are more dense columns than this.
 _WIDE = 200
 _SPARSE = 0.3
-_LEAF_BYTES, _USUAL_LEAF_ROWS = 110, 20
+_LEAF_BYTES, _USUAL_LEAF_ROWS, _MOST_LEAVES_A_ROW = 110, 20, 5
 
 
 class Column(NamedTuple):
@@ -68,9 +68,9 @@ class Shape:
 
     @property
     def model_bytes(self) -> float:
-        """Of one fit's trees, as text, if it goes through all rounds."""
+        """Of one fit's trees, as text. Early stopping ends it before it has many leaves a row."""
         leaves = min(int(self.params.get("num_leaves", 31)), 1 + self.train_rows / _USUAL_LEAF_ROWS)
-        return self.rounds * self.classes * leaves * _LEAF_BYTES
+        return min(self.rounds * self.classes * leaves, _MOST_LEAVES_A_ROW * self.train_rows) * _LEAF_BYTES
 
     @property
     def blend_bytes(self) -> float:
@@ -78,7 +78,7 @@ class Shape:
         if self.plan.final != "ensemble":
             return 0
         first = self.model_bytes * (self.plan.folds if self.plan.blends_folds else 1)
-        return min(first * self.plan.members, MOST_BLEND_BYTES)
+        return max(first, min(first * self.plan.members, MOST_BLEND_BYTES))
 
     @property
     def held(self) -> "Shape":
@@ -151,7 +151,7 @@ def peak_memory(shape: Shape, workers: int, column_wise: bool, trials_at_once: i
     matrix = shard_rows * len(shape.bins) * 8
     reading = _WORKER_BYTES + 2.6 * shape.shard_bytes + 5 * shard_rows * shape.columns
     scoring = _WORKER_BYTES + _LIGHTGBM_BYTES + shape.shard_bytes + 2 * matrix * (1 - shape.train_rows / shape.rows)
-    scoring += 3 * shape.blend_bytes  # its text, as Python and as LightGBM hold it, and its trees
+    scoring += 5 * shape.blend_bytes  # its text, as Python and as LightGBM hold it, and its trees
     side_by_side = min(workers, shape.shards) * max(reading, scoring) + shape.shard_bytes
     training = _WORKER_BYTES + _LIGHTGBM_BYTES + max(_binning_bytes(shape, matrix), _boosting_bytes(shape, column_wise))
     base = _DASK_WORKER_BYTES if shape.dask_workers else _COORDINATOR_BYTES

@@ -24,6 +24,11 @@ class Joined(Record):
 
 @versioned(1)
 def join_models(store: Store, models: Sequence[Artifact], weights: Sequence[float]) -> Joined:
+    text, steps = _join(store, models, weights)
+    return Joined(forest=store_forest(store, text), steps=steps)
+
+
+def _join(store: Store, models: Sequence[Artifact], weights: Sequence[float]) -> tuple[str, list[float]]:
     trees, steps = [], []
     for artifact, weight in zip(models, weights, strict=True):
         model = ModelText.parse(store.read_text(artifact))
@@ -31,8 +36,7 @@ def join_models(store: Store, models: Sequence[Artifact], weights: Sequence[floa
         rounds_averaged = len(model.trees) / model.trees_a_round if _AVERAGED in model.header else 1
         trees += [_scaled(tree, weight / rounds_averaged) for tree in model.trees]
         steps.append(sum(map(_steps, model.trees)))
-    joined = ModelText(model.header.replace(_AVERAGED, ""), trees, model.footer)
-    return Joined(forest=store_forest(store, joined.spell()), steps=steps)
+    return ModelText(model.header.replace(_AVERAGED, ""), trees, model.footer).spell(), steps
 
 
 def _scaled(tree: str, factor: float) -> str:

@@ -37,6 +37,7 @@ class TrialProgress(TrialListener):
             self._write(reused=history.rounds <= resumed_from)
 
     def completed(self) -> None:
+        self._history = History()  # A search has thousands of them.
         self._lease.update_trial(self._number, state="completed")
 
     def measured(self, metrics: Mapping[str, float]) -> None:

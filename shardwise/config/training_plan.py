@@ -89,7 +89,12 @@ class TrainingPlan(Record):
     @property
     def largest_params(self) -> dict[str, Any]:
         """Of the fit that takes the most memory."""
-        return canonical(self.params) | (largest(self.search.space) if self.search else {})
+        if not self.search:
+            return canonical(self.params)
+        space, known = self.search.space, self.search.known[: self.search.trials]
+        if len(known) == self.search.trials:
+            space = {name: tuple(settings[name] for settings in known) for name in space}
+        return canonical(self.params) | largest(space)
 
 
 def fold_count(config: Config, size: TableSize) -> int:
