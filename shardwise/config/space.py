@@ -5,7 +5,7 @@ from typing import Any
 
 from shardwise.config.native import main_names, whole_among
 from shardwise.config.parameters import BAGGING, BINNING, canonical, faults_of, parameter
-from shardwise.config.presets import SPACE_FOR_CATEGORIES, USUAL_SPACE
+from shardwise.config.presets import PRESETS, SPACE_FOR_CATEGORIES, USUAL_SPACE
 from shardwise.config.sections.train import TrainConfig
 from shardwise.config.sections.tune import Dimension, Range, Settings, Space, Value
 from shardwise.errors import Problem
@@ -35,8 +35,9 @@ def check_space(train: TrainConfig, task: Task | None) -> Iterator[Problem]:
 
 
 def space_of(train: TrainConfig, *, has_categories: bool) -> Space:
-    """Return the user's space, or else the usual one less what `train.params` settles. Ranges have their true type."""
-    given = canonical(train.params)
+    """Return the user's space, or else the usual one less what is settled. Ranges have their true type."""
+    preset = PRESETS[train.preset]
+    given = {**({} if preset.searches else preset.params), **canonical(train.params)}
     if train.tune and train.tune.space:
         space = canonical(train.tune.space)
     else:

@@ -102,8 +102,8 @@ def fold_count(config: Config, size: TableSize) -> int:
     preset = PRESETS[config.train.preset]
     if config.split.folds or not size.valid_rows:
         return config.split.folds or preset.if_small.folds
-    are_unsuited = config.split.method == "time" or size.groups < _FEWEST_GROUPS
-    return 0 if are_unsuited else preset.recipe_for(size.rows).folds
+    has_chosen_valid_rows = config.split.method == "time" or config.split.valid
+    return 0 if has_chosen_valid_rows or size.groups < _FEWEST_GROUPS else preset.recipe_for(size.rows).folds
 
 
 def plan_training(config: Config, task: Task, size: TableSize, *, has_categories: bool) -> TrainingPlan:

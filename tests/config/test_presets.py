@@ -78,10 +78,16 @@ def test_good_blends_the_folds_of_a_small_table_and_refits_on_a_large_one():
     assert (large.folds, large.final, large.search.samples) == (0, "refit", [1 / 64, 1 / 16, 1 / 4])
 
 
-@pytest.mark.parametrize("rows", [50, 5_000])
-def test_no_preset_makes_folds_of_a_few_groups_or_across_time(rows):
-    by_time = {"method": "time"} if rows > 100 else {}
-    assert plan_for(rows, by_time, preset="best").folds == 0
+@pytest.mark.parametrize(
+    ("rows", "split"), [(50, {}), (5_000, {"method": "time"}), (5_000, {"method": "given", "valid": "a", "test": "b"})]
+)
+def test_no_preset_makes_folds_of_a_few_groups_or_in_the_place_of_chosen_valid_rows(rows, split):
+    assert plan_for(rows, split, preset="best").folds == 0
+
+
+def test_a_search_keeps_the_rate_that_suits_the_few_rounds_of_fast():
+    plan = plan_for(10**7, preset="fast", tune={})
+    assert (plan.rounds, plan.params["learning_rate"], "learning_rate" in plan.search.space) == (40, 0.35, False)
 
 
 def test_given_keys_win_over_a_preset_that_searches():
