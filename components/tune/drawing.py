@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
     from optuna.trial import FrozenTrial
 
+_MOST_DRAWS = 1_000
+
 
 class Tried(Record):
     settings: Settings
@@ -24,19 +26,27 @@ class Drawn(Record):
     settings: Settings
 
 
-@versioned(1, libraries=("optuna",))
-def draw_settings(store: Store, space: Space, earlier: Sequence[Tried], number: int, seed: int) -> Drawn:
+@versioned(1)
+def draw_settings(
+    store: Store, space: Space, earlier: Sequence[Tried], taken: Sequence[Settings], number: int, seed: int
+) -> Drawn:
+    """Avoid the `taken` settings. Optuna's version does not count, so that an upgrade redraws no finished trial."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     distributions = {name: _distribution(dimension) for name, dimension in space.items()}
-    # With one seed for all, the trials of a batch would be the same.
-    sampler = optuna.samplers.TPESampler(seed=(seed * 10_007 + number) % 2**32)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
+    own_seed = (seed * 10_007 + number) % 2**32  # With one seed for all, the trials of a batch would be the same.
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=own_seed))
     study.add_trials([_as_optunas(tried, distributions) for tried in earlier])
-    drawn = study.ask(distributions).params
-    short = {name: each.holding(drawn[name]) for name, each in space.items() if isinstance(each, Range)}
-    return Drawn(settings={name: short.get(name, drawn[name]) for name in space})
+    at_random = optuna.samplers.RandomSampler(seed=own_seed)
+    for _ in range(_MOST_DRAWS):
+        drawn = study.ask(distributions).params
+        short = {name: each.holding(drawn[name]) for name, each in space.items() if isinstance(each, Range)}
+        settings = {name: short.get(name, drawn[name]) for name in space}
+        if settings not in taken:
+            break
+        study.sampler = at_random
+    return Drawn(settings=settings)
 
 
 def _distribution(dimension: Dimension) -> "BaseDistribution":

@@ -1,6 +1,7 @@
 """The space that a search draws from: checked, and completed from the usual one."""
 
 from collections.abc import Iterator, Mapping
+from math import inf, prod
 from typing import Any
 
 from shardwise.config.native import main_names, whole_among
@@ -54,6 +55,10 @@ def within(space: Space, known: Settings) -> Settings:
     return {name: _nearest(dimension, known.get(name)) for name, dimension in space.items()}
 
 
+def count_settings(space: Space) -> float:
+    return prod(map(_count_values, space.values()))
+
+
 def companions(space: Space, params: Mapping[str, Any]) -> Settings:
     """Return the parameters without which a dimension would have no effect."""
     lacks_frequency = space.keys() & set(BAGGING) and "bagging_freq" not in {*space, *canonical(params)}
@@ -64,6 +69,12 @@ def largest(space: Space) -> Settings:
     """Return the settings that take the most memory."""
     ends = {"num_leaves": max, "max_bin": max, **dict.fromkeys(BAGGING, min)}
     return {name: ends[name](map(float, _extremes(space[name]))) for name in ends if name in space}
+
+
+def _count_values(dimension: Dimension) -> float:
+    if not isinstance(dimension, Range):
+        return len(dimension)
+    return dimension.high - dimension.low + 1 if isinstance(dimension.low, int) else inf
 
 
 def _extremes(dimension: Dimension) -> tuple[Value, ...]:

@@ -9,7 +9,7 @@ from shardwise.config.presets import PRESETS, Final, PresetName
 from shardwise.config.root import Config
 from shardwise.config.sections.train import SampleConfig
 from shardwise.config.sections.tune import Settings, Space, TuneConfig
-from shardwise.config.space import companions, largest, space_of, within
+from shardwise.config.space import companions, count_settings, largest, space_of, within
 from shardwise.records import Record, Task
 
 BATCH = 6
@@ -146,7 +146,7 @@ def _plan_search(config: Config, task: Task, size: TableSize, *, has_categories:
         samples.insert(0, share)
         share /= _GROWTH
     return Search(
-        trials=(tune.trials or trials) if space else 1,
+        trials=int(min(tune.trials or trials, count_settings(space))),
         seconds=tune.seconds,
         metric=judge_of(config, task),
         space=space,

@@ -49,8 +49,9 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
     # DART rescales earlier trees, so the model of an earlier round no longer exists.
     patience = trial.patience if str(params.get("boosting")).lower() != "dart" else 0
     min_gain = params.pop("early_stopping_min_delta", 0)
-    stopping = Stopping(rounds=trial.rounds, patience=patience, min_gain=min_gain, bar=trial.bar)
     resumable = not inexact_mode(params)
+    bar = trial.bar if resumable else None  # Or the same fit without a bar could not reuse it.
+    stopping = Stopping(rounds=trial.rounds, patience=patience, min_gain=min_gain, bar=bar)
     seconds = job.config.train.checkpoint_seconds if resumable else inf
     ranks = Ranks(
         executor, listener, partial(place_shards, executor), binning, params, machine_params, stopping, seconds

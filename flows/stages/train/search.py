@@ -63,19 +63,19 @@ def _trials_to_start(done: Sequence[Candidate], search: Search) -> int:
 
 
 def _draw(job: Job, search: Search, done: Sequence[Candidate], count: int) -> list[Candidate]:
-    numbers = range(len(done), len(done) + count)
     earlier = [
         Tried(settings=each.settings, merits=each.merits, is_complete=each.state == "completed")
         for each in _of_earlier_batches(done, len(done))
     ]
     shared = {"space": search.space, "earlier": earlier, "seed": job.config.split.seed}
-    units = [
-        Unit(f"trial {number}: settings", draw_settings, shared | {"number": number}, is_tiny=True)
-        for number in numbers
-        if number >= len(search.known)
-    ]
-    settings = [*search.known[numbers.start : numbers.stop], *(drawn.settings for drawn in job.executor.run(units))]
-    return list(map(Candidate, numbers, settings))
+    taken = [each.settings for each in done]
+    for number in range(len(done), len(done) + count):
+        if number < len(search.known):
+            taken.append(search.known[number])
+        else:
+            arguments = shared | {"taken": tuple(taken), "number": number}
+            taken.append(job.executor.run_one(Unit(f"trial {number}: settings", draw_settings, arguments)).settings)
+    return [Candidate(number, taken[number]) for number in range(len(done), len(taken))]
 
 
 def _of_earlier_batches(candidates: Sequence[Candidate], number: int) -> Sequence[Candidate]:

@@ -52,7 +52,7 @@ Settings = dict[str, Value]
 
 class TuneConfig(Section):
     trials: int | None = Field(
-        default=None, ge=1, le=10_000, description="How many settings to try: 30 by default. More extend a search."
+        default=None, ge=1, le=1_000, description="How many settings to try: 30 by default. More extend a search."
     )
     seconds: float | None = Field(default=None, gt=0, description="No trial starts after this much tuning.")
     space: Space = Field(

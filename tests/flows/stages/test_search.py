@@ -51,6 +51,18 @@ def test_more_trials_leave_the_earlier_ones_as_they_were(project):
     assert any("on the first fold" in trial.note for trial in longer if trial.state == "pruned")
 
 
+def test_no_setting_is_tried_twice(project):
+    space = {"num_leaves": {"low": 3, "high": 6}, "extra_trees": [True, False]}
+    job = project.inline(train={"rounds": 3, "tune": {"trials": 14, "space": space}})
+    assert len({str(trial.params) for trial in job.trials}) == job.results.tuning.trials == len(job.trials) == 8
+
+
+def test_a_winner_that_cannot_be_resumed_is_not_boosted_again(project):
+    job = project.inline(train=tuned(9, final="ensemble", params={"data_sample_strategy": "goss"}))
+    assert max(job.results.blend.weights) >= 6
+    assert len(job.stretches) == 9
+
+
 def test_a_trial_that_gains_too_slowly_is_given_up(project):
     tune = {"trials": 10, "space": {"learning_rate": {"low": 0.0001, "high": 0.3, "log": True}}}
     job = project.fit(linear(), train={"rounds": 150, "tune": tune, "params": {"num_leaves": 4}})

@@ -53,7 +53,7 @@ def test_going_from_ten_trials_to_fifteen_runs_five(project):
 
 
 def test_a_restart_remembers_the_time_that_the_search_has_had_and_its_failures(project):
-    tune = {"trials": 10_000, "seconds": 2, "space": {"boosting": ["gbdt", "rf"], **SPACE}}
+    tune = {"trials": 1_000, "seconds": 2, "space": {"boosting": ["gbdt", "rf"], **SPACE}}
     project.configure(train={"rounds": 10, "tune": tune})
     shardwise.run("job.yaml")
     first = project.json("trials")
