@@ -48,6 +48,6 @@ def _on_more_rows(fitter: Fitter, fitted: FittedTrial) -> Trial:
     rows, trial = fitter.job.rows, fitted.trial
     rounds = min(trial.rounds, round(fitted.rounds * (rows.train + rows.valid) / rows.train))
     name = f"refit of quantile {trial.quantile}" if trial.quantile else "refit"
-    fitter.job.listener.note(f"{name}: on train and valid, for {counted(rounds, 'round')} instead of {fitted.rounds:,}")
+    fitter.job.listener.note(f"{name}: on train and valid, for {counted(rounds, 'round')}")
     share = 1 / fitter.plan.fits
     return replace(trial.on_all_rows(), rounds=rounds, scores=("test",), name=name, share=share, is_quiet=False)

@@ -30,11 +30,18 @@ def train(job: Job) -> TrainOutput:
     else:
         trained = {"single": single, "refit": refit}[plan.final](fitter, ranked[0].settings if ranked else {})
 
-    flattered = [tuning.judged_on] if tuning and tuning.done > 1 else None
+    flattered = _splits_that_chose(fitter) if tuning and tuning.done > 1 else None
     origin = Results(tuning=tuning, blend=trained.blend, refit_from=trained.refit_from, flattered=flattered)
     evaluated = evaluate(job, trained.final, trained.folds, fitter.yardstick, origin)
     job.add_findings(review_model(job, trained.watched, evaluated))
     return publish(job, trained.final, evaluated)
+
+
+def _splits_that_chose(fitter: Fitter) -> list[str]:
+    """The folds hold the valid rows."""
+    plan = fitter.plan
+    has_figures = {"folds": plan.folds > 0, "valid": fitter.job.rows.valid > 0 and not plan.blends_folds}
+    return [split for split, is_measured in has_figures.items() if is_measured]
 
 
 def _announce(fitter: Fitter) -> None:

@@ -44,7 +44,9 @@ def test_the_settings_that_it_prints_train_the_same_model_with_no_search(project
 
 
 def test_more_trials_leave_the_earlier_ones_as_they_were(project):
-    shorter, longer = (project.inline(split={"folds": 2}, train=tuned(count)).trials for count in (8, 14))
+    jobs = [project.inline(split={"folds": 2}, train=tuned(count)) for count in (8, 14)]
+    shorter, longer = (job.trials for job in jobs)
+    assert jobs[0].results.flattered == ["folds", "valid"]
     assert untimed(longer[:8]) == untimed(shorter)
     assert len({str(trial.params) for trial in longer}) == 14
     assert all(2 <= trial.params["num_leaves"] <= 64 for trial in longer)
