@@ -53,6 +53,11 @@ FindingCode = Literal[
     "threshold_unmet",
 ]
 
+# Of new rows, which a model scores or is judged on.
+ScoringCode = Literal[
+    "drift", "unseen_category", "unmatched_join", "lost_spelling", "missing_exposure", "skipped_lines", "set_aside"
+]
+
 
 class Record(BaseModel):
     # Building validators on first use keeps the commands that need few of them quick.
@@ -62,6 +67,6 @@ class Record(BaseModel):
 class Finding(Record):
     """Something that may make the model or its metrics misleading: the numbers, then the fix."""
 
-    code: FindingCode
+    code: FindingCode | ScoringCode
     column: str | None = None
     message: str

@@ -73,7 +73,7 @@ def _warn_of_title(scorer: Scorer, scanned: Scanned) -> None:
     if scanned.title_lines:
         file, lines = scanned.layout.file, counted(scanned.title_lines, "line")
         message = f"{file}: {lines} above the table got no prediction. If that is data, set ingest.skip_rows to 0."
-        scorer.warnings.add("title", file, message)
+        scorer.warnings.add("skipped_lines", message, file=file)
 
 
 def _warn_of_blank_lines(scorer: Scorer, file: str, table: pa.Table) -> None:
@@ -82,7 +82,7 @@ def _warn_of_blank_lines(scorer: Scorer, file: str, table: pa.Table) -> None:
     before_gaps = lines[:-1][np.diff(lines) > 1]
     if len(before_gaps):
         message = f'{file}, line {before_gaps[0] + 1} got no prediction. If it is a missing value, write it as "".'
-        scorer.warnings.add("blank line", file, message)
+        scorer.warnings.add("skipped_lines", message, file=file)
 
 
 def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: Iterator[Cut]) -> Iterator[pa.Table]:

@@ -51,8 +51,8 @@ class Model:
         if is_pandas:
             self._warn_of_lost_words(parsed.table, scorer)
         scores = scorer.score(parsed, _SOURCE)
-        for warning in scorer.warnings:
-            logging.getLogger("shardwise").warning(warning)
+        for finding in scorer.warnings:
+            logging.getLogger("shardwise").warning(finding.message)
         return scores
 
     def _warn_of_lost_words(self, table: pa.Table, scorer: Scorer) -> None:
@@ -64,7 +64,7 @@ class Model:
                     f"{words[0].as_py()!r}, which pandas reads as missing. If the frame comes from a file, read it "
                     "with keep_default_na=False and na_values=['']."
                 )
-                scorer.warnings.add("lost word", name, message)
+                scorer.warnings.add("lost_spelling", message, column=name)
 
 
 def _without_mixed_types(frame: Any, needed: Collection[str]) -> Any:

@@ -20,6 +20,7 @@ from shardwise.errors import ShardwiseError, UsageError, listing, nearest
 from shardwise.records import ColumnType
 
 _BATCH_CELLS = 4_000_000
+_KEEP_AS_TEXT = "Keep the column as text."
 _TEXT: ColumnType = "text"
 _FLOAT: ColumnType = "float"
 
@@ -74,12 +75,12 @@ class Scorer:
                 text = whole(table[name])
                 if len(doubtful := spellings.doubtful(text, was_typed=was_typed)):
                     fact = f"{name!r} has {doubtful[0]}, which may be a training value that has lost its spelling"
-                    self.warnings.add("spelling", name, f"{fact}, as 007 becomes 7. Keep the column as text.")
+                    self.warnings.add("lost_spelling", f"{fact}, as 007 becomes 7. {_KEEP_AS_TEXT}", column=name)
                 if was_typed:
                     table = table.set_column(table.schema.get_field_index(name), name, spellings.restore(text))
             elif was_typed and not spellings and name in self.needs.transformed:
                 fact = f"{name!r} was text in training, but is not now, so it may have lost leading zeros."
-                self.warnings.add("spelling", name, f"{fact} Keep the column as text.")
+                self.warnings.add("lost_spelling", f"{fact} {_KEEP_AS_TEXT}", column=name)
         return table
 
     def _transformed(self, table: pa.Table) -> pa.Table:
@@ -127,7 +128,7 @@ class Scorer:
         is_known = np.isfinite(exposure) & (exposure >= 0)
         if not is_known.all():
             fact = f"The exposure {name!r} is missing or negative in some rows, so they get no prediction."
-            self.warnings.add("exposure", name, f"{fact} Give them 1 for the rate.")
+            self.warnings.add("missing_exposure", f"{fact} Give them 1 for the rate.", column=name)
         exposure = np.where(is_known, exposure, 1)
         exposed = {"prediction": pa.array(columns["prediction"] * exposure, mask=~is_known)}
         if self._explain:

@@ -16,12 +16,17 @@ from shardwise.flows.commands.load_model import load_model
 from shardwise.flows.commands.project_folder import input_files
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import list_runs, read_setup
+from shardwise.records import Finding, Record
+
+
+class Predicted(Record):
+    rows: int
+    findings: list[Finding]
 
 
 def predict_to_file(
     model: str, files: Sequence[str], path: Path, keep: Sequence[str], overrides: Mapping[str, Any], *, explain: bool
-) -> tuple[int, list[str]]:
-    """Return the number of rows scored, and any warnings."""
+) -> Predicted:
     check_output(path)
     loaded = load_model(model)
     scorer = Scorer(loaded._trained, keep, explain)
@@ -33,7 +38,7 @@ def predict_to_file(
     # Downloads go beside the output, since the system's temporary folder is often held in memory.
     with TemporaryDirectory(prefix=".shardwise-", dir=path.parent) as folder:
         rows = write_output(path, predict_files(scorer, sources, remote, Store(Path(folder), Path(folder))))
-    return rows, list(scorer.warnings)
+    return Predicted(rows=rows, findings=list(scorer.warnings))
 
 
 def _training_files(folder: Path) -> list[Path]:

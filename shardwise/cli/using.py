@@ -17,15 +17,15 @@ def predict(
     keep: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add each feature's contribution.")] = False,
     assignments: SetOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Score files with a model: a row out for every row in, in order."""
     from shardwise.config.document import parse_overrides
     from shardwise.flows.commands.predict import predict_to_file
 
-    rows, warnings = predict_to_file(
-        model, data, output, keep or [], parse_overrides(assignments or []), explain=explain
-    )
-    say(f"Wrote {counted(rows, 'prediction')} to {output}", *warnings)
+    done = predict_to_file(model, data, output, keep or [], parse_overrides(assignments or []), explain=explain)
+    warnings = [finding.message for finding in done.findings]
+    answer(done, [f"Wrote {counted(done.rows, 'prediction')} to {output}", *warnings], as_json)
 
 
 @app.command()

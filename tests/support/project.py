@@ -281,8 +281,8 @@ class Project:
     def predict(self, model, *files, keep=(), **overrides):
         """Return the predictions for the files, and the warnings."""
         output = self.folder / "out.parquet"
-        _, warnings = predict_to_file(str(model), files, output, keep, overrides, explain=False)
-        return pq.read_table(output), warnings
+        done = predict_to_file(str(model), files, output, keep, overrides, explain=False)
+        return pq.read_table(output), [finding.message for finding in done.findings]
 
     def read(self, files, content=None, size="64MB", **settings):
         """Ingest, inline."""
