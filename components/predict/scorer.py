@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shardwise.components.evaluate.scoring import predict_matrix
 from shardwise.components.ingest.looks import Look
 from shardwise.components.ingest.part import Parsed, Reading, Seen
 from shardwise.components.ingest.schema import settle_notations, tally
@@ -95,18 +94,13 @@ class Scorer:
         return table
 
     def _predict(self, table: pa.Table) -> pa.Table:
-        target, encoder, booster = self.spec.target, self._trained.encoder, self._trained.booster
-        decision = self.spec.decision
+        target, encoder = self.spec.target, self._trained.encoder
         # LightGBM refuses a matrix with no rows.
         matrix = encoder.encode(table) if len(table) else np.zeros((1, len(encoder.sources)))
-        scores = decision.probabilities(predict_matrix(booster, matrix))
-        columns: dict[str, Any] = {"prediction": target.decode(decision.classes(scores)) if target.classes else scores}
-        if self.spec.quantiles:
-            columns |= self._quantiles(matrix)
-        if target.task == "binary":
-            columns["probability"] = scores
-        elif target.classes:
-            columns |= {f"probability_{name}": scores[:, index] for index, name in enumerate(target.classes)}
+        scores = self._trained.scores(matrix)
+        columns: dict[str, Any] = self._trained.outputs(matrix, scores)
+        if target.classes:
+            columns["prediction"] = target.decode(columns["prediction"])
         if self._explain:
             columns |= self._contributions(matrix, scores)
         if self.spec.exposure:
@@ -118,11 +112,6 @@ class Scorer:
         for index, name in enumerate(self._keep):
             result = result.add_column(index, name, whole(table[name]))
         return plain(result)
-
-    def _quantiles(self, matrix: Vector) -> dict[str, Vector]:
-        """Each is boosted by itself, so they may cross. Sorting them cannot raise their summed loss."""
-        rising = np.sort([predict_matrix(booster, matrix) for booster in self._trained.quantile_boosters], axis=0)
-        return {f"prediction_q{level}": values for level, values in zip(self.spec.quantiles, rising, strict=True)}
 
     def _exposed(self, columns: dict[str, Any], name: str, exposure: Vector) -> dict[str, Any]:
         is_known = np.isfinite(exposure) & (exposure >= 0)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from shardwise.components.evaluate.scoring import predict_matrix
 from shardwise.components.predict.folder import MODEL_FILE, damaged, read_folder
 from shardwise.components.predict.spellings import Spellings
 from shardwise.components.tables import Vector, as_text
@@ -69,6 +70,24 @@ class Trained:
     def spellings(self) -> dict[str, Spellings]:
         text = [name for name in self.known_values if self.spec.source_columns[name] == "text"]
         return {name: Spellings.of(self.known_values[name]) for name in text}
+
+    def scores(self, matrix: Vector, threads: int = 0) -> Vector:
+        """Return each row's number, rate or probability. For several classes, a column for each."""
+        return self.spec.decision.probabilities(predict_matrix(self.booster, matrix, threads))
+
+    def outputs(self, matrix: Vector, scores: Vector, threads: int = 0) -> dict[str, Vector]:
+        """Return the columns of a prediction, before any exposure. A class is given by its place."""
+        target = self.spec.target
+        columns = {"prediction": self.spec.decision.classes(scores) if target.classes else scores}
+        if self.spec.quantiles:
+            # Each is boosted by itself, so they may cross. Sorting them cannot raise their summed loss.
+            rising = np.sort([predict_matrix(each, matrix, threads) for each in self.quantile_boosters], axis=0)
+            columns |= dict(zip((f"prediction_q{level}" for level in self.spec.quantiles), rising, strict=True))
+        if target.task == "binary":
+            columns["probability"] = scores
+        elif target.classes:
+            columns |= {f"probability_{name}": scores[:, index] for index, name in enumerate(target.classes)}
+        return columns
 
     def contributions(self, matrix: Vector) -> Vector:
         """Return, by row and class, each matrix column's share of the raw score, and last the base score."""

@@ -20,10 +20,11 @@ class Encoder:
         """With a `block`, it makes only those columns of the matrix."""
         self.features, self._block = features, block
         self.sources = matrix_sources(features)[block]
-        self._places: dict[int, list[int]] = defaultdict(list)
+        self._span = range(len(matrix_sources(features)))[block]
+        self.places: dict[int, list[int]] = defaultdict(list)
         """For each feature, where its outputs are in the whole matrix."""
         for place, source in enumerate(matrix_sources(features)):
-            self._places[source].append(place)
+            self.places[source].append(place)
         self._used = {source: features[source] for source in sorted(self.sources)}
         self.columns = [feature.column for feature in self._used.values()]
         self._tables = {feature.column: load(feature.table) for feature in self._used.values() if feature.table}
@@ -48,23 +49,32 @@ class Encoder:
         """Encode the given rows, or all. Training rows come with their folds."""
         rows = np.arange(len(table)) if rows is None else rows
         matrix = np.empty((len(rows), len(self.sources)), order="F")
-        block = range(len(matrix_sources(self.features)))[self._block]
         for source, feature in self._used.items():
             outputs = self._outputs(feature, table[feature.column], rows, folds)
-            for place, values in zip(self._places[source], outputs, strict=True):
-                if place in block:
-                    matrix[:, place - block.start] = values
+            for place, values in zip(self.places[source], outputs, strict=True):
+                if place in self._span:
+                    matrix[:, place - self._span.start] = values
         return matrix
 
     def unseen(self, table: pa.Table) -> Iterator[tuple[str, int]]:
         """Count the rows with a value that training never met, in the columns whose values were all kept."""
-        for feature in self.features:
-            if feature.encoding != "top":
-                continue
-            values = whole(self._tables[feature.column]["value"])
-            if len(values) < TOP_VALUES:
-                slots = slots_in(values, as_text(table[feature.column]), unknown=-1, missing=0)
-                yield feature.column, int(np.count_nonzero(slots < 0))
+        for feature in filter(self.knows_all_values, self.features):
+            slots = slots_in(self.known_values(feature), as_text(table[feature.column]), unknown=-1, missing=0)
+            yield feature.column, int(np.count_nonzero(slots < 0))
+
+    def knows_all_values(self, feature: Feature) -> bool:
+        return feature.encoding == "top" and len(self._tables[feature.column]) < TOP_VALUES
+
+    def known_values(self, feature: Feature) -> pa.Array:
+        values = whole(self._tables[feature.column]["value"])
+        return values[:-2] if feature.encoding == "target" else values
+
+    def by_slot(self, feature: Feature) -> list[Vector]:
+        """Return each output of a category: for each known value, then for missing, and then for all other values."""
+        table = self._tables[feature.column]
+        if feature.encoding == "top":
+            return [np.append(np.arange(len(table)), [np.nan, np.nan])]
+        return [vector(table[output]) for output in feature.outputs]
 
     def _outputs(
         self, feature: Feature, column: pa.ChunkedArray, rows: Vector, folds: Vector | None
@@ -72,16 +82,11 @@ class Encoder:
         if feature.encoding == "number":
             yield as_floats(column).take(rows)
             return
-        table = self._tables[feature.column]
-        known = len(table)
-        if feature.encoding == "target":
-            known -= 2  # Its last rows stand for missing, and for all other values.
-        slots = slots_in(whole(table["value"]), as_text(column).take(rows), unknown=known + 1, missing=known)
-        if feature.encoding == "top":
-            yield np.append(np.arange(known), [np.nan, np.nan]).take(slots)
+        table, known = self._tables[feature.column], self.known_values(feature)
+        slots = slots_in(known, as_text(column).take(rows), unknown=len(known) + 1, missing=len(known))
+        if folds is None or feature.encoding == "top":
+            yield from (values.take(slots) for values in self.by_slot(feature))
+            return
         for output in feature.outputs:
-            if folds is None:
-                yield vector(table[output]).take(slots)
-            else:
-                by_fold = np.concatenate([vector(table[f"{output} {fold}"]) for fold in range(ENCODING_FOLDS)])
-                yield by_fold.take(folds * len(table) + slots)
+            by_fold = np.concatenate([vector(table[f"{output} {fold}"]) for fold in range(ENCODING_FOLDS)])
+            yield by_fold.take(folds * len(table) + slots)
