@@ -5,7 +5,7 @@ import json
 import re
 import threading
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from itertools import chain
@@ -83,14 +83,31 @@ def _shared_database() -> duckdb.DuckDBPyConnection:
 
 def query(text: str, rows: pa.Table, parameters: Sequence[object] = ()) -> pa.Table:
     """Run a query on one table in memory, which it knows as `rows`."""
-    if not hasattr(_local, "connection"):
-        _local.connection = connect(enable_external_access=False)
-    connection: duckdb.DuckDBPyConnection = _local.connection
+    connection = _own_connection()
     connection.register("rows", rows)
     try:
         return connection.sql(text, params=list(parameters) or None).to_arrow_table()
     finally:
         connection.unregister("rows")
+
+
+def _own_connection() -> duckdb.DuckDBPyConnection:
+    if not hasattr(_local, "connection"):
+        _local.connection = connect(enable_external_access=False)
+    connection: duckdb.DuckDBPyConnection = _local.connection
+    return connection
+
+
+def evaluate_on_values(expression: str, row: Mapping[str, tuple[str, object]]) -> tuple[str, Any] | None:
+    """Evaluate a user's expression for one row of SQL types and values, and give the same. None if it fails."""
+    cells = ", ".join(f"?::{kind} AS {_quoted(name)}" for name, (kind, _) in row.items()) or "1"
+    try:
+        result = _own_connection().execute(
+            f"SELECT ({expression}\n) FROM (SELECT {cells})", [value for _, value in row.values()]
+        )
+        return str(result.description[0][1]), result.fetchall()[0][0]
+    except duckdb.Error:
+        return None
 
 
 def apply(expression: str, values: pa.Array, *parameters: object) -> pa.Array:
@@ -217,7 +234,11 @@ def identifier(name: str) -> str:
     """Spell a column's name for an expression that we suggest."""
     keywords = query("SELECT keyword_name FROM duckdb_keywords()", pa.table({"value": [0]})).column(0).to_pylist()
     is_plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name.lower() not in keywords
-    return name if is_plain else '"' + name.replace('"', '""') + '"'
+    return name if is_plain else _quoted(name)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def literal(text: str) -> str:

@@ -1,7 +1,8 @@
 """The model as a Python program uses it."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwise.components.ingest.part import Parsed, Reading, describe_faults, type_cells
+from shardwise.components.predict.frames import as_table, is_pandas
+from shardwise.components.predict.one_row import NotPlain, OneRow
 from shardwise.components.predict.scorer import Scorer
 from shardwise.components.predict.trained import Trained
+from shardwise.components.predict.warnings import Warnings
 from shardwise.components.readers.base.cells import Faults, cells_of
 from shardwise.components.tables import constant_text
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, UsageError, counted
+from shardwise.records import Finding
 
 _SOURCE = "The table"
 # Of the words that `pandas.read_csv` takes for missing, those that may well be a category.
@@ -34,26 +39,41 @@ class Model:
         return f"<shardwise.Model: {target.task} for {target.label!r}, from {self.folder}>"
 
     def predict(self, data: Any, *, keep: Sequence[str] = (), explain: bool = False) -> pa.Table:
-        """Score an Arrow table, or a pandas or polars frame, whose columns are those of the training files.
+        """Score an Arrow table, a pandas or polars frame, or a list of mappings, with the training files' columns.
 
         The result has a row for each row given, in order: the columns in `keep`, `prediction`, a classifier's
         probabilities and, with `explain`, each feature's contribution to the raw score.
         """
         scorer = Scorer(self._trained, [keep] if isinstance(keep, str) else keep, explain)
-        is_pandas = hasattr(data, "iloc")
-        table = _as_arrow(_without_mixed_types(data, scorer.needs.types) if is_pandas else data)
+        table = as_table(data, scorer.needs.types)
         settings = IngestConfig(files=("",), **scorer.spec.ingest)
         parsed = scorer.read(_SOURCE, settings, lambda reading: _parse(table, reading))
         if len(parsed.bad):
             first = parsed.bad.slice(0, 1).to_pylist()[0]
             message = f"Row {first['line'] - 1} (counting from 0), column {first['column']!r}: {first['reason']}."
             raise ShardwiseError(message, kind="bad_rows")
-        if is_pandas:
+        if is_pandas(data):
             self._warn_of_lost_words(parsed.table, scorer)
         scores = scorer.score(parsed, _SOURCE)
-        for finding in scorer.warnings:
-            logging.getLogger("shardwise").warning(finding.message)
+        _log(scorer.warnings)
         return scores
+
+    def predict_one(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """Score one row, and return `predict`'s columns. A missing value is None. Any number of threads may call it."""
+        if not isinstance(row, Mapping):
+            raise UsageError(f"predict_one takes a mapping of columns to values, not {type(row).__name__}.")
+        warnings = Warnings(rows=1)
+        try:
+            result = self._one_row.predict(row, warnings)
+        except NotPlain:
+            [result] = self.predict([row]).to_pylist()
+        else:
+            _log(warnings)
+        return result
+
+    @cached_property
+    def _one_row(self) -> OneRow:
+        return OneRow(self._trained)
 
     def _warn_of_lost_words(self, table: pa.Table, scorer: Scorer) -> None:
         for name, known in self._trained.known_values.items():
@@ -67,21 +87,9 @@ class Model:
                 scorer.warnings.add("lost_spelling", message, column=name)
 
 
-def _without_mixed_types(frame: Any, needed: Collection[str]) -> Any:
-    """Arrow refuses a pandas column that mixes text with other types, as `read_excel` makes them."""
-    from pandas.api.types import infer_dtype
-
-    frame = frame.loc[:, [name in needed or kind != "object" for name, kind in frame.dtypes.items()]]
-    mixed = [name for name, column in frame.items() if infer_dtype(column) in ("mixed", "mixed-integer")]
-    mixed = [name for name in mixed if frame[name].map(type).eq(str).any()]  # Not those that hold mappings.
-    return frame.assign(**{name: frame[name].map(str, na_action="ignore") for name in mixed})
-
-
-def _as_arrow(data: Any) -> pa.Table:
-    try:
-        return pa.table(data)
-    except (TypeError, ValueError, pa.ArrowException) as error:
-        raise UsageError(f"The data cannot be made an Arrow table, as a pandas or polars frame can: {error}") from None
+def _log(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        logging.getLogger("shardwise").warning(finding.message)
 
 
 def _parse(table: pa.Table, reading: Reading) -> Parsed:

@@ -1,0 +1,128 @@
+"""A mapping is scored as the same row of a file is, with the same messages."""
+
+import logging
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import shardwise
+from shardwise.components.predict.warnings import Warnings
+from tests.support.project import customers, linear
+
+
+@pytest.mark.parametrize(
+    ("task", "train"),
+    [
+        ("binary", {"calibrate": True, "threshold": "f1"}),
+        ("multiclass", {"categories": "target"}),
+        ("regression", {"quantiles": [0.1, 0.9]}),
+        ("ranking", {}),
+    ],
+)
+def test_file_frame_and_mappings_give_the_same_for_every_task(project, task, train):
+    job, new = project.inline(task=task, train={"rounds": 10} | train), customers(60, seed=1).to_pylist()
+    new[0]["city"], new[1]["city"], new[2]["age"] = "Atlantis", None, None
+    table, model = pa.Table.from_pylist(new), shardwise.load_model(job.model)
+    expected = project.predict(job.model, str(project.write("new.parquet", table)))[0].to_pylist()
+    assert model.predict(table.to_pandas()).to_pylist() == expected
+    assert model.predict(new).to_pylist() == expected
+    assert [model._one_row.predict(row, Warnings()) for row in new] == expected
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(model.predict_one, new * 5)) == expected * 5
+
+
+def of_every_kind(project):
+    rng, rows = np.random.default_rng(0), 2_000
+    shop, code, count, hours = (rng.integers(0, high, rows) for high in (300, 4, 9, 500))
+    columns = {
+        "shop": np.char.add("s", shop.astype(str)),
+        "code": np.array(["007", "7a", "12", "x"])[code],
+        "count": count,
+        "size": count % 3,
+        "open": hours % 2 == 0,
+        "at": np.datetime64("2024-01-01T00:00:00") + hours * np.timedelta64(1, "h"),
+        "years": rng.uniform(0.1, 1, rows),
+    }
+    signal = shop % 5 + code + count + hours / 100 + hours % 2 + hours // 24 % 7
+    project.write("shops.csv", pa.table({"shop": [f"s{n}" for n in range(290)], "area": np.arange(290) % 5}))
+    derive = {"day": 'dayofweek("at")', "big": "area > 2 AND count > 3", "pair": "code || size", "part": "count / 2"}
+    return project.fit(
+        linear(rows, **columns, y=lambda rng, a, b, noise: rng.poisson(np.exp(a / 4) * signal * columns["years"])),
+        columns={"label": "y", "categorical": ["size"], "exposure": "years"},
+        transform={"join": [{"files": "shops.csv", "keys": "shop"}], "derive": derive},
+        train={"rounds": 30, "params": {"objective": "poisson", "min_data_in_leaf": 3}},
+    )
+
+
+ODD = [None, float("nan"), "", " ", "NA", "x", "7", 7, 7.0, 2.5, "2,5", True, "true", 2**63, float("inf"), [1]]
+ODD += [" s1", "s1\t", "\\N", -1, np.float64(1), np.int64(1), Decimal("1.5"), "2024-02-30", "03/01/2024", "2024-01-05"]
+ZONES = st.sampled_from([None, UTC, timezone(timedelta(hours=9))])
+TIMES = st.datetimes(datetime(2023, 12, 1), datetime(2024, 2, 1), timezones=ZONES)
+PLAIN_ROWS = st.fixed_dictionaries(
+    {
+        "a": st.floats(-3, 3),
+        "b": st.integers(-3, 3),
+        "shop": st.integers(0, 320).map("s{}".format),
+        "code": st.sampled_from(["007", "7a", "12", "new"]),
+        "count": st.integers(0, 9),
+        "size": st.integers(0, 3),
+        "open": st.booleans(),
+        "at": TIMES | TIMES.map(datetime.isoformat) | st.dates(date(2024, 1, 1), date(2024, 2, 1)),
+        "years": st.floats(0, 2),
+    }
+)
+
+
+def test_any_row_gets_the_result_and_the_messages_of_the_general_way(project, caplog):
+    model = shardwise.load_model(of_every_kind(project).model)
+    caplog.set_level(logging.WARNING)
+
+    def outcome(predict):
+        caplog.clear()
+        try:
+            return predict(), caplog.messages
+        except shardwise.ShardwiseError as error:
+            return str(error)
+
+    @settings(max_examples=250, derandomize=True, deadline=None, database=None)
+    @given(PLAIN_ROWS, st.data())
+    def check(row, data):
+        model._one_row.predict(row, Warnings())  # It raises unless it takes the quick way.
+        row |= data.draw(st.dictionaries(st.sampled_from(list(row)), st.sampled_from(ODD), max_size=1))
+        assert outcome(lambda: model.predict_one(row)) == outcome(lambda: model.predict([row]).to_pylist()[0])
+
+    check()
+
+
+def test_mappings_may_differ_in_their_keys_and_types_and_may_nest(project):
+    lines = [f'{{"n": {n % 7}, "user": {{"age": {n % 5}}}, "y": {n % 7 + n % 5}.5}}\n' for n in range(300)]
+    project.write("d.jsonl", "".join(lines))
+    model = shardwise.load_model(project.inline(ingest={"files": "d.jsonl"}, columns={"label": "y"}).model)
+    rows = [{"n": 3, "user": {"age": 1}}, {"n": "4", "user": {"age": 2}, "note": object()}, {"user": {"age": 3}}]
+    expected = model.predict(pa.table({"n": [3, 4, None], "user.age": [1, 2, 3]}))
+    assert model.predict(rows).equals(expected)
+    assert model.predict_one(rows[0]) == expected.to_pylist()[0]
+    assert model.predict([]).schema == expected.schema
+    with pytest.raises(shardwise.ShardwiseError, match="has no column 'n'"):
+        model.predict_one(rows[2])
+    with pytest.raises(shardwise.ShardwiseError, match="use predict_one"):
+        model.predict({"n": 3, "user.age": 1})
+
+
+@pytest.mark.slow
+def test_a_folder_is_used_without_prefect_streamlit_or_sqlalchemy(project):
+    program = """if True:
+        import shardwise, sys
+        model, row = shardwise.load_model(sys.argv[1]), {"age": 30, "spend": 9.5, "city": "Ely"}
+        assert model.predict([row]).to_pylist() == [model.predict_one(row)]
+        print(sorted({"prefect", "streamlit", "sqlalchemy"} & set(sys.modules)))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program, project.inline().model], text=True) == "[]\n"
