@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from shardwise.config.sections.tune import Range, Settings, Space
+from shardwise.config.sections.tune import Range, Settings, Space, Value
 
 PresetName = Literal["plain", "fast", "good", "best"]
 Final = Literal["single", "refit", "ensemble"]
@@ -69,7 +69,7 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "best": Preset(
         params={"learning_rate": 0.05},
-        if_small=Recipe(trials=USUAL_TRIALS, folds=5, final="ensemble"),
+        if_small=Recipe(trials=18, folds=10, final="ensemble"),
         if_large=Recipe(trials=USUAL_TRIALS, final="ensemble"),
     ),
 }
@@ -91,19 +91,34 @@ SPACE_FOR_CATEGORIES: Space = {
 }
 
 
-def _portfolio(*rows: Sequence[Any]) -> list[Settings]:
-    return [dict(zip([*USUAL_SPACE, *SPACE_FOR_CATEGORIES], row, strict=True)) for row in rows]
+def _portfolio(**by_name: Sequence[Value]) -> list[Settings]:
+    return [dict(zip(by_name, values, strict=True)) for values in zip(*by_name.values(), strict=True)]
 
 
-# The settings that a search begins with. They differ on purpose: a blend gains most from unlike members.
-# Each gives the dimensions of the two spaces above, in their order.
+# The settings that a search begins with, one a column. They differ on purpose: a blend gains most from unlike members.
 KNOWN_IF_SMALL = _portfolio(
-    (0.05, 31, 10, 0.5, 0.85, 1, False, 10, 20, 16, 30),
-    (0.05, 40, 3, 0.6, 0.85, 1, True, 1, 15, 16, 10),
-    (0.06, 6, 20, 0.6, 0.85, 1, False, 10, 20, 32, 30),
+    learning_rate=(0.05, 0.07, 0.08, 0.05),
+    num_leaves=(31, 64, 8, 64),
+    min_data_in_leaf=(10, 3, 10, 10),
+    feature_fraction=(0.5, 0.9, 0.8, 0.85),
+    bagging_fraction=(0.85, 0.9, 0.85, 0.8),
+    lambda_l2=(1, 0.3, 1, 1),
+    extra_trees=(False, True, True, False),
+    cat_l2=(10, 1, 1, 10),
+    cat_smooth=(20, 15, 15, 20),
+    max_cat_to_onehot=(16, 16, 32, 4),
+    min_data_per_group=(30, 10, 30, 100),
 )
 KNOWN_IF_LARGE = _portfolio(
-    (0.08, 63, 50, 0.7, 1, 1, False, 10, 20, 4, 100),
-    (0.06, 255, 50, 0.6, 0.85, 10, False, 10, 50, 16, 100),
-    (0.1, 127, 20, 0.8, 1, 1, True, 10, 20, 16, 50),
+    learning_rate=(0.08, 0.06, 0.1),
+    num_leaves=(63, 255, 127),
+    min_data_in_leaf=(50, 50, 20),
+    feature_fraction=(0.7, 0.6, 0.8),
+    bagging_fraction=(1, 0.85, 1),
+    lambda_l2=(1, 10, 1),
+    extra_trees=(False, False, True),
+    cat_l2=(10, 10, 10),
+    cat_smooth=(20, 50, 20),
+    max_cat_to_onehot=(4, 16, 16),
+    min_data_per_group=(100, 100, 50),
 )

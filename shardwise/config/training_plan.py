@@ -140,7 +140,8 @@ def _plan_search(config: Config, task: Task, size: TableSize, *, has_categories:
     for settings in presets.KNOWN_IF_SMALL if rows <= presets.SMALL_TABLE_ROWS else presets.KNOWN_IF_LARGE:
         if within(space, settings) not in known:
             known.append(within(space, settings))
-    trials = presets.USUAL_TRIALS if config.train.tune else PRESETS[config.train.preset].recipe_for(rows).trials
+    of_preset = PRESETS[config.train.preset].recipe_for(rows).trials
+    trials = presets.USUAL_TRIALS if config.train.tune else of_preset
     samples, share = list[float](), 1 / _GROWTH
     while size.train_rows * share >= tune.sample_rows and size.groups * share >= _FEWEST_GROUPS:
         samples.insert(0, share)
