@@ -55,14 +55,14 @@ class Model:
         if is_pandas(data):
             self._warn_of_lost_words(parsed.table, scorer)
         scores = scorer.score(parsed, _SOURCE)
-        _log(scorer.warnings)
+        _log(scorer.findings)
         return scores
 
     def predict_one(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """Score one row, and return `predict`'s columns. A missing value is None. Any number of threads may call it."""
         if not isinstance(row, Mapping):
             raise UsageError(f"predict_one takes a mapping of columns to values, not {type(row).__name__}.")
-        warnings = Warnings(rows=1)
+        warnings = Warnings(self._trained.spec.profile, rows=1)
         try:
             result = self._one_row.predict(row, warnings)
         except NotPlain:

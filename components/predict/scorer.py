@@ -9,6 +9,7 @@ import pyarrow as pa
 from shardwise.components.ingest.looks import Look
 from shardwise.components.ingest.part import Parsed, Reading, Seen
 from shardwise.components.ingest.schema import settle_notations, tally
+from shardwise.components.predict.drift import Drift
 from shardwise.components.predict.needs import needs_of
 from shardwise.components.predict.trained import Trained
 from shardwise.components.predict.warnings import Warnings
@@ -16,7 +17,7 @@ from shardwise.components.shard.transform import apply_transforms
 from shardwise.components.tables import PROVENANCE, Vector, as_floats, conform, plain, schema_of, whole
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, UsageError, listing, nearest
-from shardwise.records import ColumnType
+from shardwise.records import ColumnType, Finding
 
 _BATCH_CELLS = 4_000_000
 _KEEP_AS_TEXT = "Keep the column as text."
@@ -31,7 +32,15 @@ class Scorer:
         self.spec, self._trained = trained.spec, trained
         self._keep, self._explain = list(dict.fromkeys(keep)), explain
         self.needs = needs_of(self.spec, trained.inputs, self._keep)
-        self.warnings = Warnings()
+        self.warnings = Warnings(self.spec.profile)
+        self._drift = Drift(self.spec.profile, self.spec.target.classes)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Of all rows so far. A warning about a column says more than that it has moved."""
+        warnings = list(self.warnings)
+        explained = {finding.column for finding in warnings if finding.column}
+        return warnings + [finding for finding in self._drift if finding.column not in explained]
 
     def read(self, source: str, settings: IngestConfig, parse: Callable[[Reading], Parsed]) -> Parsed:
         """Parse as ingest does: a second time if the rows turn out to write numbers or dates in a regional way."""
@@ -98,6 +107,7 @@ class Scorer:
         # LightGBM refuses a matrix with no rows.
         matrix = encoder.encode(table) if len(table) else np.zeros((1, len(encoder.sources)))
         scores = self._trained.scores(matrix)
+        self._drift.add(table, scores)
         columns: dict[str, Any] = self._trained.outputs(matrix, scores)
         if target.classes:
             columns["prediction"] = target.decode(columns["prediction"])

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import sqrt
 
+from shardwise.components.evaluate.profile import Profile
 from shardwise.errors import listing
 from shardwise.records import Finding, ScoringCode
 
@@ -12,6 +14,7 @@ _MANY = 0.2
 
 @dataclass
 class Warnings:
+    profile: Profile
     rows: int = 0
     unseen: Counter[str] = field(default_factory=Counter)
     """By column, the rows whose category training never met."""
@@ -31,8 +34,11 @@ class Warnings:
                 message = f"{fact}, which counts as missing. Check its spelling, letter case and leading zeros."
                 yield Finding(code="unseen_category", column=name, message=message)
         for keys, count in self.unmatched.items():
-            if count > _MANY * self.rows:
+            usual = self.profile.unmatched.get(listing(keys, len(keys)), 0)
+            by_chance = 3 * sqrt(self.rows * usual * (1 - usual))
+            if count > (usual + _MANY * (1 - usual)) * self.rows + by_chance:
                 fact = f"The join on {listing(keys)} finds no match for {count:,} of {self.rows:,} rows"
+                fact += f", against {usual:.0%} in training" if usual else ""
                 advice = "Check the keys, or train with a newer lookup table."
                 message = f"{fact}, so its columns are missing there. {advice}"
                 yield Finding(code="unmatched_join", column=keys[0], message=message)

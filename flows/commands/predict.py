@@ -38,7 +38,7 @@ def predict_to_file(
     # Downloads go beside the output, since the system's temporary folder is often held in memory.
     with TemporaryDirectory(prefix=".shardwise-", dir=path.parent) as folder:
         rows = write_output(path, predict_files(scorer, sources, remote, Store(Path(folder), Path(folder))))
-    return Predicted(rows=rows, findings=list(scorer.warnings))
+    return Predicted(rows=rows, findings=scorer.findings)
 
 
 def _training_files(folder: Path) -> list[Path]:

@@ -32,6 +32,8 @@ class ShardOutput(Record):
     columns: dict[str, ColumnType]
     transforms: Transforms
     shards: list[Shard]
+    unmatched: tuple[float, ...] = ()
+    """For each join, the share of the rows that found no match."""
 
 
 class ValidateOutput(Record):

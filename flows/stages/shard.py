@@ -53,7 +53,8 @@ def shard(job: Job) -> ShardOutput:
 
     given, shards = sum(piece.rows for piece in ingested.pieces), [each.shard for each in built if each.shard.rows]
     job.count_rows(filtered=given - sum(shard.rows for shard in shards))
-    job.add_findings(_unmatched(job, built, given))
+    misses = [sum(each.unmatched[index] for each in built) for index in range(len(transforms.lookups))]
+    job.add_findings(_unmatched(job, misses, given))
     job.add_findings(abridged(list(_total_rows(job, ingested.total_rows, shards))))
     if transforms.hook:
         arguments = {"piece": ingested.pieces[0], "schema": ingested.columns, "transforms": transforms}
@@ -63,7 +64,8 @@ def shard(job: Job) -> ShardOutput:
         raise ShardwiseError(message, "A row is kept where the condition is true, not false or NULL.", kind="no_rows")
     if config.columns.query and not job.is_sample:
         shards = _with_whole_queries(job, shards, config.columns.query)
-    return ShardOutput(columns=columns, transforms=transforms, shards=shards)
+    unmatched = tuple(count / given for count in misses)
+    return ShardOutput(columns=columns, transforms=transforms, shards=shards, unmatched=unmatched)
 
 
 def _lookup(job: Job, join: JoinConfig, table: IngestOutput) -> Lookup:
@@ -115,9 +117,8 @@ def _common_columns(built: Sequence[Built]) -> dict[str, ColumnType]:
     return first
 
 
-def _unmatched(job: Job, built: Sequence[Built], rows: int) -> Iterator[Finding]:
-    for index, join in enumerate(job.config.transform.join):
-        misses = sum(each.unmatched[index] for each in built)
+def _unmatched(job: Job, by_join: Sequence[int], rows: int) -> Iterator[Finding]:
+    for join, misses in zip(job.config.transform.join, by_join, strict=True):
         fact = f"The join on {listing(join.keys)} finds no match for {misses:,} of {rows:,} rows ({misses / rows:.1%})"
         if misses > _UNMATCHED * rows:
             yield Finding(

@@ -16,6 +16,7 @@ from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, TrainOutput, ValidateOutput
 from shardwise.flows.stages.train.evaluation import Evaluated, Models
 from shardwise.flows.stages.train.fitting import FittedTrial
+from shardwise.flows.stages.train.profiling import profile_of
 from shardwise.flows.units.unit import Unit
 
 
@@ -28,6 +29,7 @@ def publish(job: Job, final: Models, evaluated: Evaluated) -> TrainOutput:
         evaluation=evaluated.evaluation,
     )
     spec = _model_spec(job, final.main.examples, evaluated.decided.decision)
+    spec = spec.model_copy(update={"profile": profile_of(job, final.main, trained.importance, spec.decision)})
     forests = [each.forest.artifact for each in (final.main, *final.quantiles)]
     return trained.model_copy(update={"files": folder_files(job.store, spec, forests, _texts(job, spec, trained))})
 

@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shardwise
+from shardwise.components.evaluate.profile import Profile
 from shardwise.components.predict.warnings import Warnings
 from tests.support.project import customers, linear
 
@@ -34,7 +35,7 @@ def test_file_frame_and_mappings_give_the_same_for_every_task(project, task, tra
     expected = project.predict(job.model, str(project.write("new.parquet", table)))[0].to_pylist()
     assert model.predict(table.to_pandas()).to_pylist() == expected
     assert model.predict(new).to_pylist() == expected
-    assert [model._one_row.predict(row, Warnings()) for row in new] == expected
+    assert [model._one_row.predict(row, Warnings(Profile())) for row in new] == expected
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(model.predict_one, new * 5)) == expected * 5
 
@@ -95,7 +96,7 @@ def test_any_row_gets_the_result_and_the_messages_of_the_general_way(project, ca
     @settings(max_examples=250, derandomize=True, deadline=None, database=None)
     @given(PLAIN_ROWS, st.data())
     def check(row, data):
-        model._one_row.predict(row, Warnings())  # It raises unless it takes the quick way.
+        model._one_row.predict(row, Warnings(Profile()))  # It raises unless it takes the quick way.
         row |= data.draw(st.dictionaries(st.sampled_from(list(row)), st.sampled_from(ODD), max_size=1))
         assert outcome(lambda: model.predict_one(row)) == outcome(lambda: model.predict([row]).to_pylist()[0])
 
