@@ -1,7 +1,8 @@
 """Stream source files through a model, a part at a time, with the reader that ingest uses."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,24 +30,37 @@ from shardwise.errors import ShardwiseError, UsageError, counted
 
 _PART_BYTES = 16_000_000
 
+BadRowsFound = Callable[[pa.Table], None]
+
 
 def predict_files(scorer: Scorer, sources: Sequence[Source], remote: Remote, store: Store) -> Iterator[pa.Table]:
     """Yield the predictions, a part at a time. The store lends its scratch folder."""
-    settings, rows = remote.settings, 0
+    for [table] in prepare_files([scorer], sources, remote, store, _refuse):
+        yield scorer.predict(table)
+
+
+def prepare_files(
+    scorers: Sequence[Scorer], sources: Sequence[Source], remote: Remote, store: Store, on_bad_rows: BadRowsFound
+) -> Iterator[list[pa.Table]]:
+    """Yield each part's readable rows, as each of the scorers prepares them."""
+    settings, records = remote.settings, 0
     options = ScanOptions(settings, _PART_BYTES, store.scratch_file, needs_checksums=False, keeps_empty_rows=True)
     for source in sources:
         path = remote.download(source, store.scratch) if source.is_remote else Path(source.address)
         try:
             for scanned, cuts in scan(source, path, options):
-                _warn_of_title(scorer, scanned)
-                for table in _score_file(scorer, settings, scanned.layout, cuts):
-                    rows += len(table)
-                    yield table
+                _warn_of_title(scorers[0], scanned)
+                files = [_File(scorer, settings, scanned.layout, on_bad_rows) for scorer in scorers]
+                for cut in cuts:
+                    records += cut.extent.span.records
+                    yield [file.prepare(cut) for file in files]
+                for file in files:
+                    file.require_all_columns()
         except Exception:
             require_unchanged(source)  # That would be the true cause.
             raise
         require_unchanged(source)
-    if not rows:
+    if not records:
         raise ShardwiseError(f"There are no rows in {', '.join(map(public_url, settings.files))}.", kind="no_rows")
 
 
@@ -85,35 +99,41 @@ def _warn_of_blank_lines(scorer: Scorer, file: str, table: pa.Table) -> None:
         scorer.warnings.add("skipped_lines", message, file=file)
 
 
-def _score_file(scorer: Scorer, settings: IngestConfig, layout: Layout, cuts: Iterator[Cut]) -> Iterator[pa.Table]:
-    spec, reader = scorer.spec, reader_for(layout.dialect.format)
-    sparse = [name for name in spec.source_columns if reader.may_omit(name)]
-    # Where a row may leave a column out and so make it missing, one that no row names is probably misspelt.
-    unseen = set() if reader.lists_columns or reader.absent_is_zero else set(scorer.needs.required)
-    for cut in cuts:
-        parsed = _parse(scorer, settings, layout, cut)
+class _File:
+    """One file, as one scorer reads it."""
+
+    def __init__(self, scorer: Scorer, settings: IngestConfig, layout: Layout, on_bad_rows: BadRowsFound) -> None:
+        self._scorer, self._settings, self._layout, self._on_bad_rows = scorer, settings, layout, on_bad_rows
+        self._reader = reader = reader_for(layout.dialect.format)
+        self._sparse = [name for name in scorer.spec.source_columns if reader.may_omit(name)]
+        # Where a row may leave a column out and so make it missing, one that no row names is probably misspelt.
+        self._unseen = set() if reader.lists_columns or reader.absent_is_zero else set(scorer.needs.required)
+
+    def prepare(self, cut: Cut) -> pa.Table:
+        scorer, layout, parsed = self._scorer, self._layout, self._parse(cut)
         table = parsed.table
+        if len(parsed.bad):
+            self._on_bad_rows(parsed.bad)
         if len(layout.dialect.names) == 1:
             _warn_of_blank_lines(scorer, layout.file, table)
-        unseen -= set(table.column_names)
-        if reader.absent_is_zero:
-            absent = {name: spec.source_columns[name] for name in sparse if name not in table.column_names}
+        self._unseen -= set(table.column_names)
+        if self._reader.absent_is_zero:
+            absent = {name: scorer.spec.source_columns[name] for name in self._sparse if name not in table.column_names}
             zeros = conform(table.select(["_file", "_line", "_ordinal"]), absent, absent_is_zero=True)
             table = pa.table({name: t[name] for t in (zeros, table) for name in t.column_names})
-        yield scorer.score(replace(parsed, table=table), layout.file, sparse=sparse)
-    if unseen:
-        raise ShardwiseError(
-            f"No row of {layout.file} has {min(unseen)!r}.", "If it is unknown, give it as null.", kind="missing_column"
-        )
+        return scorer.prepare(replace(parsed, table=table), layout.file, sparse=self._sparse)
+
+    def require_all_columns(self) -> None:
+        if self._unseen:
+            message = f"No row of {self._layout.file} has {min(self._unseen)!r}."
+            raise ShardwiseError(message, "If it is unknown, give it as null.", kind="missing_column")
+
+    def _parse(self, cut: Cut) -> Parsed:
+        content = cut.content if self._reader.needs_whole_file and isinstance(cut.content, Path) else cut.read()
+        parse = partial(parse_part, self._layout, cut.extent.span, content=content)
+        return self._scorer.read(self._layout.file, self._settings, parse)
 
 
-def _parse(scorer: Scorer, settings: IngestConfig, layout: Layout, cut: Cut) -> Parsed:
-    needs_file = reader_for(layout.dialect.format).needs_whole_file
-    content = cut.content if needs_file and isinstance(cut.content, Path) else cut.read()
-    parsed = scorer.read(layout.file, settings, lambda reading: parse_part(layout, cut.extent.span, reading, content))
-    if len(parsed.bad):
-        message = "\n".join(
-            ["Every row needs a prediction, and these cannot be read:", *describe_bad_rows(parsed.bad[:SHOWN])]
-        )
-        raise ShardwiseError(message, "Mend or remove them. Nothing was written.", kind="bad_rows")
-    return parsed
+def _refuse(bad: pa.Table) -> None:
+    message = "\n".join(["Every row needs a prediction, and these cannot be read:", *describe_bad_rows(bad[:SHOWN])])
+    raise ShardwiseError(message, "Mend or remove them. Nothing was written.", kind="bad_rows")

@@ -6,19 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwise.components.ingest.part import Parsed, Reading, describe_faults, type_cells
 from shardwise.components.predict.frames import as_table, is_pandas
 from shardwise.components.predict.one_row import NotPlain, OneRow
 from shardwise.components.predict.scorer import Scorer
 from shardwise.components.predict.trained import Trained
 from shardwise.components.predict.warnings import Warnings
-from shardwise.components.readers.base.cells import Faults, cells_of
-from shardwise.components.tables import constant_text
-from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, UsageError, counted
 from shardwise.records import Finding
 
@@ -45,16 +40,14 @@ class Model:
         probabilities and, with `explain`, each feature's contribution to the raw score.
         """
         scorer = Scorer(self._trained, [keep] if isinstance(keep, str) else keep, explain)
-        table = as_table(data, scorer.needs.types)
-        settings = IngestConfig(files=("",), **scorer.spec.ingest)
-        parsed = scorer.read(_SOURCE, settings, lambda reading: _parse(table, reading))
+        parsed = scorer.read_table(_SOURCE, as_table(data, scorer.needs.types))
         if len(parsed.bad):
             first = parsed.bad.slice(0, 1).to_pylist()[0]
             message = f"Row {first['line'] - 1} (counting from 0), column {first['column']!r}: {first['reason']}."
             raise ShardwiseError(message, kind="bad_rows")
         if is_pandas(data):
             self._warn_of_lost_words(parsed.table, scorer)
-        scores = scorer.score(parsed, _SOURCE)
+        scores = scorer.predict(scorer.prepare(parsed, _SOURCE))
         _log(scorer.findings)
         return scores
 
@@ -90,10 +83,3 @@ class Model:
 def _log(findings: Iterable[Finding]) -> None:
     for finding in findings:
         logging.getLogger("shardwise").warning(finding.message)
-
-
-def _parse(table: pa.Table, reading: Reading) -> Parsed:
-    cells, faults, lines = cells_of(_SOURCE, table), Faults(len(table)), np.arange(1, len(table) + 1)
-    arrays, seen = type_cells(cells, reading, faults)
-    provenance = {"_file": constant_text("the table", len(table)), "_line": lines, "_ordinal": lines - 1}
-    return Parsed(pa.table(arrays | provenance), seen, cells.left_out, describe_faults(faults, _SOURCE, lines, None))

@@ -21,14 +21,14 @@ class Needs(NamedTuple):
     """The columns that a join or an expression reads."""
 
 
-def needs_of(spec: ModelSpec, features: Collection[str], keep: Sequence[str]) -> Needs:
+def needs_of(spec: ModelSpec, features: Collection[str], keep: Sequence[str], amounts: Sequence[str] = ()) -> Needs:
     transforms, required = _trace(spec, {*features, *keep})
     sources = list(spec.source_columns)
     transformed = {name for _, expression in transforms.derive for name in sql.columns_read(expression, sources)}
     transformed |= {key for lookup in transforms.lookups for key in lookup.keys}
     types = _types(spec, transforms, required, keep)
     if not transforms.hook:
-        types |= _widened(spec, types, exact=transformed.union(keep))
+        types |= _widened(spec, types, amounts, exact=transformed | set(keep).difference(amounts))
     return Needs(transforms, required, types, transformed)
 
 
@@ -62,8 +62,10 @@ def _types(
     return types | {name: "text" for name in keep if name not in sources and name not in PROVENANCE}
 
 
-def _widened(spec: ModelSpec, types: Mapping[str, ColumnType], exact: Collection[str]) -> dict[str, ColumnType]:
+def _widened(
+    spec: ModelSpec, types: Mapping[str, ColumnType], amounts: Sequence[str], exact: Collection[str]
+) -> dict[str, ColumnType]:
     """What was always a whole number in training may have a fraction now. The model takes both as floats."""
     numbers = [feature.column for feature in spec.features if feature.encoding == "number"]
-    numbers += filter(None, [spec.exposure])
+    numbers += filter(None, [spec.exposure, *amounts])
     return {name: "float" for name in numbers if types.get(name) == "integer" and name not in exact}

@@ -1,20 +1,21 @@
 """Score rows through the same transforms and encoder that trained the model."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from shardwise.components.ingest.looks import Look
-from shardwise.components.ingest.part import Parsed, Reading, Seen
+from shardwise.components.ingest.part import Parsed, Reading, Seen, describe_faults, type_cells
 from shardwise.components.ingest.schema import settle_notations, tally
 from shardwise.components.predict.drift import Drift
 from shardwise.components.predict.needs import needs_of
 from shardwise.components.predict.trained import Trained
 from shardwise.components.predict.warnings import Warnings
+from shardwise.components.readers.base.cells import Faults, cells_of
 from shardwise.components.shard.transform import apply_transforms
-from shardwise.components.tables import PROVENANCE, Vector, as_floats, conform, plain, schema_of, whole
+from shardwise.components.tables import PROVENANCE, Vector, as_floats, conform, constant_text, plain, schema_of, whole
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, UsageError, listing, nearest
 from shardwise.records import ColumnType, Finding
@@ -28,10 +29,11 @@ _FLOAT: ColumnType = "float"
 class Scorer:
     """One request to a model: which columns to carry over, and whether to explain."""
 
-    def __init__(self, trained: Trained, keep: Sequence[str], explain: bool) -> None:
+    def __init__(self, trained: Trained, keep: Sequence[str], explain: bool, amounts: Sequence[str] = ()) -> None:
+        """`amounts` are those of the kept columns that may have a fraction, even if they had none in training."""
         self.spec, self._trained = trained.spec, trained
         self._keep, self._explain = list(dict.fromkeys(keep)), explain
-        self.needs = needs_of(self.spec, trained.inputs, self._keep)
+        self.needs = needs_of(self.spec, trained.inputs, self._keep, amounts)
         self.warnings = Warnings(self.spec.profile)
         self._drift = Drift(self.spec.profile, self.spec.target.classes)
 
@@ -54,8 +56,18 @@ class Scorer:
             return parse(reading.model_copy(update={"notation": regional}))
         return parsed
 
-    def score(self, parsed: Parsed, source: str, *, sparse: Collection[str] = ()) -> pa.Table:
-        """`sparse` names columns that the source may leave out of a part without lacking them."""
+    def read_table(self, source: str, table: pa.Table) -> Parsed:
+        def parse(reading: Reading) -> Parsed:
+            cells, faults, lines = cells_of(source, table), Faults(len(table)), np.arange(1, len(table) + 1)
+            arrays, seen = type_cells(cells, reading, faults)
+            provenance = {"_file": constant_text(source.lower(), len(table)), "_line": lines, "_ordinal": lines - 1}
+            bad = describe_faults(faults, source, lines, None)
+            return Parsed(pa.table(arrays | provenance), seen, cells.left_out, bad)
+
+        return self.read(source, IngestConfig(files=("",), **self.spec.ingest), parse)
+
+    def prepare(self, parsed: Parsed, source: str, *, sparse: Collection[str] = ()) -> pa.Table:
+        """Return the rows with their features. The source may leave `sparse` columns out of a part, and not lack them."""
         encoder = self._trained.encoder
         present = {*parsed.table.column_names, *sparse}
         _require(source, sorted(self.needs.required), present, parsed.left_out)
@@ -65,8 +77,29 @@ class Scorer:
         table = conform(table, unusable | schema_of(table))
         self.warnings.rows += len(table)
         self.warnings.unseen.update(dict(encoder.unseen(table)))
-        step = max(1, _BATCH_CELLS // len(encoder.sources) // max(1, len(self.spec.target.classes) - 1))
-        return pa.concat_tables(self._predict(table.slice(start, step)) for start in range(0, len(table) or 1, step))
+        return table
+
+    def predict(self, table: pa.Table) -> pa.Table:
+        return pa.concat_tables(map(self._predict, self._batches(table)))
+
+    def scores_to_measure(self, table: pa.Table) -> pa.Table:
+        """Return the columns that `Rows` reads: calibrated scores, quantiles and the exposure."""
+        return pa.concat_tables(map(self._scores_to_measure, self._batches(table)))
+
+    def _batches(self, table: pa.Table) -> Iterator[pa.Table]:
+        cells_a_row = len(self._trained.encoder.sources) * max(1, len(self.spec.target.classes) - 1)
+        step = max(1, _BATCH_CELLS // cells_a_row)
+        return (table.slice(start, step) for start in range(0, len(table) or 1, step))
+
+    def _scores_to_measure(self, table: pa.Table) -> pa.Table:
+        matrix = self._trained.encoder.encode(table)
+        scores = self._trained.scores(matrix)
+        self._drift.add(table, scores)
+        columns = {f"score {place}": column for place, column in enumerate(np.atleast_2d(scores.T))}
+        columns |= {f"quantile {place}": column for place, column in enumerate(self._trained.quantiles(matrix))}
+        if self.spec.exposure:
+            columns["exposure"] = as_floats(table[self.spec.exposure])
+        return pa.table(columns)
 
     def _conformed(self, table: pa.Table, present: Collection[str]) -> pa.Table:
         types = self.needs.types

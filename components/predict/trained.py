@@ -75,14 +75,16 @@ class Trained:
         """Return each row's number, rate or probability. For several classes, a column for each."""
         return self.spec.decision.probabilities(predict_matrix(self.booster, matrix, threads))
 
+    def quantiles(self, matrix: Vector, threads: int = 0) -> list[Vector]:
+        """Each is boosted by itself, so they may cross. Sorting them cannot raise their summed loss."""
+        return list(np.sort([predict_matrix(each, matrix, threads) for each in self.quantile_boosters], axis=0))
+
     def outputs(self, matrix: Vector, scores: Vector, threads: int = 0) -> dict[str, Vector]:
         """Return the columns of a prediction, before any exposure. A class is given by its place."""
         target = self.spec.target
         columns = {"prediction": self.spec.decision.classes(scores) if target.classes else scores}
-        if self.spec.quantiles:
-            # Each is boosted by itself, so they may cross. Sorting them cannot raise their summed loss.
-            rising = np.sort([predict_matrix(each, matrix, threads) for each in self.quantile_boosters], axis=0)
-            columns |= dict(zip((f"prediction_q{level}" for level in self.spec.quantiles), rising, strict=True))
+        names = (f"prediction_q{level}" for level in self.spec.quantiles)
+        columns |= dict(zip(names, self.quantiles(matrix, threads), strict=True))
         if target.task == "binary":
             columns["probability"] = scores
         elif target.classes:

@@ -60,7 +60,7 @@ class Checked(Record):
 @versioned(2, libraries=("duckdb",))
 def check_shard(store: Store, shard: Shard, roles: Roles, rules: Sequence[str], sample_rate: float) -> Checked:
     table = read_table(store, shard.artifact)
-    good, bad = _separate(table, roles, rules)
+    good, bad = separate_bad_rows(table, roles, rules)
     if len(bad):
         table = table.filter(good)
     if roles.query and roles.group:
@@ -92,7 +92,7 @@ def sample_rate(rows: int, columns: int) -> float:
     return float(min(1.0, 2.0 ** np.floor(np.log2(wanted / max(1, rows)))))
 
 
-def _separate(table: pa.Table, roles: Roles, rules: Sequence[str]) -> tuple[Vector, pa.Table]:
+def separate_bad_rows(table: pa.Table, roles: Roles, rules: Sequence[str]) -> tuple[Vector, pa.Table]:
     good = np.ones(len(table), bool)
     found = [bad_rows.SCHEMA.append(pa.field("position", pa.int64())).empty_table()]
     for failing, column, reason in _faults(table, roles, rules):
