@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shardwise.api import load_model, promote, restart, run, status
+    from shardwise.api import evaluate, load_model, promote, restart, run, status
     from shardwise.components.predict.model import Model
     from shardwise.config.loading import load_config
     from shardwise.config.root import Config
@@ -21,6 +21,7 @@ __all__ = [
     "RunFailed",
     "RunStatus",
     "ShardwiseError",
+    "evaluate",
     "load_config",
     "load_model",
     "promote",
@@ -30,7 +31,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(["load_model", "promote", "restart", "run", "status"], "api"),
+    **dict.fromkeys(["evaluate", "load_model", "promote", "restart", "run", "status"], "api"),
     **dict.fromkeys(["ConfigError", "ShardwiseError"], "errors"),
     **dict.fromkeys(["RunFailed", "RunStatus"], "reporting"),
     "Config": "config.root",

@@ -1,16 +1,18 @@
 """The functions of the Python interface. Each imports what it needs, so that a service that only scores stays light."""
 
-from collections.abc import Mapping
-from os import PathLike
+from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shardwise.errors import UsageError
 from shardwise.records import Stage
 from shardwise.reporting import RunFailed, RunStatus
 
 if TYPE_CHECKING:
     from shardwise.components.predict.model import Model
     from shardwise.config.root import Config
+    from shardwise.flows.commands.evaluate import Evaluated
     from shardwise.metadata.aliases import Alias
 
 
@@ -51,6 +53,21 @@ def load_model(run_or_folder: int | str | PathLike[str]) -> "Model":
     from shardwise.flows.commands.load_model import load_model
 
     return load_model(run_or_folder)
+
+
+def evaluate(
+    model: "Model | int | str | PathLike[str]",
+    data: str | PathLike[str] | Sequence[str | PathLike[str]],
+    *,
+    against: "Model | int | str | PathLike[str] | None" = None,
+) -> "Evaluated":
+    """Judge a model on labelled files, as its run judged it. `against` scores another on the same rows."""
+    from shardwise.flows.commands.evaluate import evaluate_model
+
+    files = [data] if isinstance(data, str | PathLike) else data
+    if not isinstance(files, Sequence) or not all(isinstance(file, str | PathLike) for file in files):
+        raise UsageError("evaluate takes the paths or URLs of files.", "Write a frame to a Parquet file first.")
+    return evaluate_model(model, [fspath(file) for file in files], against, {})
 
 
 def promote(run: int | str, *, alias: str = "production") -> "Alias":

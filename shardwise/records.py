@@ -55,7 +55,14 @@ FindingCode = Literal[
 
 # Of new rows, which a model scores or is judged on.
 ScoringCode = Literal[
-    "drift", "unseen_category", "unmatched_join", "lost_spelling", "missing_exposure", "skipped_lines", "set_aside"
+    "drift",
+    "unseen_category",
+    "unmatched_join",
+    "lost_spelling",
+    "missing_exposure",
+    "skipped_lines",
+    "set_aside",
+    "earlier_folder",
 ]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from shardwise.components.evaluate.measured import Measured
 from shardwise.components.evaluate.resampling import interval
+from shardwise.figures import spell_figure
 from shardwise.records import Record
 
 
@@ -11,6 +12,16 @@ class Difference(Record):
     value: float
     low: float
     high: float
+
+    def verdict(self, direction: int) -> str:
+        """To be followed by "than"."""
+        low, high = sorted(direction * end for end in (self.low, self.high))
+        if low > 0:
+            return "clearly better"
+        return "clearly worse" if high < 0 else "not clearly better or worse"
+
+    def __str__(self) -> str:
+        return spell_figure(self.value, (self.low, self.high))
 
 
 def paired_difference(one: Measured, other: Measured, name: str) -> Difference | None:

@@ -35,14 +35,14 @@ BadRowsFound = Callable[[pa.Table], None]
 
 def predict_files(scorer: Scorer, sources: Sequence[Source], remote: Remote, store: Store) -> Iterator[pa.Table]:
     """Yield the predictions, a part at a time. The store lends its scratch folder."""
-    for [table] in prepare_files([scorer], sources, remote, store, _refuse):
+    for _, [table] in prepare_files([scorer], sources, remote, store, _refuse):
         yield scorer.predict(table)
 
 
 def prepare_files(
     scorers: Sequence[Scorer], sources: Sequence[Source], remote: Remote, store: Store, on_bad_rows: BadRowsFound
-) -> Iterator[list[pa.Table]]:
-    """Yield each part's readable rows, as each of the scorers prepares them."""
+) -> Iterator[tuple[int, list[pa.Table]]]:
+    """Yield each part's number of records, and its readable rows as each of the scorers prepares them."""
     settings, records = remote.settings, 0
     options = ScanOptions(settings, _PART_BYTES, store.scratch_file, needs_checksums=False, keeps_empty_rows=True)
     for source in sources:
@@ -53,7 +53,7 @@ def prepare_files(
                 files = [_File(scorer, settings, scanned.layout, on_bad_rows) for scorer in scorers]
                 for cut in cuts:
                     records += cut.extent.span.records
-                    yield [file.prepare(cut) for file in files]
+                    yield cut.extent.span.records, [file.prepare(cut) for file in files]
                 for file in files:
                     file.require_all_columns()
         except Exception:

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from shardwise.artifacts import Artifact, Store, artifacts_in, checksum_file, file_stamp, replace_durably
 from shardwise.components.evaluate.decision import Decision
+from shardwise.components.evaluate.judging import Judging
 from shardwise.components.evaluate.profile import Profile
 from shardwise.components.ingest.notation import Notation
 from shardwise.components.predict.swap import swap_folders
@@ -47,7 +48,8 @@ class ModelSpec(Record):
     """The column by which the trees' prediction is multiplied."""
     quantiles: tuple[float, ...] = ()
     profile: Profile = Profile()
-    """It changes no prediction, so a release that does not know it may ignore it."""
+    judging: Judging | None = None
+    """Like the profile, it changes no prediction, so a release that does not know it may ignore it."""
 
     @property
     def model_files(self) -> list[str]:

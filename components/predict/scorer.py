@@ -67,7 +67,7 @@ class Scorer:
         return self.read(source, IngestConfig(files=("",), **self.spec.ingest), parse)
 
     def prepare(self, parsed: Parsed, source: str, *, sparse: Collection[str] = ()) -> pa.Table:
-        """Return the rows with their features. The source may leave `sparse` columns out of a part, and not lack them."""
+        """Return the rows with their features. A part may leave `sparse` columns out without lacking them."""
         encoder = self._trained.encoder
         present = {*parsed.table.column_names, *sparse}
         _require(source, sorted(self.needs.required), present, parsed.left_out)

@@ -1,6 +1,7 @@
 """One pass over a shard: find its bad rows, summarize the others, and draw a sample of them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +37,9 @@ MAX_CLASSES = 1_000
 # A sample's own columns. The spaces keep them apart from a user's, whose names are trimmed.
 POSITION, LUCK, CONTENT = " position", " luck", " content"
 _LONGEST_TEXT_BYTES, _KEPT_CHARACTERS = 48, 20
+
+Fault = tuple[Vector, str | None, str]
+"""The rows that have it, the column to blame, and the reason."""
 
 
 class Roles(Record):
@@ -92,10 +96,10 @@ def sample_rate(rows: int, columns: int) -> float:
     return float(min(1.0, 2.0 ** np.floor(np.log2(wanted / max(1, rows)))))
 
 
-def separate_bad_rows(table: pa.Table, roles: Roles, rules: Sequence[str]) -> tuple[Vector, pa.Table]:
+def separate_bad_rows(table: pa.Table, roles: Roles, rules: Sequence[str], *others: Fault) -> tuple[Vector, pa.Table]:
     good = np.ones(len(table), bool)
     found = [bad_rows.SCHEMA.append(pa.field("position", pa.int64())).empty_table()]
-    for failing, column, reason in _faults(table, roles, rules):
+    for failing, column, reason in chain(_faults(table, roles, rules), others):
         positions = np.flatnonzero(failing & good)
         if len(positions):
             good[positions] = False
@@ -106,7 +110,7 @@ def separate_bad_rows(table: pa.Table, roles: Roles, rules: Sequence[str]) -> tu
     return good, pa.concat_tables(found).sort_by("position")
 
 
-def _faults(table: pa.Table, roles: Roles, rules: Sequence[str]) -> Iterator[tuple[Vector, str | None, str]]:
+def _faults(table: pa.Table, roles: Roles, rules: Sequence[str]) -> Iterator[Fault]:
     needed = [("label", roles.label), ("weight", roles.weight), ("query", roles.query), ("time", roles.time)]
     for role, name in [*needed, ("exposure", roles.exposure), *(("group", name) for name in roles.group)]:
         if name is not None:

@@ -40,7 +40,7 @@ class Comparison(Record):
             spans = self.intervals.get(name, [None] * len(values))
             cells = [spell_figure(value, span) or "-" for value, span in zip(values, spans, strict=True)]
             differences = self.difference.get(name, [None] * len(values))[1:] if self.difference else []
-            cells += [spell_figure(each.value, (each.low, each.high)) if each else "" for each in differences]
+            cells += [str(each or "") for each in differences]
             rows.append([name, *cells])
         return rows
 
@@ -136,14 +136,11 @@ def _verdict(
         difference = differences[key][place] if key in differences else None
         split, name = key.split(".", 1)
         if difference and direction_of(name):
-            low, high = sorted(direction_of(name) * end for end in (difference.low, difference.high))
-            judgement = "not clearly better or worse"
-            if low > 0 or high < 0:
-                judgement = "clearly better" if low > 0 else "clearly worse"
-            change = spell_figure(difference.value, (difference.low, difference.high))
+            judgement = difference.verdict(direction_of(name))
             where = "test rows" if split == "test" else "folds"
             aside = "" if name in headlines else f" They do not measure {headlines[0]} alike."
-            return f"Run {run} is {judgement} than run {first}: on the same {where}, {name} differs by {change}.{aside}"
+            evidence = f"on the same {where}, {name} differs by {difference}"
+            return f"Run {run} is {judgement} than run {first}: {evidence}.{aside}"
     return (
         f"Runs {first} and {run} were not measured on the same rows, labels, weights and groups, "
         "so it cannot be said which is better."

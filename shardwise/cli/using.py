@@ -29,6 +29,22 @@ def predict(
 
 
 @app.command()
+def evaluate(
+    model: ModelArgument,
+    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Labelled files, folders, globs or URLs.")],
+    against: Annotated[str | None, typer.Option(metavar="MODEL", help="Compare with it, on the same rows.")] = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Judge a model on labelled files, as its run judged it."""
+    from shardwise.config.document import parse_overrides
+    from shardwise.flows.commands.evaluate import evaluate_model
+
+    evaluated = evaluate_model(model, data, against, parse_overrides(assignments or []))
+    answer(evaluated, evaluated.lines(), as_json)
+
+
+@app.command()
 def export(
     output: OutputOption,
     run: RunArgument = None,

@@ -15,7 +15,7 @@ from shardwise.flows.stages.outputs import SplitOutput, ValidateOutput
 from shardwise.flows.stages.shapes import plan_for, size_of
 from shardwise.flows.stages.train.preparing import Prepared, fit_memory, prepare_trial
 from shardwise.flows.stages.train.trials import Trial
-from shardwise.flows.stages.train.yardstick import yardstick_for
+from shardwise.flows.stages.train.yardstick import require_gains, yardstick_for
 from shardwise.flows.units.executor import Executor
 
 Item = TypeVar("Item")
@@ -24,9 +24,10 @@ Outcome = TypeVar("Outcome")
 
 class Fitter:
     def __init__(self, job: Job) -> None:
-        split = job.output(SplitOutput)
+        validated, split = job.output(ValidateOutput), job.output(SplitOutput)
         self.job = job
-        self.yardstick = yardstick_for(job.config, job.output(ValidateOutput))
+        require_gains(job.config, validated)
+        self.yardstick = yardstick_for(job.config, validated.target.task)
         self.plan = plan_for(job, size_of(split.splits, split.proof))
         self.fit = fit_memory(job, self.plan)
         self._numbers = count()

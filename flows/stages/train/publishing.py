@@ -17,6 +17,7 @@ from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, TrainOutpu
 from shardwise.flows.stages.train.evaluation import Evaluated, Models
 from shardwise.flows.stages.train.fitting import FittedTrial
 from shardwise.flows.stages.train.profiling import profile_of
+from shardwise.flows.stages.train.yardstick import judging_for
 from shardwise.flows.units.unit import Unit
 
 
@@ -28,8 +29,12 @@ def publish(job: Job, final: Models, evaluated: Evaluated) -> TrainOutput:
         importance=_importance(final.main),
         evaluation=evaluated.evaluation,
     )
-    spec = _model_spec(job, final.main.examples, evaluated.decided.decision)
-    spec = spec.model_copy(update={"profile": profile_of(job, final.main, trained.importance, spec.decision)})
+    decision = evaluated.decided.decision
+    for_new_rows = {
+        "profile": profile_of(job, final.main, trained.importance, decision),
+        "judging": judging_for(job.config, job.output(ValidateOutput).target.task, final.main.census.baseline),
+    }
+    spec = _model_spec(job, final.main.examples, decision).model_copy(update=for_new_rows)
     forests = [each.forest.artifact for each in (final.main, *final.quantiles)]
     return trained.model_copy(update={"files": folder_files(job.store, spec, forests, _texts(job, spec, trained))})
 

@@ -37,7 +37,7 @@ def test_shifted_values_and_missing_ones_are_named_with_their_figures(project):
     [spend] = findings(project, job, new.assign(spend=new["spend"].where(new.index % 4 > 0)))[:1]
     assert "'spend' has moved: 29% of the rows are missing, against 6% in training" in spend.message
     [city] = findings(project, job, new.assign(city=new["city"].where(new.index % 2 > 0, "York")))[:1]
-    assert "'city' has moved: 58% of the rows are 'York', against 17%" in city.message
+    assert "'city' has moved: 58% of the rows are 'York', against 15%" in city.message
     assert named(project, job, new.assign(age=new["age"] + 40).head(50))[0] == "age"
 
 
