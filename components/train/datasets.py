@@ -100,6 +100,9 @@ def subset(dataset: "lgb.Dataset", binned: EncodedRows, wanted: EncodedRows) -> 
     places = np.flatnonzero(np.concatenate(is_wanted)).astype(np.int32)
     if not len(places):
         return None
+    bounds = dataset.get_field("group")
+    if bounds is not None:  # A subset gets its queries from Python's copy, which a dataset from a file lacks.
+        dataset.group = np.diff(bounds)
     part = dataset.subset([])
     part.used_indices = places  # type: ignore[assignment]  # `subset` would make a Python list of them.
     part.construct()

@@ -12,8 +12,8 @@ from shardwise import ShardwiseError
 from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import read_table
 from shardwise.flows.stages.outputs import SplitOutput, TrainOutput
-from shardwise.flows.stages.train import evaluation, stage
-from tests.support.project import RecordingExecutor, linear, scores
+from shardwise.flows.stages.train import evaluation, examples, stage
+from tests.support.project import TASKS, RecordingExecutor, linear, scores
 
 ALL_TRAIN = {"train": 1, "valid": 0, "test": 0}
 ROWS = 2_000
@@ -152,6 +152,15 @@ def test_folds_share_the_bins_leave_the_model_as_it_was_and_resume_exactly(proje
     unbroken = project.inline(train=train, split={"folds": 2})
     resumed = project.inline(executor=partial(RecordingExecutor, forgetful=True), train=train, split={"folds": 2})
     assert resumed.measured["folds"].metrics == pytest.approx(unbroken.measured["folds"].metrics, abs=1e-9)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression", "ranking"])
+def test_folds_on_shared_bins_learn_what_those_on_their_own_do(project, monkeypatch, task):
+    setup = {"task": task, "columns": TASKS[task] | {"weight": "importance"}, "split": {"folds": 2}}
+    shared = project.inline(**setup).measured["folds"]
+    monkeypatch.setattr(examples, "folds_share_bins", lambda job: False)
+    assert shared.metrics == pytest.approx(project.inline(**setup).measured["folds"].metrics, rel=0.03)
+    assert any(map(shared.is_clearly_better_than_constant, shared.metrics))
 
 
 def test_more_folds_than_groups_is_an_error_that_says_what_to_do(project):
