@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import ceil
+from functools import partial
+from math import ceil, isfinite
+from statistics import mean
 from typing import Literal
 
 import numpy as np
@@ -35,7 +37,7 @@ class Weights(Record):
     weights: list[float]
 
 
-@versioned(1)
+@versioned(2)
 def weigh_contenders(
     store: Store, contenders: Sequence[Contender], yardstick: Yardstick, link: Link, scores: int
 ) -> Weights:
@@ -45,27 +47,37 @@ def weigh_contenders(
     """
     blocks = ceil(BLOCKS * min(1, _MOST_SCORES / scores))
 
-    def batches(contender: Contender) -> list[Outcomes]:
-        rows = Rows(store, contender.held_out, yardstick.task, yardstick.definitions, first_blocks=blocks)
-        return [batch.model for batch in rows]
+    def by_fold(contender: Contender) -> list[list[Outcomes]]:
+        task, definitions = yardstick.task, yardstick.definitions
+        folds = (Rows(store, [fold], task, definitions, first_blocks=blocks) for fold in contender.held_out)
+        return [batches for rows in folds if (batches := [batch.model for batch in rows])]
 
-    [metric], truth = yardstick.metrics.values(), batches(contenders[0])
-    votes = np.zeros(len(contenders), int)
+    def raw_scores(contender: Contender) -> Vector:
+        return _raw(np.concatenate([rows.scores for fold in by_fold(contender) for rows in fold]), link)
+
+    [metric], truth = yardstick.metrics.values(), by_fold(contenders[0])
+    one_vote = np.eye(len(contenders), dtype=int)
     if not truth:
-        return Weights(weights=np.eye(len(contenders))[0].tolist())
-    raw = np.array([_raw(np.concatenate([rows.scores for rows in batches(each)]), link) for each in contenders])
+        return Weights(weights=one_vote[0].tolist())
+    raw = np.array(list(map(raw_scores, contenders)))
     sizes = np.array([each.model_bytes for each in contenders])
+    fold_ends = np.cumsum([sum(len(rows.labels) for rows in fold) for fold in truth])
 
     def merit(votes: Vector) -> float:
+        """As for a trial, the mean over the folds that define the metric."""
         members = np.flatnonzero(votes)
         if len(members) > MOST_MEMBERS or (len(members) > 1 and sizes[members].sum() > MOST_BLEND_BYTES):
             return -np.inf
         blended = _predictions(np.tensordot(votes[members] / votes.sum(), raw[members], 1), link)
-        return float(np.nan_to_num(metric.direction * _value(metric.formula, truth, blended)))
+        values = map(partial(_value, metric.formula), truth, np.split(blended, fold_ends[:-1]))
+        defined = list(filter(isfinite, values))
+        return metric.direction * mean(defined) if defined else 0
 
-    for _ in range(_VOTES):
-        votes = max(votes + np.eye(len(votes), dtype=int), key=merit)
-    return Weights(weights=(votes / _VOTES).tolist())
+    counts = [max(one_vote, key=merit)]
+    while len(counts) < _VOTES:
+        counts.append(max(counts[-1] + one_vote, key=merit))
+    votes = max(counts, key=merit)
+    return Weights(weights=(votes / votes.sum()).tolist())
 
 
 def _raw(predictions: Vector, link: Link) -> Vector:

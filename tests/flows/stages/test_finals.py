@@ -63,6 +63,13 @@ def test_the_blend_gives_no_weight_to_a_trial_that_has_learned_nothing(project):
     assert job.measured["valid"].metrics["rmse"] <= job.results.tuning.best.score
 
 
+def test_a_blend_is_no_worse_than_the_winner_where_few_rows_judge(project):
+    table = linear(200, y=lambda rng, a, b, noise: a + 2 * noise > 3)
+    train = {"preset": "good", "rounds": 30, "metric": "average_precision"}
+    job = project.fit(table, train=train)
+    assert job.measured["folds"].metrics["average_precision"] >= job.results.tuning.best.score - 1e-9
+
+
 def test_a_blend_of_target_encoded_folds_predicts_as_well_as_they_do(project):
     shops = np.random.default_rng(1).integers(0, 400, 8_000)
     table = linear(8_000, shop=np.char.add("s", shops.astype(str)), y=lambda rng, a, b, noise: a + shops % 7 + noise)
