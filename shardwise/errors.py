@@ -135,6 +135,8 @@ def spell_estimate(seconds: float, rounds: int) -> str:
 def spell_number(value: float | None) -> str:
     if value is None:
         return ""
+    if 1e4 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
     is_ordinary = value == 0 or 1e-3 <= abs(value) < 1e4
     return f"{value:.4f}" if is_ordinary else f"{value:.4g}"
 

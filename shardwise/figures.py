@@ -28,6 +28,8 @@ def spell_like(value: float | None, interval: Interval | None) -> str:
         return spell_number(value)
     margin = (interval[1] - interval[0]) / 2
     decimals = -floor(log10(margin / 3))
+    if abs(value) <= 1:  # Or 0.6 would read as a perfect 1.
+        decimals = max(1, decimals)
     if decimals > 9 or abs(value) > 1e15:
         return spell_number(value)
     return f"{round(value, decimals) + 0:,.{max(0, decimals)}f}"  # Adding zero turns -0.0 into 0.0.
@@ -65,10 +67,12 @@ def describe_tuning(tuning: Tuning) -> Iterator[str]:
     yield f"{progress} The best is trial {best.number}, with {score}. To train it alone, with no search:"
     yield "  train:"
     for key, value in best.settings.items():
-        yield f"    {key.removeprefix('train.')}: {on_one_line(value)}"
+        yield f"    {key.removeprefix('train.')}: {value if isinstance(value, str) else on_one_line(value)}"
 
 
 def describe_blend(blend: Blend) -> str:
+    if blend.models == 1:
+        return "Blend: none was better than the best trial's model alone."
     weights = listing((f"{number} ({weight:.0%})" for number, weight in blend.weights.items()), len(blend.weights))
     trials = f", of the trials {weights}" if len(blend.weights) > 1 else ""
     cost = f"Scoring takes about {blend.slower:g} times as long as with one"

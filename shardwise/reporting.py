@@ -75,7 +75,7 @@ class SearchTrial(Record):
     """One setting of a search, with all of its fits."""
 
     number: int
-    state: State | Literal["pruned"]
+    state: Literal["running", "completed", "pruned", "failed", "interrupted"]
     params: dict[str, Any]
     """Those that are searched."""
     score: float | None = None
@@ -107,7 +107,7 @@ class Blend(Record):
     """By trial."""
     models: int
     slower: float
-    """How many times as much work it is to score as one model of its best trial."""
+    """How many times as much work it is to score as one model of its weightiest trial."""
 
 
 class Results(Record):

@@ -189,7 +189,8 @@ def _stored_config(
         observer.notice(f"Run {setup.run} takes its paths from {path.parent}.")
     try:
         document = read_document(path)
-        changed = changed_settings(setup.config, storable(examine(document)[0]))
+        both = (setup.config, storable(examine(document)[0]))
+        changed = changed_settings(*(as_written(config, document.data) for config in both))
     except ConfigError:
         document, changed = Document({}, Origin(path)), {}
     if changed := {key: values for key, values in changed.items() if key not in (overrides or {})}:

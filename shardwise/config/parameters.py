@@ -151,7 +151,9 @@ def faults_of(params: Mapping[str, Any], task: Task | None) -> Iterator[tuple[st
         main = main_names().get(name)
         if main is None:
             close = nearest(name, main_names())
-            fault: str | None = "LightGBM has no such parameter." + (f" Did you mean {close!r}?" if close else "")
+            fault: str | None = "LightGBM has no such parameter." + (
+                f" Did you mean {main_names()[close]!r}?" if close else ""
+            )
         elif seen.setdefault(main, name) != name:
             fault = f"is the same parameter as {seen[main]}."
         else:

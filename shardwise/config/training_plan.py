@@ -19,6 +19,8 @@ MOST_MEMBERS = 6
 _FEWEST_GROUPS = 100
 """For folds that nobody asked for, and for a sample."""
 _GROWTH = 4
+_FEWEST_LEAVES = 20
+"""That a tiny table is to have rows for."""
 
 
 class TableSize(NamedTuple):
@@ -138,10 +140,11 @@ def _plan_search(config: Config, task: Task, size: TableSize, *, has_categories:
     space = space_of(config.train, has_categories=has_categories)
     known: list[Settings] = []
     for settings in presets.KNOWN_IF_SMALL if rows <= presets.SMALL_TABLE_ROWS else presets.KNOWN_IF_LARGE:
-        if within(space, settings) not in known:
-            known.append(within(space, settings))
-    of_preset = PRESETS[config.train.preset].recipe_for(rows).trials
-    trials = presets.USUAL_TRIALS if config.train.tune else of_preset
+        leaf_rows = min(int(settings["min_data_in_leaf"]), max(2, int(rows / _FEWEST_LEAVES)))
+        nearest = within(space, settings | {"min_data_in_leaf": leaf_rows})
+        if nearest not in known:
+            known.append(nearest)
+    trials = presets.USUAL_TRIALS if config.train.tune else PRESETS[config.train.preset].recipe_for(rows).trials
     samples, share = list[float](), 1 / _GROWTH
     while size.train_rows * share >= tune.sample_rows and size.groups * share >= _FEWEST_GROUPS:
         samples.insert(0, share)

@@ -230,11 +230,10 @@ def read_trials(database: Database, run_id: int) -> list[TrialReport]:
 
 
 def read_search(database: Database, run_id: int) -> list[SearchTrial]:
-    """A trial that was running when its run stopped is in the run's state."""
-
     def work(session: Session) -> list[SearchTrial]:
         run = find_run(session, run_id)
-        state = "crashed" if has_crashed(session, run, session.get_one(Attempt, run.attempt_id)) else run.state
+        is_live = run.state == "running" and not has_crashed(session, run, session.get_one(Attempt, run.attempt_id))
+        state = "running" if is_live else "interrupted"
         reports = select(SearchTrialRow.report).where(SearchTrialRow.run_id == run.id).order_by(SearchTrialRow.number)
         trials = map(SearchTrial.model_validate, session.scalars(reports))
         return [each.model_copy(update={"state": state}) if each.state == "running" else each for each in trials]

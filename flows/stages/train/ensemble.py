@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import mean
 from typing import NamedTuple
+
+import numpy as np
 
 from shardwise.components.train.blend import join_models
 from shardwise.components.tune.weighing import Contender, Link, weigh_contenders
@@ -48,7 +49,8 @@ def ensemble(fitter: Fitter, ranked: Sequence[Candidate]) -> Trained:
     quantiles = [
         _publishable(fitter, [same], [1])[0] for same in zip(*(each.quantiles for each in own[0]), strict=True)
     ]
-    slower = round(sum(steps) / mean(steps[: len(own[0])]), 1)
+    steps_by_member = np.reshape(steps, (len(members), -1))
+    slower = round(float(steps_by_member.sum() / steps_by_member[np.argmax(weights)].mean()), 1)
     blend = Blend(weights={member.number: member.weight for member in members}, models=len(steps), slower=slower)
     typical = sorted(own[0], key=lambda models: models.main.rounds)[len(own[0]) // 2]
     return Trained(Models(main, quantiles), by_fold, typical, blend)
@@ -77,13 +79,13 @@ def _link(fitter: Fitter) -> Link:
 
 
 def _blend_fold(job: Job, members: Sequence[Models], weights: Sequence[float]) -> Models:
-    """A fold is judged by the blend of its own models, none of which has seen it."""
+    """A fold is judged by the blend of its own models, none of which has seen it. Its rounds are the best trial's."""
     first = members[0].main
     if len(members) == 1:
         return members[0]
     trial = replace(first.trial, name=f"fold {first.trial.fold}, blend")
     blended, _ = _join(job, first._replace(trial=trial), [each.main for each in members], weights)
-    return Models(blended, members[0].quantiles)
+    return Models(blended._replace(rounds=first.rounds), members[0].quantiles)
 
 
 def _publishable(

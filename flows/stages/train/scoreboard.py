@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from shardwise.config.presets import PRESETS
 from shardwise.config.training_plan import Search
 from shardwise.errors import ShardwiseError, spell_number
 from shardwise.flows.stages.train.candidates import Candidate
@@ -60,6 +61,9 @@ class Scoreboard:
     def _as_best(self, candidate: Candidate) -> BestTrial:
         plan = self._plan
         settings = {
+            "train.preset": "plain" if PRESETS[plan.preset].searches else plan.preset,
+            "train.tune": None,
+            "train.final": "single",
             "train.rounds": plan.rounds,
             "train.early_stopping": plan.early_stopping,
             "train.params": plan.params | candidate.settings,

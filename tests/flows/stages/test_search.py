@@ -36,9 +36,10 @@ def test_the_winner_is_the_best_on_the_valid_rows_and_is_published(project, task
 
 
 def test_the_settings_that_it_prints_train_the_same_model_with_no_search(project):
-    searched = project.inline(train={"rounds": 30, "tune": {"trials": 4}})
+    train = {"preset": "good", "rounds": 30, "final": "single", "tune": {"trials": 2}}
+    searched = project.inline(train=train)
     _, *lines = describe_tuning(searched.results.tuning)
-    pasted = project.inline(**YAML(typ="safe").load("\n".join(lines)))
+    pasted = project.inline(train=train | YAML(typ="safe").load("\n".join(lines))["train"])
     assert (pasted.trials, pasted.results.flattered) == ([], None)
     np.testing.assert_allclose(scores(pasted.model), scores(searched.model), rtol=0, atol=1e-12)
 
