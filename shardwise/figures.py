@@ -6,7 +6,7 @@ from math import floor, log10
 from typing import NamedTuple
 
 from shardwise.errors import counted, listing, spell_number, spell_seconds
-from shardwise.reporting import Blend, Figures, Interval, Results, SearchTrial, Tuning
+from shardwise.reporting import Blend, Figures, Interval, Release, Results, SearchTrial, Tuning
 
 BySplit = Mapping[str, Mapping[str, float]]
 
@@ -77,6 +77,10 @@ def describe_blend(blend: Blend) -> str:
     trials = f", of the trials {weights}" if len(blend.weights) > 1 else ""
     cost = f"Scoring takes about {blend.slower:g} times as long as with one"
     return f"Blend: {counted(blend.models, 'model')} in one{trials}. {cost}."
+
+
+def describe_release(name: str, release: Release) -> str:
+    return f"{'promoted' if release.promoted else 'not promoted'} to {name}@{release.alias}. {release.reason}"
 
 
 def trials_table(trials: Sequence[SearchTrial], tuning: Tuning) -> Table:

@@ -131,6 +131,12 @@ class Results(Record):
     """The splits whose figures chose among trials, and so look better than new rows will."""
 
 
+class Release(Record):
+    alias: str
+    promoted: bool
+    reason: str
+
+
 class RunStatus(Results):
     run: int
     name: str
@@ -146,6 +152,8 @@ class RunStatus(Results):
     model: str | None
     """The folder of the run's newest model. It and the metrics stay until a restart has completed the next."""
     version: int | None = None
+    release: Release | None = None
+    """What `release` made of that model."""
 
     @property
     def has_earlier_model(self) -> bool:

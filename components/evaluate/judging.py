@@ -38,7 +38,7 @@ class Judging(Record):
     def facts(self, table: pa.Table, target: Target) -> pa.Table:
         """Return what measuring takes besides scores."""
         roles = self.roles
-        facts = {"label": target.encode(table)}
+        facts = {"label": target.model_copy(update={"label": roles.label}).encode(table)}
         facts["block"] = (group_keys(table, self.keying) % np.uint64(BLOCKS)).astype(np.int16)
         if roles.weight:
             facts["weight"] = as_floats(table[roles.weight])

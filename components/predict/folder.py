@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -55,6 +56,12 @@ class ModelSpec(Record):
     def model_files(self) -> list[str]:
         return [MODEL_FILE, *(f"model-q{level}.txt" for level in self.quantiles)]
 
+    def of_features(self) -> "ModelSpec":
+        """Return it as if its features, and any exposure, were the source columns."""
+        columns = dict.fromkeys(filter(None, [self.exposure]), "float") | {f.column: f.type for f in self.features}
+        as_they_are = {"ingest": {}, "notation": Notation(), "training_only": (), "transforms": Transforms()}
+        return self.model_copy(update=as_they_are | {"source_columns": columns})
+
     def as_json(self) -> str:
         if self.model_dump(include=_SINCE_FORMAT_2, exclude_defaults=True):
             return self.model_copy(update={"format": 2}).model_dump_json(indent=1)
@@ -91,12 +98,20 @@ def write_folder(store: Store, folder: Path, files: Mapping[str, Artifact]) -> N
         replace_durably(draft, folder)
 
 
+def store_folder(store: Store, folder: Path) -> dict[str, Artifact]:
+    """Return what scoring needs of a folder as artifacts, which workers anywhere can read."""
+    spec = read_spec(folder)
+    tables = [f"{_TABLES}/{table.name}" for table in artifacts_in(spec.model_dump())]
+    names = [SPEC_FILE, *spec.model_files, *tables]
+    return {name: store.write(Path(name).suffix, partial(shutil.copyfile, folder / name)) for name in names}
+
+
 def folder_holds(folder: Path, files: Mapping[str, Artifact]) -> bool:
     paths = {folder / name: artifact for name, artifact in files.items()}
     return all(path.is_file() and checksum_file(path) == artifact.checksum for path, artifact in paths.items())
 
 
-def _read_spec(folder: Path) -> ModelSpec:
+def read_spec(folder: Path) -> ModelSpec:
     if not (folder / SPEC_FILE).is_file():
         raise UsageError(
             f"{folder} is not a model folder: it has no {SPEC_FILE}.", "Give a run's number or its folder."
@@ -116,7 +131,7 @@ def read_folder(folder: Path) -> Contents:
     while True:
         stamp = _stamp(folder)
         try:
-            spec = _read_spec(folder)
+            spec = read_spec(folder)
             tables = {table: _read_table(folder, table) for table in artifacts_in(spec.model_dump())}
             contents = Contents(spec, {name: _read_trees(folder / name) for name in spec.model_files}, tables)
         except ShardwiseError:

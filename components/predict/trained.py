@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 
 
 class Trained:
-    def __init__(self, folder: Path) -> None:
-        self.spec, models, self.tables = read_folder(folder)
+    def __init__(self, folder: Path, *, transforms: bool = True) -> None:
+        """Without `transforms`, it takes rows that have its features already."""
+        spec, models, self.tables = read_folder(folder)
+        self.spec = spec if transforms else spec.of_features()
         self.encoder = Encoder(self.spec.features, self.tables.__getitem__)
         self.booster, *self.quantile_boosters = (_load(folder / name, text) for name, text in models.items())
         trees = models[MODEL_FILE]

@@ -10,6 +10,7 @@ from shardwise.flows.attempt.budget import RunBudget
 from shardwise.flows.attempt.executor import LiveExecutor, Submit
 from shardwise.flows.attempt.model_versions import publish_version
 from shardwise.flows.attempt.recorder import Recorder
+from shardwise.flows.attempt.release import release_model
 from shardwise.flows.attempt.sources import LiveSources
 from shardwise.flows.attempt.stop_signal import StopSignal
 from shardwise.flows.pools.interface import Pool
@@ -109,6 +110,9 @@ class Attempt:
         self.lease.beat()
         version = publish_version(self.workspace, self.lease, self.store, trained, self._fresh_since["train"])
         self.recorder.note(f"The model is version {self.lease.run_id}.{version}")
+        if self.config.release:
+            with self.stop_signal.explaining_closed_pool():
+                release_model(self._job, self.config.release, self.workspace, self.lease)
 
     def _fail_on(self, findings: Sequence[Finding]) -> None:
         fatal = [finding for finding in findings if finding.code in self.config.validation.fail_on]

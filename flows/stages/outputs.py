@@ -7,6 +7,7 @@ from shardwise.components.ingest.notation import Notation
 from shardwise.components.ingest.totals import TotalRow
 from shardwise.components.shard.build import Piece, Shard
 from shardwise.components.shard.transform import Transforms
+from shardwise.components.split.assign import AssignedShard
 from shardwise.components.split.proof import Proof
 from shardwise.components.validate.target import Target
 from shardwise.records import ColumnType, Record, Split
@@ -81,3 +82,5 @@ class TrainOutput(Record):
     evaluation: Evaluation
     files: dict[str, Artifact] = {}
     """The model folder, by path within it."""
+    shards: tuple[AssignedShard, ...] = ()
+    """Which rows it knows."""

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from shardwise.cli.common import printable
 from shardwise.config.changes import as_assignments
 from shardwise.errors import aligned, spell_number, spell_seconds
-from shardwise.figures import describe_blend, describe_tuning, result_tables
+from shardwise.figures import describe_blend, describe_release, describe_tuning, result_tables
 from shardwise.flows.commands.run import Observer
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_log
@@ -101,6 +101,8 @@ def report(status: RunStatus) -> Iterator[str]:
         yield from (f"  {finding.code}: {finding.message}" for finding in status.findings)
     if status.model:
         yield f"Model: {status.model}"
+    if status.release:
+        yield f"Release: {describe_release(status.name, status.release)}"
     if status.has_earlier_model:
         yield f"The model and metrics are those of {status.run}.{status.version}, until the run completes again."
 

@@ -85,6 +85,9 @@ def _contradictions(config: Config) -> Iterator[Problem]:
         yield Problem(("transform", "python"), "must name a file and a function, such as features.py:add_features.")
     if columns.exposure == columns.label:
         yield Problem(("columns", "exposure"), f"is the label, {columns.label!r}.")
+    has_test_rows = split.fractions.test or split.test or split.test_from is not None
+    if config.release and (config.release.require or config.release.beat) and not has_test_rows:
+        yield Problem(("release",), "judges by the test rows, and there are none. Give split.fractions a test share.")
     yield from _nothing_held_out(config)
     yield from check_task(config, declared_task(config))
 

@@ -7,7 +7,7 @@ from shardwise.config.origin import Key
 from shardwise.config.parameters import OBJECTIVES, parameter
 from shardwise.config.root import Config
 from shardwise.errors import Problem, listing, suggest
-from shardwise.metrics.table import NEITHER, find_metric, level_of, names_for, telling
+from shardwise.metrics.table import NEITHER, Metric, find_metric, level_of, names_for, telling
 from shardwise.records import Task
 
 _OF_TASK: dict[Task, list[str]] = {
@@ -63,7 +63,9 @@ def metrics_of(config: Config, task: Task) -> tuple[str, ...]:
         names += ["pinball", "coverage"]
     if len(levels) > 1:
         names += [f"{name}@{level}" for name in ("pinball", "coverage") for level in levels]
-    return tuple(dict.fromkeys([*names, *_asked_of_lightgbm(config, task), *config.evaluate.metrics]))
+    return tuple(
+        dict.fromkeys([*names, *_asked_of_lightgbm(config, task), *config.evaluate.metrics, *_required(config)])
+    )
 
 
 def quantile_levels(config: Config) -> tuple[float, ...]:
@@ -85,6 +87,8 @@ def asked_by_name(config: Config) -> Iterator[tuple[Key, str]]:
         yield ("train", "metric"), config.train.metric
     for index, name in enumerate(config.evaluate.metrics):
         yield ("evaluate", "metrics", index), name
+    for name in _required(config):
+        yield ("release", "require", name), name
 
 
 def check_metrics(config: Config, task: Task | None) -> Iterator[Problem]:
@@ -96,9 +100,21 @@ def check_metrics(config: Config, task: Task | None) -> Iterator[Problem]:
             yield Problem(key, _unknown(name, tasks))
         elif key == ("train", "metric") and found[0].direction == NEITHER:
             yield Problem(key, f"{name} cannot be the headline: neither more nor less of it is better. Use pinball.")
+        elif key[0] == "release" and found[0].direction == NEITHER:
+            yield Problem(key, f"{name} cannot be required: neither more nor less of it is better. Use pinball.")
+        elif key[0] == "release" and config.release and not _is_possible(config.release.require[name], found):
+            yield Problem(key, "is beyond what {} can be: from {:g} to {:g}.".format(name, *found[0].bounds))
         elif name.startswith(("pinball", "coverage")) and not _is_predicted(level_of(name), config):
             wanted = level_of(name) or "0.1, 0.9"
             yield Problem(key, f"{name} judges quantiles that are not predicted. Set `train.quantiles: [{wanted}]`.")
+
+
+def _required(config: Config) -> list[str]:
+    return sorted(config.release.require) if config.release else []
+
+
+def _is_possible(value: float, metrics: list[Metric]) -> bool:
+    return any(each.bounds[0] <= value <= each.bounds[1] for each in metrics)
 
 
 def _is_predicted(level: float | None, config: Config) -> bool:

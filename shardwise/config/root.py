@@ -10,6 +10,7 @@ from shardwise.config.sections.base import Affects, Section
 from shardwise.config.sections.columns import ColumnsConfig
 from shardwise.config.sections.evaluate import EvaluateConfig
 from shardwise.config.sections.ingest import IngestConfig
+from shardwise.config.sections.release import ReleaseConfig
 from shardwise.config.sections.resources import ResourcesConfig
 from shardwise.config.sections.shard import ShardConfig
 from shardwise.config.sections.split import SplitConfig
@@ -41,6 +42,9 @@ class Config(Section):
     train: Annotated[TrainConfig, Affects("train")] = Field(default_factory=TrainConfig, description="The model.")
     evaluate: Annotated[EvaluateConfig, Affects("train")] = Field(
         default_factory=EvaluateConfig, description="How the model is judged. A change here trains nothing again."
+    )
+    release: Annotated[ReleaseConfig | None, Affects("train")] = Field(
+        default=None, description="Put a completed run's model in service, if it is good enough."
     )
     resources: ResourcesConfig = Field(
         default_factory=ResourcesConfig, description="What the run may use. A change here redoes no work."

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from shardwise.artifacts import artifacts_in
 from shardwise.errors import ShardwiseError
+from shardwise.metadata.aliases import ModelId, add_move, aliases_in
 from shardwise.metadata.database import Database, clock, upsert
 from shardwise.metadata.tables import (
     Attempt,
@@ -27,7 +28,7 @@ from shardwise.metadata.tables import (
     UnitRow,
 )
 from shardwise.records import Finding, Record, Stage
-from shardwise.reporting import Failure, Results, SearchTrial, State, Tuning
+from shardwise.reporting import Failure, Release, Results, SearchTrial, State, Tuning
 
 _Result = TypeVar("_Result")
 
@@ -154,6 +155,22 @@ class Lease:
 
         self._write(work)
 
+    def record_release(self, version: int, release: Release, rival: ModelId | None) -> bool:
+        """Record the verdict and act on it, in one step. Do neither unless the alias still names the `rival`."""
+        model = ModelId(self.run_id, version)
+
+        def work(session: Session) -> bool:
+            name = session.get_one(Run, self.run_id).name
+            present = aliases_in(session).get(f"{name}@{release.alias}")
+            if (present and present.model) != rival:
+                return False
+            session.get_one(ModelRow, model).release = release.model_dump()
+            if release.promoted and rival != model:
+                add_move(session, name, release.alias, "release", model, release.reason)
+            return True
+
+        return self._write(work, alone=True)
+
     def move_model(self, version: int, folder: str) -> None:
         model = update(ModelRow).where(ModelRow.run_id == self.run_id, ModelRow.version == version)
         self._write(lambda session: session.execute(model.values(folder=folder)))
@@ -187,11 +204,11 @@ class Lease:
         shared = {"run_id": self.run_id, "stage": stage, "attempt_id": self.attempt_id}
         upsert(session, UnitRow, [shared | {"fingerprint": key, "name": name} for key, name in units.items()])
 
-    def _write(self, work: Callable[[Session], _Result]) -> _Result:
+    def _write(self, work: Callable[[Session], _Result], *, alone: bool = False) -> _Result:
         def guarded(session: Session) -> _Result:
             held = update(Run).where(Run.id == self.run_id, Run.attempt_id == self.attempt_id, Run.state == "running")
             if session.connection().execute(held.values(heartbeat_at=clock(session))).rowcount != 1:
                 raise LeaseLost(self.run_id)
             return work(session)
 
-        return self.database.write(guarded)
+        return self.database.write(guarded, alone=alone)

@@ -136,6 +136,7 @@ def read_status(database: Database, run_id: int | None, workspace: Path) -> RunS
                 "error": _failure(session, run, attempt, state),
                 "model": str(workspace / model.folder) if model and (workspace / model.folder).is_dir() else None,
                 "version": model.version if model else None,
+                "release": model.release if model else None,
             }
         )
 

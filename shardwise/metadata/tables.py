@@ -135,6 +135,7 @@ class ModelRow(Base):
     """Relative to the workspace."""
     output: Mapped[str] = mapped_column(deferred=True)
     """What the train stage left, from which the folder can be written again."""
+    release: Mapped[Json | None]
 
 
 class AliasMove(_OfRun):

@@ -28,6 +28,7 @@ def publish(job: Job, final: Models, evaluated: Evaluated) -> TrainOutput:
         classes=job.output(ValidateOutput).target.classes,
         importance=_importance(final.main),
         evaluation=evaluated.evaluation,
+        shards=final.main.examples.assigned_shards,
     )
     decision = evaluated.decided.decision
     for_new_rows = {

@@ -1,4 +1,4 @@
-"""An alias names a model."""
+"""An alias names a model, and a release says why."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0005"
 
 
 def upgrade() -> None:
+    op.add_column("models", sa.Column("release", sa.JSON(), nullable=True))
     op.create_table(
         "alias_moves",
         sa.Column("id", sa.Integer(), nullable=False),

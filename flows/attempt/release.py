@@ -1,0 +1,103 @@
+"""Decide whether a run's model goes into service, and record why."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from shardwise.components.evaluate.pairing import paired_difference
+from shardwise.components.predict.folder import read_folder, read_spec, store_folder
+from shardwise.components.split.assign import AssignedShard
+from shardwise.config.sections.release import ReleaseConfig
+from shardwise.errors import ShardwiseError, spell_number
+from shardwise.figures import describe_release
+from shardwise.flows.published import Published, open_published
+from shardwise.flows.stages.contest import CannotJudge, Contestant, contest
+from shardwise.flows.stages.job import Job
+from shardwise.flows.stages.outputs import ShardOutput, SplitOutput
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.aliases import ModelId, read_aliases
+from shardwise.metadata.lease import Lease
+from shardwise.metadata.reports import read_output
+from shardwise.metrics.table import direction_of, telling
+from shardwise.reporting import Release
+
+
+class _Check(NamedTuple):
+    is_passed: bool
+    reason: str
+
+
+def release_model(job: Job, settings: ReleaseConfig, workspace: Workspace, lease: Lease) -> None:
+    """A model is promoted only once, so that a restart undoes no rollback."""
+    status = workspace.status(lease.run_id)
+    if status.release and status.release.promoted and status.release.alias == settings.alias:
+        return None
+    own, address = open_published(workspace, status.run, None), f"{status.name}@{settings.alias}"
+    while True:
+        present = next((each.model for each in read_aliases(workspace.database) if str(each) == address), None)
+        checks = list(_requirements(settings.require, status.metrics.get("test", {})))
+        if settings.beat and all(check.is_passed for check in checks):
+            checks.append(_against(job, workspace, own, present))
+        promoted = all(check.is_passed for check in checks)
+        reason = " ".join(check.reason for check in checks if check.is_passed == promoted) or "Nothing is required."
+        release = Release(alias=settings.alias, promoted=promoted, reason=reason)
+        if lease.record_release(own.id.version, release, present):  # Or the alias has moved meanwhile.
+            return job.listener.note(f"The model is {describe_release(status.name, release)}")
+
+
+def _requirements(required: Mapping[str, float], metrics: Mapping[str, float]) -> Iterator[_Check]:
+    for name, limit in required.items():
+        if name not in metrics:
+            yield _Check(False, f"The test rows do not define {name}.")
+            continue
+        is_met = direction_of(name) * (metrics[name] - limit) >= 0
+        bound = f"at {'least' if direction_of(name) > 0 else 'most'} {limit:g}"
+        yield _Check(is_met, f"Test {name} is {spell_number(metrics[name])}, and {bound} is required.")
+
+
+def _against(job: Job, workspace: Workspace, own: Published, present: ModelId | None) -> _Check:
+    if present is None or present == own.id:
+        return _Check(True, "There is no other model to beat.")
+    try:
+        challenger, holder = _contestant(job, workspace, own), _contestant(job, workspace, _open(workspace, present))
+        judging = challenger.spec.judging
+        assert judging, "This release has just written the folder."
+        ours, theirs = contest(job, challenger, holder, judging)
+        name = telling(judging.headline, judging.yardstick.task)
+        if name not in ours.metrics or name not in theirs.metrics:
+            raise CannotJudge(f"The test rows that are new to it do not define {name} for both.")
+    except CannotJudge as obstacle:
+        advice = f"Compare them with `shardwise evaluate {own.id} DATA --against {present}`, and promote by hand."
+        return _Check(False, f"It cannot be judged against the present model, {present}. {obstacle} {advice}")
+    is_no_worse = direction_of(name) * (ours.metrics[name] - theirs.metrics[name]) >= 0
+    figures = f"{name} is {spell_number(ours.metrics[name])} against {spell_number(theirs.metrics[name])}"
+    if difference := paired_difference(ours, theirs, name):
+        figures += f", a difference of {difference}"
+    rows = f"the {ours.rows:,} of {job.rows.test:,} test rows that neither trained on"
+    verdict = "no worse" if is_no_worse else "worse"
+    return _Check(is_no_worse, f"It is {verdict} than the present model, {present}: on {rows}, {figures}.")
+
+
+def _open(workspace: Workspace, model: ModelId) -> Published:
+    try:
+        published = open_published(workspace, *model)
+        read_folder(published.folder)
+    except ShardwiseError as error:
+        raise CannotJudge(error.message) from None
+    return published
+
+
+def _contestant(job: Job, workspace: Workspace, model: Published) -> Contestant:
+    shards = model.output.shards or _shards_of_run(workspace, model.id)
+    if not shards or not all(job.store.has(each.shard) and job.store.has(each.assignment) for each in shards):
+        raise CannotJudge("Which rows that trained on is no longer known, since its run's work is gone.")
+    return Contestant(read_spec(model.folder), store_folder(job.store, model.folder), shards)
+
+
+def _shards_of_run(workspace: Workspace, model: ModelId) -> tuple[AssignedShard, ...]:
+    """A model of the first release does not list its shards. They are its run's, until that is restarted."""
+    status, sharded = workspace.status(model.run), read_output(workspace.database, model.run, "shard", ShardOutput)
+    split = read_output(workspace.database, model.run, "split", SplitOutput)
+    if not sharded or not split or status.has_earlier_model or status.version != model.version:
+        return ()
+    pairs = zip(sharded.shards, split.assignments, strict=True)
+    return tuple(AssignedShard(shard=shard.artifact, assignment=assignment) for shard, assignment in pairs)

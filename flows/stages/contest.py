@@ -1,0 +1,99 @@
+"""Set a run's model against another, on those of its test rows that the other did not train on."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from shardwise.artifacts import Artifact
+from shardwise.components.evaluate.judging import Judging
+from shardwise.components.evaluate.measured import Measured
+from shardwise.components.evaluate.measuring import measure_rows
+from shardwise.components.evaluate.unseen import find_unseen, mark_rows
+from shardwise.components.predict.contest import score_unseen
+from shardwise.components.predict.folder import ModelSpec
+from shardwise.components.predict.labelled import as_held_out, suited, why_not_comparable
+from shardwise.components.predict.needs import needs_of
+from shardwise.components.split.assign import AssignedShard
+from shardwise.errors import ShardwiseError
+from shardwise.flows.stages.job import Job
+from shardwise.flows.units.unit import Unit
+
+FEWEST_ROWS = 30
+# The other model's own transforms may not suit these rows.
+_FAULTS_OF_THE_OTHER = ("missing_column", "bad_rows", "expression", "hook")
+
+
+class Contestant(NamedTuple):
+    spec: ModelSpec
+    files: Mapping[str, Artifact]
+    shards: Sequence[AssignedShard]
+
+
+class CannotJudge(Exception):
+    """Its text says why."""
+
+
+def contest(job: Job, own: Contestant, other: Contestant, judging: Judging) -> tuple[Measured, Measured]:
+    if why := why_not_comparable(own.spec, other.spec):
+        raise CannotJudge(f"They predict different things: {why}.")
+    try:
+        unseen = _unseen_rows(job, own, other)
+        return _measure(job, own, own, unseen, judging), _measure(job, own, other, unseen, judging)
+    except ShardwiseError as error:
+        if error.kind not in _FAULTS_OF_THE_OTHER:
+            raise
+        raise CannotJudge(error.message) from None
+
+
+def _unseen_rows(job: Job, own: Contestant, other: Contestant) -> Artifact:
+    """A split by time or by conditions lets its own model see the test rows' groups, so the other may have too."""
+    keeps_groups_whole = job.config.split.method in ("hash", "balanced")
+    shared = {
+        "columns": _inputs_in_both(own, other),
+        "group": job.config.columns.group_key if keeps_groups_whole else (),
+    }
+
+    def marks(contestant: Contestant, whose: str) -> list[Artifact]:
+        units = [
+            Unit(f"release: {whose} rows {index + 1}", mark_rows, {"assigned": assigned, "index": index} | shared)
+            for index, assigned in enumerate(contestant.shards)
+        ]
+        return [each.artifact for each in job.executor.run(units)]
+
+    arguments = {"earlier": marks(other, "earlier"), "now": marks(own, "own")}
+    unseen = job.executor.run_one(Unit("release: unseen rows", find_unseen, arguments))
+    if unseen.rows < FEWEST_ROWS:
+        raise CannotJudge(
+            f"Only {unseen.rows} of the {job.rows.test:,} test rows are new to it, of {FEWEST_ROWS} needed."
+        )
+    return unseen.artifact
+
+
+def _inputs_in_both(own: Contestant, other: Contestant) -> list[str]:
+    """Return what the other model reads, as far as both runs' shards hold it alike."""
+    features = [feature.column for feature in other.spec.features]
+    if own.spec.transforms == other.spec.transforms:
+        return features
+    sources = sorted(needs_of(other.spec, features, ()).required)
+    if own.spec.transforms.hook:
+        raise CannotJudge("The transforms differ, and this run's hook may have changed the columns that it reads.")
+    if replaced := [name for name in sources if name in dict(own.spec.transforms.derive)]:
+        raise CannotJudge(f"The transforms differ, and this run's have replaced {replaced[0]!r}, which it reads.")
+    return [name for name in sources if name not in dict(other.spec.transforms.derive)]
+
+
+def _measure(job: Job, own: Contestant, model: Contestant, unseen: Artifact, judging: Judging) -> Measured:
+    whose = "own" if model is own else "earlier"
+    shared = {"unseen": unseen, "judging": judging, "files": model.files}
+    shared |= {"is_transformed": model.spec.transforms == own.spec.transforms}
+    units = [
+        Unit(f"release: {whose} scores {index + 1}", score_unseen, {"shard": assigned.shard, "index": index} | shared)
+        for index, assigned in enumerate(own.shards)
+    ]
+    scores = [each.scores for each in job.executor.run(units) if each.scores]
+    arguments = {
+        "held_out": as_held_out(scores, model.spec, judging),
+        "yardstick": suited(judging, own.spec, model.spec),
+    }
+    return job.executor.run_one(
+        Unit(f"release: {whose} metrics", measure_rows, arguments | {"seed": 0, "charted": False})
+    )
