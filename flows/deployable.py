@@ -12,6 +12,9 @@ from shardwise.reporting import RunFailed, RunStatus
 
 
 class _Logger(Observer):
+    def warn(self, message: str) -> None:
+        get_run_logger().warning(message)
+
     def up_to_date(self, run: int) -> None:
         get_run_logger().info(f"Run {run} is up to date.")
 

@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,12 @@ from shardwise.config.secrets import is_url, with_secrets
 from shardwise.errors import ConfigError, Problem, ShardwiseError, UsageError, listing, suggest
 from shardwise.flows.attempt.prefect_server import PrivateServer, private_server
 from shardwise.flows.commands.project_folder import config_path_now
+from shardwise.flows.delivery.outbox import deliver_owed, require_libraries, targets_of, tell_of_refusal
 from shardwise.flows.stages.inputs import DECIDING_LIBRARIES, Inputs, changed_inputs, current_inputs, library_versions
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import artifacts_of
 from shardwise.metadata.claims import Request, claim_config, claim_run, latest_run, require_free
+from shardwise.metadata.deliveries import owe
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.reports import Setup, latest_run_of, read_attempts, read_setup
 from shardwise.records import STAGES, Stage
@@ -62,6 +64,7 @@ def run_config(
     document = read_document(source) if isinstance(source, Path) else source
     config, problems = examine(document.overridden(overrides))
     with Workspace.current() as workspace:
+        deliver_owed(config, workspace, observer.warn)
         request = request_for(config)
         inputs = None if problems else current_inputs(config)
         earlier = latest_run(workspace.database, request) if workspace.exists and not problems else None
@@ -90,6 +93,7 @@ def restart_run(
         setup = read_setup(workspace.database, run_id)
         require_free(workspace.database, setup.run)
         config, problems = _stored_config(setup, config_path_now(workspace, setup), overrides, observer)
+        deliver_owed(config, workspace, observer.warn)
         request = request_for(config)
         changes = {key: new for key, (_, new) in changed_settings(setup.config, request.config).items()}
         inputs = None if problems else current_inputs(config)
@@ -148,18 +152,25 @@ def _attempt(
     stages: Sequence[Stage],
     observer: Observer,
 ) -> RunStatus:
-    if config.resources.dask:
-        import_module("shardwise.flows.pools.dask")  # It raises if Dask is not installed.
-    with _server(needed=not problems) as server:
-        from shardwise.flows.attempt.lifecycle import run_attempt
-        from shardwise.flows.preview.checks import preview
+    with ExitStack() as stack:
+        try:
+            if config.resources.dask:
+                import_module("shardwise.flows.pools.dask")  # It raises if Dask is not installed.
+            require_libraries(config)
+            server = stack.enter_context(_server(needed=not problems))
+            from shardwise.flows.attempt.lifecycle import run_attempt
+            from shardwise.flows.preview.checks import preview
 
-        estimate = preview(config, problems, thorough=False).shape
-        workspace.create()
-        workspace.store()  # A wrong address is refused before there is a run.
+            estimate = preview(config, problems, thorough=False).shape
+            workspace.create()
+            workspace.store()  # A wrong address is refused before there is a run.
+        except ShardwiseError as error:
+            tell_of_refusal(config, error, observer.warn)
+            raise
         is_new_work = latest_run_of(workspace.database, config.origin.path) is None
         lease = claim()
         try:
+            owe(lease, targets_of(config))
             estimate = estimate if STAGES[-1] in stages else None
             run_attempt(
                 config, workspace, lease, server, stages, estimate, is_new_work=is_new_work, watcher=observer.tick
@@ -170,6 +181,7 @@ def _attempt(
             raise
         finally:
             observer.tick(lease.run_id)
+    deliver_owed(config, workspace, observer.warn)
     return workspace.status(lease.run_id)
 
 

@@ -1,6 +1,5 @@
 """Show a run: as it goes, with bars in a terminal and plain lines in a pipe, and as it stands."""
 
-import shlex
 import sys
 import time
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from shardwise.cli.common import printable
-from shardwise.config.changes import as_assignments
+from shardwise.config.changes import restart_command
 from shardwise.errors import aligned, spell_number, spell_seconds
 from shardwise.figures import describe_blend, describe_release, describe_tuning, result_tables
 from shardwise.flows.commands.run import Observer
@@ -109,7 +108,6 @@ def report(status: RunStatus) -> Iterator[str]:
 
 def next_steps(status: RunStatus) -> Iterator[str]:
     """Say why a run stopped, and how to carry it on."""
-    command = f"shardwise restart {status.run}"
     if error := status.error:
         place = f"{error.stage or 'The run'}{f' ({error.unit})' if error.unit else ''}"
         yield f"\n{place} {status.state}: {error.message}"
@@ -118,12 +116,11 @@ def next_steps(status: RunStatus) -> Iterator[str]:
         if error.hint:
             yield error.hint
         if error.fix:
-            changes = " ".join(f"--set {shlex.quote(each)}" for each in as_assignments(error.fix))
-            yield f"To resume with that change: {command} {changes}"
+            yield f"To resume with that change: {restart_command(status.run, error.fix)}"
         if error.kind in ("config", "expression", "finding", "label", "split", "ambiguous", "format", "quote"):
             yield "If you change the config file, `shardwise run` it again: finished work is reused."
     if status.state not in ("completed", "running"):
-        yield f"To resume: {command}"
+        yield f"To resume: shardwise restart {status.run}"
 
 
 def _detail(stage: StageStatus, status: RunStatus) -> str:

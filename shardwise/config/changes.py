@@ -1,6 +1,7 @@
 """What differs between two stored configs, and which stage each setting first affects."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from io import StringIO
 from pathlib import Path
@@ -78,6 +79,11 @@ def stage_of(key: str) -> Stage | None:
 def as_assignments(settings: Mapping[str, Any]) -> list[str]:
     """Write dotted settings as `--set` takes them."""
     return [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
+
+
+def restart_command(run: int, settings: Mapping[str, Any]) -> str:
+    options = (f" --set {shlex.quote(each)}" for each in as_assignments(settings))
+    return f"shardwise restart {run}{''.join(options)}"
 
 
 def as_yaml(settings: Mapping[str, Any]) -> str:

@@ -10,6 +10,7 @@ from shardwise.config.sections.base import Affects, Section
 from shardwise.config.sections.columns import ColumnsConfig
 from shardwise.config.sections.evaluate import EvaluateConfig
 from shardwise.config.sections.ingest import IngestConfig
+from shardwise.config.sections.notify import NotifyConfig
 from shardwise.config.sections.release import ReleaseConfig
 from shardwise.config.sections.resources import ResourcesConfig
 from shardwise.config.sections.shard import ShardConfig
@@ -46,6 +47,7 @@ class Config(Section):
     release: Annotated[ReleaseConfig | None, Affects("train")] = Field(
         default=None, description="Put a completed run's model in service, if it is good enough."
     )
+    notify: NotifyConfig | None = Field(default=None, description="Send word of a run's end. A change redoes no work.")
     resources: ResourcesConfig = Field(
         default_factory=ResourcesConfig, description="What the run may use. A change here redoes no work."
     )

@@ -50,6 +50,8 @@ def without_secrets(value: Any, *, key: str = "") -> Any:
             return {name: _masked(str(text)) for name, text in value.items()}
         return {name: without_secrets(child, key=name) for name, child in value.items()}
     if isinstance(value, list | tuple):
+        if key == "urls":  # A notice's address may hold its token anywhere.
+            return [_masked(url) for url in value]
         return [without_secrets(child) for child in value]
     # In an S3 address, `?` is a wildcard.
     if isinstance(value, str) and not value.startswith("s3://") and (match := _URL.fullmatch(value)):

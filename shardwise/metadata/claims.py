@@ -42,7 +42,7 @@ class Request:
 
     @property
     def key(self) -> str:
-        settings = {key: value for key, value in self.config.items() if key != "resources"}
+        settings = {key: value for key, value in self.config.items() if key not in ("resources", "notify")}
         return fingerprint(None if self.is_portable else self.config_path, settings)
 
 

@@ -17,7 +17,7 @@ from shardwise.metadata.sqlite_failures import sqlite_failure
 from shardwise.metadata.tables import Base, Identity, Run
 
 # The newest migration. Knowing it here saves importing Alembic for every command.
-REVISION = "0006"
+REVISION = "0007"
 # How long a run on another host may be silent before it counts as crashed.
 LEASE_SECONDS = 30
 

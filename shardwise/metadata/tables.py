@@ -34,7 +34,7 @@ class Run(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(index=True)
-    """Equal for configs that differ only in resources."""
+    """Equal for configs that differ only in `resources` and `notify`."""
     name: Mapped[str]
     config_path: Mapped[str]
     config: Mapped[Json] = mapped_column(deferred=True)
@@ -151,6 +151,15 @@ class AliasMove(_OfRun):
     action: Mapped[str]
     version: Mapped[int]
     reason: Mapped[str | None]
+
+
+class Delivery(_OfRun):
+    """Something that is to be sent about an attempt, once it has ended. The row goes when that is done."""
+
+    __tablename__ = "deliveries"
+
+    attempt_id: Mapped[int] = mapped_column(ForeignKey("attempts.id"), primary_key=True)
+    target: Mapped[str] = mapped_column(primary_key=True)
 
 
 class Checkpoint(Base):

@@ -20,6 +20,11 @@ def _plain_alias(word: str) -> str:
     return word
 
 
+class MlflowConfig(Section):
+    uri: str = Field(min_length=1, description="The tracking server, or a database such as sqlite:///mlflow.db.")
+    experiment: str | None = Field(default=None, min_length=1, description="By default the config's name.")
+
+
 class ReleaseConfig(Section):
     alias: Annotated[str, AfterValidator(_plain_alias)] = Field(
         default="production", description="The alias that is to name the model, as NAME@ALIAS."
@@ -30,3 +35,4 @@ class ReleaseConfig(Section):
     beat: bool = Field(
         default=False, description="Also be no worse than the alias's present model, on rows that neither trained on."
     )
+    mlflow: MlflowConfig | None = Field(default=None, description="Log each completed run there, promoted or not.")
