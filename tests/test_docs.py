@@ -20,7 +20,7 @@ def test_the_config_reference_is_current():
 def test_every_command_option_finding_and_public_name_is_documented():
     commands = (DOCS / "commands.md").read_text()
     for name, command in get_command(app).commands.items():
-        [row] = re.findall(rf"^\| `{name}\b.*", commands.partition("## Env")[0], flags=re.M)
+        [row] = re.findall(rf"^\| `{name}[ `].*", commands.partition("## Env")[0], flags=re.M)
         options = [p.opts for p in command.params if p.opts[0].startswith("-") and not p.hidden]
         assert [spellings for spellings in options if not any(each in row for each in spellings)] == [], name
     assert [name for name in shardwise.__all__ if f"`{name}" not in commands or not getattr(shardwise, name)] == []

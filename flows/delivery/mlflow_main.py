@@ -1,6 +1,7 @@
 """The child process that talks to MLflow. Whatever it has logged before, it may log again."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Mapping
@@ -82,7 +83,7 @@ def _allowed(name: str) -> str:
 
 if __name__ == "__main__":
     die_with_parent()
-    with open(int(sys.argv[1]), "rb") as request:
+    with os.fdopen(int(sys.argv[1]), "rb") as request:
         requested = Entry.model_validate_json(request.read())
     try:
         log_entry(requested)

@@ -45,7 +45,8 @@ def _outcome(status: RunStatus) -> Iterator[str]:
     split = next((split for split in ("test", "folds", "valid") if split in status.metrics), "")
     if status.headline in status.metrics.get(split, {}):
         interval = (status.intervals or {}).get(split, {}).get(status.headline)
-        yield f"{split.capitalize()} {status.headline}: {spell_figure(status.metrics[split][status.headline], interval)}"
+        figure = spell_figure(status.metrics[split][status.headline], interval)
+        yield f"{split.capitalize()} {status.headline}: {figure}"
     if status.findings:
         yield f"Findings: {listing(dict.fromkeys(finding.code for finding in status.findings), 10)}"
     if status.release:

@@ -16,6 +16,7 @@ from shardwise.flows.published import open_published
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_attempts, read_curve, read_models, read_setup
 
+_NOT_OF_THE_MODEL = ("resources", "notify")
 _SQLITE = "sqlite:///"
 _NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 # By itself, MLflow waits four minutes for a server that is away.
@@ -46,7 +47,7 @@ def _entry(workspace: Workspace, run: int, experiment: str | None, artifacts: st
     database, status, model = workspace.database, workspace.status(run), open_published(workspace, run, None)
     made_by = read_models(database, run)[-1].attempt_id
     [attempt] = [each for each in read_attempts(database, run) if each.id == made_by]
-    config = read_setup(database, run).config | {"resources": {}, "notify": {}}
+    config = {key: part for key, part in read_setup(database, run).config.items() if key not in _NOT_OF_THE_MODEL}
     tuned = status.tuning.best.params if status.tuning and status.tuning.best else {}
     settings = flatten(config | {"tuned": tuned})
     tags = {"shardwise.model": str(model.id)}

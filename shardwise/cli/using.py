@@ -1,5 +1,6 @@
 """Commands that use, check and clear what runs have left."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -42,6 +43,19 @@ def evaluate(
 
     evaluated = evaluate_model(model, data, against, parse_overrides(assignments or []))
     answer(evaluated, evaluated.lines(), as_json)
+
+
+@app.command()
+def export_model(
+    model: ModelArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The .onnx file to write.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Write a model as one ONNX graph, with its encoders, calibration and threshold."""
+    from shardwise.flows.commands.export_model import export_model as export_graph
+
+    exported = export_graph(model, output)
+    answer(exported, [f"Wrote {output}", *exported.lines()], as_json)
 
 
 @app.command()
