@@ -6,6 +6,7 @@ from math import floor, log10
 from typing import NamedTuple
 
 from shardwise.errors import counted, listing, spell_number, spell_seconds
+from shardwise.metrics.table import direction_of
 from shardwise.reporting import Blend, Figures, Interval, Release, Results, SearchTrial, Tuning
 
 BySplit = Mapping[str, Mapping[str, float]]
@@ -39,6 +40,10 @@ def spell_figure(value: float | None, interval: Interval | None) -> str:
     if value is None or interval is None:
         return spell_number(value)
     return "{} ({} to {})".format(*(spell_like(number, interval) for number in (value, *interval)))
+
+
+def spell_limit(metric: str, limit: float) -> str:
+    return f"at {'least' if direction_of(metric) > 0 else 'most'} {limit:g}"
 
 
 def headline_first(names: Sequence[str], results: Results) -> list[str]:

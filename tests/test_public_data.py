@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv as csv
 import pyarrow.parquet as pq
 import pytest
 
@@ -93,8 +94,19 @@ def test_demand_example():
     assert status.metrics["folds"]["pinball"] < 0.6 * status.baseline["folds"]["pinball"]
 
 
+@pytest.mark.usefixtures("examples")
+def test_weekly_example(project):
+    payments = csv.read_csv("data/payments.csv")
+    for week, rows in enumerate([payments[:15_000], payments[15_000:]], start=1):
+        project.write(f"data/weeks/{week}.csv", rows)
+        status = shardwise.flows.pipeline("configs/weekly.yaml")
+        assert (status.run, status.release.promoted) == (week, True)
+    assert "no worse than the present model, 1.1" in status.release.reason
+    assert shardwise.load_model("weekly@production").folder.name == "run-2.1"
+
+
 def test_every_example_is_run_above():
-    run = {"flights", "flights_by_time", "ranking", "fraud", "claims", "demand"}
+    run = {"flights", "flights_by_time", "ranking", "fraud", "claims", "demand", "weekly"}
     assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == run
 
 
@@ -184,3 +196,23 @@ def test_lambdarank_interleaved_over_seven_files(project):
     steps = list(zip(places, places[1:], strict=False))  # noqa: RUF007
     assert sum(before[0] != after[0] for before, after in steps) == query - 1
     assert all(before[1] < after[1] for before, after in steps if before[0] == after[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "ingest", "columns"),
+    [
+        ("adult", {"names": ADULT, "null_values": ["?"]}, {"label": "sex"}),
+        ("binary/binary.train", {}, {"label": "column0"}),
+        ("parkinsons", {}, PARKINSONS),
+        ("parkinsons", {}, PARKINSONS | {"group": "subject#"}),
+        ("wine_quality", {}, {"label": "quality"}),
+        ("lambdarank/rank.train", {"format": "libsvm"}, RANKING["columns"]),
+    ],
+)
+def test_held_out_rows_have_not_drifted(project, caplog, name, ingest, columns):
+    job = project.inline(ingest={"files": str(public(name))} | ingest, columns=columns, train={"rounds": 40})
+    model, rows = shardwise.load_model(job.model), job.exported.to_pandas()
+    for held_out in (rows[rows["_split"] == split] for split in ("valid", "test")):
+        for some in (held_out, *(held_out.sample(50, random_state=seed) for seed in range(5))):
+            model.predict(some)
+    assert caplog.messages == []

@@ -8,7 +8,7 @@ from shardwise.components.predict.folder import read_folder, read_spec, store_fo
 from shardwise.components.split.assign import AssignedShard
 from shardwise.config.sections.release import ReleaseConfig
 from shardwise.errors import ShardwiseError, spell_number
-from shardwise.figures import describe_release
+from shardwise.figures import describe_release, spell_limit
 from shardwise.flows.published import Published, open_published
 from shardwise.flows.stages.contest import CannotJudge, Contestant, contest
 from shardwise.flows.stages.job import Job
@@ -50,7 +50,7 @@ def _requirements(required: Mapping[str, float], metrics: Mapping[str, float]) -
             yield _Check(False, f"The test rows do not define {name}.")
             continue
         is_met = direction_of(name) * (metrics[name] - limit) >= 0
-        bound = f"at {'least' if direction_of(name) > 0 else 'most'} {limit:g}"
+        bound = spell_limit(name, limit)
         yield _Check(is_met, f"Test {name} is {spell_number(metrics[name])}, and {bound} is required.")
 
 

@@ -14,8 +14,10 @@ from shardwise.config.sections.ingest import IngestConfig
 from shardwise.config.sections.resources import ResourcesConfig
 from shardwise.config.training_plan import TrainingPlan
 from shardwise.errors import ShardwiseError, listing
+from shardwise.figures import spell_limit
 from shardwise.flows.attempt.budget import Budget
 from shardwise.flows.commands.run import is_up_to_date, request_for
+from shardwise.flows.delivery.outbox import require_libraries
 from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import free_disk, local_capacity
 from shardwise.flows.preview.checks import preview
@@ -57,6 +59,8 @@ class Plan(Record):
     fits: int | None = None
     """The most that training takes."""
     training: TrainingPlan | None = None
+    release: str | None = None
+    """What the model must do to be promoted."""
     warnings: list[str]
 
 
@@ -134,6 +138,10 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
         if seen.obstacle and not warnings:
             warnings.append(f"Judging by the start of the data, the run would fail. {seen.obstacle}")
     warnings += [finding.message for finding in resume_warnings(config)]
+    try:
+        require_libraries(config)
+    except ShardwiseError as error:
+        warnings.append(str(error))
     sized: dict[str, Any] = {"memory_budget_bytes": budget.bytes, "dask_workers": capacity.dask_workers or None}
     if shape:
         fit = budget.best_fit(shape)
@@ -145,7 +153,17 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
         if fit.peak_bytes > budget.bytes:
             warnings.append(str(budget.refusal(shape, fit)))
     stages = list(_stage_plans(config, last, finished_stages))
-    return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, **sized)
+    return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, release=_release(config), **sized)
+
+
+def _release(config: Config) -> str | None:
+    if not config.release:
+        return None
+    conditions = [f"test {name} is {spell_limit(name, limit)}" for name, limit in config.release.require.items()]
+    if config.release.beat:
+        conditions.append("it is no worse than the present one")
+    promotion = f"The model becomes {config.name}@{config.release.alias}"
+    return f"{promotion} if {', and '.join(conditions)}." if conditions else f"{promotion}."
 
 
 def _earlier_runs(workspace: Workspace, config: Config) -> tuple[Setup | None, Setup | None]:

@@ -78,6 +78,8 @@ def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOpt
             say("", *describe_training(found.training))
     elif not found.warnings:
         say("", "Memory and disk cannot be estimated from the start of this data. The run checks them before training.")
+    if found.release:
+        say("", found.release)
     for warning in found.warnings:
         say("", warning)
     return None
