@@ -33,9 +33,10 @@ def notice_of(status: RunStatus, attempt: AttemptReport) -> Notice:
 def send_notice(url: str, notice: Notice) -> None:
     import apprise
 
+    logging.getLogger("apprise").propagate = False  # Its complaints may quote the URL.
     sender, kind = apprise.Apprise(), apprise.NotifyType.SUCCESS if notice.is_good_news else apprise.NotifyType.FAILURE
     with apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as log:
-        if not sender.add(expand_url(url)):  # Its own complaint would quote the secret.
+        if not sender.add(expand_url(url)):
             raise ShardwiseError("Apprise does not understand the URL.", kind="notify")
         if not sender.notify(notice.body, notice.title, kind, body_format=apprise.NotifyFormat.TEXT):
             raise ShardwiseError(log.getvalue().strip().partition("\n")[0] or "It was refused.", kind="notify")
