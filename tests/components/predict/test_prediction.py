@@ -138,8 +138,8 @@ def test_an_input_is_never_overwritten(project, model):
 
 def test_an_empty_record_is_scored_and_many_unseen_values_are_pointed_out(project, model, caplog):
     project.write("a.csv", "age,spend,city\n30,1,YORK\n,,\n\n40,2,York\n")
-    rows, [warning] = predict_to_file(str(model), ["a.csv"], project.folder / "out.csv", [], {}, explain=False)
-    assert (rows, warning.partition(" has")[0]) == (3, "In 1 of 3 rows, 'city'")
+    predicted, [warning] = project.predict(model, "a.csv")
+    assert (len(predicted), warning.partition(" has")[0]) == (3, "In 1 of 3 rows, 'city'")
     frame = pa.table({"age": [1, 2], "spend": [1, 2], "city": ["x", "y"]}).to_pandas().assign(junk=[1, "a"])
     assert len(shardwise.load_model(model).predict(frame)) == 2
     assert "In 2 of 2 rows, 'city'" in caplog.text

@@ -133,7 +133,7 @@ def test_a_code_that_was_made_a_number_is_known_again(project, coded, caplog, ty
 
 def test_a_code_that_may_have_lost_its_zeros_is_pointed_out_at_any_share(project, coded, caplog):
     project.write("new.csv", "code\n2134\n" + "other\n" * 99)
-    [warning] = project.predict(coded, "new.csv")[1]
+    warning = project.predict(coded, "new.csv")[1][0]
     assert "'code' has 2134, which may be a training value that has lost its spelling" in warning
     shardwise.load_model(coded).predict(pa.table({"code": [7]}))
     assert "'code' has 7, which may be" in caplog.text
