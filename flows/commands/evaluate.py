@@ -17,7 +17,7 @@ from shardwise.components.sources.files import locate
 from shardwise.components.sources.remote import Remote
 from shardwise.errors import UsageError, aligned, counted, listing
 from shardwise.figures import spell_figure, spell_like
-from shardwise.flows.commands.judging import judging_of
+from shardwise.flows.commands.earlier_folders import judging_of
 from shardwise.flows.commands.load_model import ModelName, load_model
 from shardwise.metrics.table import direction_of, telling
 from shardwise.records import Finding, Record

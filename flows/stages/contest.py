@@ -8,10 +8,10 @@ from shardwise.components.evaluate.judging import Judging
 from shardwise.components.evaluate.measured import Measured
 from shardwise.components.evaluate.measuring import measure_rows
 from shardwise.components.evaluate.unseen import find_unseen, mark_rows
-from shardwise.components.predict.contest import score_unseen
 from shardwise.components.predict.folder import ModelSpec
 from shardwise.components.predict.labelled import as_held_out, suited, why_not_comparable
 from shardwise.components.predict.needs import needs_of
+from shardwise.components.predict.rescoring import score_unseen
 from shardwise.components.split.assign import AssignedShard
 from shardwise.errors import ShardwiseError
 from shardwise.flows.stages.job import Job
