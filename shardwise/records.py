@@ -63,6 +63,7 @@ ScoringCode = Literal[
     "skipped_lines",
     "set_aside",
     "earlier_folder",
+    "other_label",
 ]
 
 

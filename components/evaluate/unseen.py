@@ -1,7 +1,7 @@
 """Find the test rows of one run that an earlier run's model did not train on.
 
-A row is known again by its place and its content together. One that the earlier model trained on, and that has left
-its place since, is looked for by its content alone.
+A row is known again by its place and its content together. Content alone is enough if it is rare, as in an export
+that overlaps the last one, or if the row that had it has left its place.
 """
 
 from collections.abc import Sequence
@@ -21,12 +21,16 @@ from shardwise.fingerprints import versioned
 from shardwise.records import Record
 
 _BATCH_ROWS = 1 << 18
+_RARE = 3
 _UNSEEN = f"""
     WITH trained AS NOT MATERIALIZED (FROM read_parquet($earlier) WHERE split < {TEST}),
     now AS NOT MATERIALIZED (FROM read_parquet($now)),
-    moved AS (SELECT content FROM trained ANTI JOIN now USING (place))
+    rare AS (SELECT content FROM trained GROUP BY content HAVING count(*) <= {_RARE}),
+    moved AS (SELECT content FROM trained ANTI JOIN now USING (place)),
+    of_groups AS (SELECT group_key FROM trained)
     SELECT shard, position FROM now
-    ANTI JOIN trained USING (identity) ANTI JOIN moved USING (content)
+    ANTI JOIN trained USING (place) ANTI JOIN of_groups USING (group_key)
+    ANTI JOIN rare USING (content) ANTI JOIN moved USING (content)
     WHERE split = {TEST} ORDER BY ALL"""
 
 
@@ -41,7 +45,7 @@ class Unseen(Record):
 
 @versioned(1, libraries=("duckdb",))
 def mark_rows(store: Store, assigned: AssignedShard, index: int, columns: Sequence[str], group: Sequence[str]) -> Marks:
-    """A row's content is that of the `columns`. Its identity is its `group`, or without one its place."""
+    """A row's content is that of the `columns`. Without a `group`, each is a group of its own."""
     with pa.OSFile(str(store.fetch(assigned.shard))) as file:
         present = pa.ipc.open_file(file).schema.names
     if absent := [name for name in (*columns, *group) if name not in present]:
@@ -57,7 +61,7 @@ def mark_rows(store: Store, assigned: AssignedShard, index: int, columns: Sequen
         "split": read_table(store, assigned.assignment, ["split"])["split"],
         "content": content,
         "place": place,
-        "identity": stable_keys(table, group, 0) if group else place,
+        "group_key": stable_keys(table, group, 0) if group else place,
     }
     return Marks(artifact=write_table(store, pa.table(marks)))
 

@@ -15,6 +15,7 @@ from shardwise.components.evaluate.judging import Judging, beside, with_whole_qu
 from shardwise.components.evaluate.measured import Measured
 from shardwise.components.evaluate.measuring import Yardstick, measure_rows
 from shardwise.components.predict.folder import ModelSpec
+from shardwise.components.predict.needs import needs_of
 from shardwise.components.predict.scorer import Scorer
 from shardwise.components.predict.trained import Trained
 from shardwise.components.tables import Vector, read_table, vector, write_rows
@@ -106,6 +107,11 @@ def why_not_comparable(one: ModelSpec, other: ModelSpec) -> str | None:
     return f"one is {_aim(one)}, and the other {_aim(other)}"
 
 
+def differing_labels(one: ModelSpec, other: ModelSpec) -> str | None:
+    rules = _label_rule(one), _label_rule(other)
+    return None if rules[0] == rules[1] else "one predicts {}, and the other {}".format(*rules)
+
+
 def as_held_out(scores: Sequence[Artifact], spec: ModelSpec, judging: Judging) -> HeldOut:
     """The scores are calibrated already."""
     shards = tuple(ScoredShard(shard=each, scores=each, quantiles=()) for each in scores)
@@ -119,6 +125,12 @@ def suited(judging: Judging, first: ModelSpec, spec: ModelSpec) -> Yardstick:
         return yardstick
     names = tuple(name for name in yardstick.names if not name.startswith(("pinball", "coverage")))
     return yardstick.model_copy(update={"names": names})
+
+
+def _label_rule(spec: ModelSpec) -> str:
+    steps = needs_of(spec, [spec.target.label], ()).transforms.derive
+    rule = ", ".join(f"{name} = {' '.join(expression.split())}" for name, expression in steps)
+    return f"{spec.target.label!r} ({rule})" if rule else repr(spec.target.label)
 
 
 def _aim(spec: ModelSpec) -> str:

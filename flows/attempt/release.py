@@ -12,11 +12,11 @@ from shardwise.figures import describe_release, spell_limit
 from shardwise.flows.published import Published, open_published
 from shardwise.flows.stages.contest import CannotJudge, Contestant, contest
 from shardwise.flows.stages.job import Job
-from shardwise.flows.stages.outputs import ShardOutput, SplitOutput
+from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, TrainOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.aliases import ModelId, read_aliases
 from shardwise.metadata.lease import Lease
-from shardwise.metadata.reports import read_output
+from shardwise.metadata.reports import read_models, read_output
 from shardwise.metrics.table import direction_of, telling
 from shardwise.reporting import Release
 
@@ -27,14 +27,16 @@ class _Check(NamedTuple):
 
 
 def release_model(job: Job, settings: ReleaseConfig, workspace: Workspace, lease: Lease) -> None:
-    """A model is promoted only once, so that a restart undoes no rollback."""
+    """A model is promoted only once, so that a restart undoes no later move."""
     status = workspace.status(lease.run_id)
     if status.release and status.release.promoted and status.release.alias == settings.alias:
         return None
     own, address = open_published(workspace, status.run, None), f"{status.name}@{settings.alias}"
     while True:
-        present = next((each.model for each in read_aliases(workspace.database) if str(each) == address), None)
+        alias = next((each for each in read_aliases(workspace.database) if str(each) == address), None)
+        present = alias.model if alias else None
         checks = list(_requirements(settings.require, status.metrics.get("test", {})))
+        checks += _not_withdrawn(workspace, own, alias.withdrawn if alias else set())
         if settings.beat and all(check.is_passed for check in checks):
             checks.append(_against(job, workspace, own, present))
         promoted = all(check.is_passed for check in checks)
@@ -54,25 +56,32 @@ def _requirements(required: Mapping[str, float], metrics: Mapping[str, float]) -
         yield _Check(is_met, f"Test {name} is {spell_number(metrics[name])}, and {bound} is required.")
 
 
+def _not_withdrawn(workspace: Workspace, own: Published, withdrawn: set[ModelId]) -> Iterator[_Check]:
+    for model in sorted(withdrawn):
+        [output] = [each.output for each in read_models(workspace.database, model.run) if each.version == model.version]
+        if TrainOutput.model_validate_json(output).model == own.output.model:
+            yield _Check(False, f"It has the same trees as {model}, which was rolled back.")
+
+
 def _against(job: Job, workspace: Workspace, own: Published, present: ModelId | None) -> _Check:
     if present is None or present == own.id:
         return _Check(True, "There is no other model to beat.")
     try:
-        challenger, holder = _contestant(job, workspace, own), _contestant(job, workspace, _open(workspace, present))
-        judging = challenger.spec.judging
+        contestants = [_contestant(job, workspace, each) for each in (own, _open(workspace, present))]
+        judging = contestants[0].spec.judging
         assert judging, "This release has just written the folder."
-        ours, theirs = contest(job, challenger, holder, judging)
+        new, old = contest(job, contestants[0], contestants[1], judging)
         name = telling(judging.headline, judging.yardstick.task)
-        if name not in ours.metrics or name not in theirs.metrics:
+        if name not in new.metrics or name not in old.metrics:
             raise CannotJudge(f"The test rows that are new to it do not define {name} for both.")
     except CannotJudge as obstacle:
         advice = f"Compare them with `shardwise evaluate {own.id} DATA --against {present}`, and promote by hand."
         return _Check(False, f"It cannot be judged against the present model, {present}. {obstacle} {advice}")
-    is_no_worse = direction_of(name) * (ours.metrics[name] - theirs.metrics[name]) >= 0
-    figures = f"{name} is {spell_number(ours.metrics[name])} against {spell_number(theirs.metrics[name])}"
-    if difference := paired_difference(ours, theirs, name):
+    is_no_worse = direction_of(name) * (new.metrics[name] - old.metrics[name]) >= 0
+    figures = f"{name} is {spell_number(new.metrics[name])} against {spell_number(old.metrics[name])}"
+    if difference := paired_difference(new, old, name):
         figures += f", a difference of {difference}"
-    rows = f"the {ours.rows:,} of {job.rows.test:,} test rows that neither trained on"
+    rows = f"the {new.rows:,} of {job.rows.test:,} test rows that neither trained on"
     verdict = "no worse" if is_no_worse else "worse"
     return _Check(is_no_worse, f"It is {verdict} than the present model, {present}: on {rows}, {figures}.")
 
@@ -89,7 +98,7 @@ def _open(workspace: Workspace, model: ModelId) -> Published:
 def _contestant(job: Job, workspace: Workspace, model: Published) -> Contestant:
     shards = model.output.shards or _shards_of_run(workspace, model.id)
     if not shards or not all(job.store.has(each.shard) and job.store.has(each.assignment) for each in shards):
-        raise CannotJudge("Which rows that trained on is no longer known, since its run's work is gone.")
+        raise CannotJudge("Which rows that model trained on is no longer known, since its run's work is gone.")
     return Contestant(read_spec(model.folder), store_folder(job.store, model.folder), shards)
 
 

@@ -11,7 +11,7 @@ from shardwise.components.evaluate.judging import Judging
 from shardwise.components.evaluate.measured import Measured
 from shardwise.components.evaluate.pairing import Difference, paired_difference
 from shardwise.components.predict.files import prepare_files, reading_settings
-from shardwise.components.predict.labelled import Examination, why_not_comparable
+from shardwise.components.predict.labelled import Examination, differing_labels, why_not_comparable
 from shardwise.components.predict.model import Model
 from shardwise.components.sources.files import locate
 from shardwise.components.sources.remote import Remote
@@ -67,6 +67,9 @@ def evaluate_model(
     if why := why_not_comparable(trained[0].spec, trained[-1].spec):
         raise UsageError(f"The two models cannot be compared: {why}.")
     judging, caveats = judging_of(models[0])
+    if labels := differing_labels(trained[0].spec, trained[-1].spec):
+        message = f"The labels differ: {labels}. Both models are judged by the first."
+        caveats.append(Finding(code="other_label", message=message))
     # Scores and downloads go here if they can, since the system's temporary folder is often held in memory.
     with TemporaryDirectory(prefix=".shardwise-", dir="." if os.access(".", os.W_OK) else None) as folder:
         store = Store(Path(folder).absolute(), Path(folder).absolute())

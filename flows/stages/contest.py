@@ -9,12 +9,14 @@ from shardwise.components.evaluate.measured import Measured
 from shardwise.components.evaluate.measuring import measure_rows
 from shardwise.components.evaluate.unseen import find_unseen, mark_rows
 from shardwise.components.predict.folder import ModelSpec
-from shardwise.components.predict.labelled import as_held_out, suited, why_not_comparable
+from shardwise.components.predict.labelled import as_held_out, differing_labels, suited, why_not_comparable
 from shardwise.components.predict.needs import needs_of
 from shardwise.components.predict.rescoring import score_unseen
 from shardwise.components.split.assign import AssignedShard
+from shardwise.components.tables import Schema
 from shardwise.errors import ShardwiseError
 from shardwise.flows.stages.job import Job
+from shardwise.flows.stages.outputs import ShardOutput
 from shardwise.flows.units.unit import Unit
 
 FEWEST_ROWS = 30
@@ -33,7 +35,7 @@ class CannotJudge(Exception):
 
 
 def contest(job: Job, own: Contestant, other: Contestant, judging: Judging) -> tuple[Measured, Measured]:
-    if why := why_not_comparable(own.spec, other.spec):
+    if why := why_not_comparable(own.spec, other.spec) or differing_labels(own.spec, other.spec):
         raise CannotJudge(f"They predict different things: {why}.")
     try:
         unseen = _unseen_rows(job, own, other)
@@ -48,7 +50,7 @@ def _unseen_rows(job: Job, own: Contestant, other: Contestant) -> Artifact:
     """A split by time or by conditions lets its own model see the test rows' groups, so the other may have too."""
     keeps_groups_whole = job.config.split.method in ("hash", "balanced")
     shared = {
-        "columns": _inputs_in_both(own, other),
+        "columns": _inputs_in_both(own, other, job.output(ShardOutput).columns),
         "group": job.config.columns.group_key if keeps_groups_whole else (),
     }
 
@@ -68,17 +70,18 @@ def _unseen_rows(job: Job, own: Contestant, other: Contestant) -> Artifact:
     return unseen.artifact
 
 
-def _inputs_in_both(own: Contestant, other: Contestant) -> list[str]:
-    """Return what the other model reads, as far as both runs' shards hold it alike."""
-    features = [feature.column for feature in other.spec.features]
-    if own.spec.transforms == other.spec.transforms:
-        return features
-    sources = sorted(needs_of(other.spec, features, ()).required)
-    if own.spec.transforms.hook:
-        raise CannotJudge("The transforms differ, and this run's hook may have changed the columns that it reads.")
-    if replaced := [name for name in sources if name in dict(own.spec.transforms.derive)]:
-        raise CannotJudge(f"The transforms differ, and this run's have replaced {replaced[0]!r}, which it reads.")
-    return [name for name in sources if name not in dict(other.spec.transforms.derive)]
+def _inputs_in_both(own: Contestant, other: Contestant, types: Schema) -> list[str]:
+    """Return what the other model reads, as far as both runs' shards hold it alike. `types` are this run's."""
+    inputs = {feature.column: feature.type for feature in other.spec.features}
+    if own.spec.transforms != other.spec.transforms:
+        if own.spec.transforms.hook or other.spec.transforms.hook:
+            raise CannotJudge("The transforms differ, and a hook may have changed the columns that it reads.")
+        sources = sorted(needs_of(other.spec, inputs, ()).required)
+        if replaced := [name for name in sources if name in dict(own.spec.transforms.derive)]:
+            raise CannotJudge(f"The transforms differ, and this run's have replaced {replaced[0]!r}, which it reads.")
+        kept = (name for name in sources if name not in dict(other.spec.transforms.derive))
+        inputs = {name: other.spec.source_columns[name] for name in kept}
+    return [name for name, kind in inputs.items() if (kind == "text") == (types.get(name, kind) == "text")]
 
 
 def _measure(job: Job, own: Contestant, model: Contestant, unseen: Artifact, judging: Judging) -> Measured:

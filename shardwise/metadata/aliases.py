@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import datetime
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from sqlalchemy import select
@@ -50,6 +51,11 @@ class Alias(Record):
     @property
     def model(self) -> ModelId:
         return self.history[-1].model
+
+    @property
+    def withdrawn(self) -> set[ModelId]:
+        """The models that were rolled back."""
+        return {earlier.model for earlier, move in pairwise(self.history) if move.action == "rollback"}
 
     @property
     def before(self) -> ModelId | None:

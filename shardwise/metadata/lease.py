@@ -155,17 +155,17 @@ class Lease:
 
         self._write(work)
 
-    def record_release(self, version: int, release: Release, rival: ModelId | None) -> bool:
-        """Record the verdict and act on it, in one step. Do neither unless the alias still names the `rival`."""
+    def record_release(self, version: int, release: Release, judged: ModelId | None) -> bool:
+        """Record the verdict and act on it in one step, if the alias still names the model `judged` against."""
         model = ModelId(self.run_id, version)
 
         def work(session: Session) -> bool:
             name = session.get_one(Run, self.run_id).name
             present = aliases_in(session).get(f"{name}@{release.alias}")
-            if (present and present.model) != rival:
+            if (present and present.model) != judged:
                 return False
             session.get_one(ModelRow, model).release = release.model_dump()
-            if release.promoted and rival != model:
+            if release.promoted and judged != model:
                 add_move(session, name, release.alias, "release", model, release.reason)
             return True
 

@@ -51,6 +51,8 @@ def test_three_weekly_runs_and_a_rollback(project):
     assert "names the model 1.1 again, instead of 3.1" in project.cli("rollback", "job@production").stdout
     np.testing.assert_array_equal(scores("job@production"), scores(1))
     assert "no earlier model" in project.cli("rollback", "job@production", status=2).stderr
+    again = shardwise.restart(3, overrides={"evaluate.metrics": ["brier"]}).release
+    assert (again.promoted, again.reason) == (False, "It has the same trees as 3.1, which was rolled back.")
     [alias] = project.json("models")
     assert [(move["action"], move["run"]) for move in alias["history"]] == [
         ("release", 1),
