@@ -26,7 +26,6 @@ from shardwise.flows.stages.inputs import DECIDING_LIBRARIES, Inputs, changed_in
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import artifacts_of
 from shardwise.metadata.claims import Request, claim_config, claim_run, latest_run, require_free
-from shardwise.metadata.deliveries import owe
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.reports import Setup, latest_run_of, read_attempts, read_setup
 from shardwise.records import STAGES, Stage
@@ -117,7 +116,7 @@ def restart_run(
 
 def request_for(config: Config) -> Request:
     is_portable = all(map(is_url, config.all_files)) and not config.transform.python
-    return Request(str(config.origin.path), storable(config), is_portable)
+    return Request(str(config.origin.path), storable(config), is_portable, targets_of(config))
 
 
 def is_up_to_date(workspace: Workspace, run_id: int, inputs: Inputs | None, stages: Sequence[Stage]) -> bool:
@@ -170,7 +169,6 @@ def _attempt(
         is_new_work = latest_run_of(workspace.database, config.origin.path) is None
         lease = claim()
         try:
-            owe(lease, targets_of(config))
             estimate = estimate if STAGES[-1] in stages else None
             run_attempt(
                 config, workspace, lease, server, stages, estimate, is_new_work=is_new_work, watcher=observer.tick
@@ -181,7 +179,8 @@ def _attempt(
             raise
         finally:
             observer.tick(lease.run_id)
-    deliver_owed(config, workspace, observer.warn)
+            with suppress(ShardwiseError):  # The database may be why the run ended.
+                deliver_owed(config, workspace, observer.warn)
     return workspace.status(lease.run_id)
 
 

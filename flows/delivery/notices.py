@@ -1,6 +1,7 @@
 """Say in a few lines how an attempt ended, through Apprise."""
 
 import logging
+import re
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
@@ -39,7 +40,9 @@ def send_notice(url: str, notice: Notice) -> None:
         if not sender.add(expand_url(url)):
             raise ShardwiseError("Apprise does not understand the URL.", kind="notify")
         if not sender.notify(notice.body, notice.title, kind, body_format=apprise.NotifyFormat.TEXT):
-            raise ShardwiseError(log.getvalue().strip().partition("\n")[0] or "It was refused.", kind="notify")
+            status = re.search(r"error=(\d{3})\b", log.getvalue())  # The rest may hold the secret.
+            message = f"It answered with the status {status[1]}." if status else "It was not reached, or it refused."
+            raise ShardwiseError(message, kind="notify")
 
 
 def _outcome(status: RunStatus) -> Iterator[str]:

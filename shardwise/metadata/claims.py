@@ -1,8 +1,8 @@
 """Begin an attempt, and ask one to end. The database settles who gets a run."""
 
 import socket
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +18,7 @@ from shardwise.metadata.liveness import has_crashed, process_table, start_time
 from shardwise.metadata.reports import crash_report, find_run
 from shardwise.metadata.tables import (
     Attempt,
+    Delivery,
     Error,
     Event,
     FindingRow,
@@ -39,6 +40,8 @@ class Request:
     config: Json
     is_portable: bool = False
     """It names no local file, so it is the same run from whatever folder."""
+    deliveries: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By target, the endings that it is to hear of."""
 
     @property
     def key(self) -> str:
@@ -158,6 +161,8 @@ def _begin(
     )
     session.add(attempt)
     session.flush()
+    for target, endings in request.deliveries.items():
+        session.add(Delivery(run_id=run.id, attempt_id=attempt.id, target=target, endings=list(endings)))
     is_first = run.state == "pending"
     fresh = {"state": "running", "attempt_id": attempt.id, "heartbeat_at": now, "cancel_requested": False}
     session.execute(update(Run).where(Run.id == run.id).values(**_identity(request), **fresh, rows={}, tuning=None))

@@ -160,6 +160,10 @@ class Delivery(_OfRun):
 
     attempt_id: Mapped[int] = mapped_column(ForeignKey("attempts.id"), primary_key=True)
     target: Mapped[str] = mapped_column(primary_key=True)
+    endings: Mapped[list[Any]]
+    """The states that the target is to hear of."""
+    taken_at: Mapped[float | None]
+    """When a process began to send it."""
 
 
 class Checkpoint(Base):

@@ -1,12 +1,16 @@
 """Notices reach a real HTTP server, late if need be, and their addresses are stored nowhere."""
 
 import json
+import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 import shardwise
+from shardwise.flows.delivery.outbox import deliver_owed
+from shardwise.flows.workspace import Workspace
 from tests.support.project import customers
 
 pytestmark = pytest.mark.slow
@@ -68,9 +72,14 @@ def test_a_crash_is_told_by_the_next_run_and_so_is_a_run_that_cannot_start(proje
     process = project.start("run", "job.yaml")
     project.wait_until(lambda status: status.stages[0].state == "completed", process)
     project.kill(process)
+    project.configure(notify=notify | {"when": "cancelled"})
+    with Workspace.current() as workspace, ThreadPoolExecutor(4) as threads:
+        config, warnings = shardwise.load_config("job.yaml"), []
+        assert workspace.status(1).state == "crashed"
+        list(threads.map(lambda _: deliver_owed(config, workspace, warnings.append), range(4)))
+    assert (titles(chat), warnings) == (["Run 1 (job) crashed"], [])
     project.configure(notify=notify)
     shardwise.run("job.yaml")
-    assert titles(chat) == ["Run 1 (job) crashed"]
     assert shardwise.run("job.yaml", overrides={"notify.when": "cancelled"}).run == 2
 
     (project.folder / "data.csv").unlink()
@@ -80,9 +89,16 @@ def test_a_crash_is_told_by_the_next_run_and_so_is_a_run_that_cannot_start(proje
     assert "data.csv" in chat.notices[1]["message"]
 
 
-def test_a_wrong_address_is_a_warning_that_does_not_quote_it(project):
-    project.configure(notify={"urls": ["nosuch://t0ken", "${NOT_SET}"]})
-    said = project.cli("run", "job.yaml").stderr
+def test_a_wrong_address_is_a_warning_that_does_not_quote_it_and_ctrl_c_is_told_at_once(project, chat):
+    chat.is_up, topic = False, f"ntfy://127.0.0.1:{chat.server_port}/t0ken?mode=private"
+    notify = {"urls": ["nosuch://t0ken", "${NOT_SET}", topic], "when": "cancelled"}
+    project.configure(notify=notify, train={"rounds": 10**6, "early_stopping": 0})
+    process = project.start("run", "job.yaml")
+    project.wait_until(lambda status: status.stages[0].state == "completed", process)
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 130
+    said = project.output_of(process)
     assert "notify.urls[0]: Apprise does not understand the URL" in said
     assert "notify.urls[1]: The config uses ${NOT_SET}" in said
+    assert "notify.urls[2]: It answered with the status 500" in said
     assert "t0ken" not in said

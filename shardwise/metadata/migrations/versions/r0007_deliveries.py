@@ -12,6 +12,8 @@ def upgrade() -> None:
         "deliveries",
         sa.Column("attempt_id", sa.Integer(), nullable=False),
         sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("endings", sa.JSON(), nullable=False),
+        sa.Column("taken_at", sa.Double(), nullable=True),
         sa.Column("run_id", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["attempt_id"], ["attempts.id"], name=op.f("fk_deliveries_attempt_id")),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_deliveries_run_id")),
