@@ -1,7 +1,8 @@
 """Find the test rows of one run that an earlier run's model did not train on.
 
 A row is known again by its place and its content together. Content alone is enough if it is rare, as in an export
-that overlaps the last one, or if the row that had it has left its place.
+that overlaps the last one, or if the row that had it has left its place. A query is left out whole, if
+half of its rows are known.
 """
 
 from collections.abc import Sequence
@@ -23,15 +24,26 @@ from shardwise.records import Record
 _BATCH_ROWS = 1 << 18
 _RARE = 3
 _UNSEEN = f"""
-    WITH trained AS NOT MATERIALIZED (FROM read_parquet($earlier) WHERE split < {TEST}),
+    WITH earlier AS NOT MATERIALIZED (FROM read_parquet($earlier)),
     now AS NOT MATERIALIZED (FROM read_parquet($now)),
-    rare AS (SELECT content FROM trained GROUP BY content HAVING count(*) <= {_RARE}),
-    moved AS (SELECT content FROM trained ANTI JOIN now USING (place)),
-    of_groups AS (SELECT group_key FROM trained)
-    SELECT shard, position FROM now
-    ANTI JOIN trained USING (place) ANTI JOIN of_groups USING (group_key)
-    ANTI JOIN rare USING (content) ANTI JOIN moved USING (content)
-    WHERE split = {TEST} ORDER BY ALL"""
+    trained AS NOT MATERIALIZED (FROM earlier WHERE split < {TEST}),
+    held_out AS NOT MATERIALIZED (FROM earlier WHERE split = {TEST}),
+    test AS NOT MATERIALIZED (FROM now WHERE split = {TEST}),
+    telling AS (
+        SELECT content FROM trained GROUP BY content HAVING count(*) <= {_RARE}
+        UNION ALL SELECT content FROM trained ANTI JOIN now USING (place)
+    ),
+    seen AS (
+        SELECT query, shard, position FROM test SEMI JOIN trained USING (place)
+        UNION SELECT query, shard, position FROM test SEMI JOIN trained USING (group_key)
+        UNION SELECT query, shard, position FROM test ANTI JOIN held_out USING (place) SEMI JOIN telling USING (content)
+    ),
+    seen_queries AS (
+        SELECT query FROM (SELECT query, count(*) AS seen_rows FROM seen GROUP BY query)
+        JOIN (SELECT query, count(*) AS all_rows FROM test GROUP BY query) USING (query)
+        WHERE 2 * seen_rows >= all_rows
+    )
+    SELECT shard, position FROM test ANTI JOIN seen_queries USING (query) ORDER BY ALL"""
 
 
 class Marks(Record):
@@ -44,13 +56,19 @@ class Unseen(Record):
 
 
 @versioned(1, libraries=("duckdb",))
-def mark_rows(store: Store, assigned: AssignedShard, index: int, columns: Sequence[str], group: Sequence[str]) -> Marks:
-    """A row's content is that of the `columns`. Without a `group`, each is a group of its own."""
+def mark_rows(
+    store: Store, assigned: AssignedShard, index: int, columns: Sequence[str], group: Sequence[str], query: str | None
+) -> Marks:
+    """A row's content is that of the `columns`.
+
+    Without a `group` or a `query`, each row is one of its own.
+    """
+    named = [*columns, *group, *filter(None, [query])]
     with pa.OSFile(str(store.fetch(assigned.shard))) as file:
         present = pa.ipc.open_file(file).schema.names
-    if absent := [name for name in (*columns, *group) if name not in present]:
+    if absent := [name for name in named if name not in present]:
         raise ShardwiseError(f"The two runs do not both have the column {absent[0]!r}.", kind="missing_column")
-    table = read_table(store, assigned.shard, [*columns, *group, "_file", "_ordinal"])
+    table = read_table(store, assigned.shard, [*named, "_file", "_ordinal"])
     content = np.zeros(len(table), np.uint64)
     for name in columns:
         content = mix(content + _hashes(table[name]))
@@ -62,6 +80,7 @@ def mark_rows(store: Store, assigned: AssignedShard, index: int, columns: Sequen
         "content": content,
         "place": place,
         "group_key": stable_keys(table, group, 0) if group else place,
+        "query": stable_keys(table, [query], 0) if query else place,
     }
     return Marks(artifact=write_table(store, pa.table(marks)))
 

@@ -7,7 +7,7 @@ import onnxruntime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwise.components.onnx.graph import MISSING_TEXT, inputs_of
+from shardwise.components.onnx.graph import inputs_of, missing_text
 from shardwise.components.onnx.trees import thresholds_of
 from shardwise.components.predict.scorer import Scorer
 from shardwise.components.predict.trained import Trained
@@ -22,12 +22,10 @@ def check_graph(graph: bytes, trained: Trained, tables: Iterable[pa.Table]) -> N
     """The tables hold the feature columns."""
     onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    missing = {name: missing_text(trained, name) for name, is_text in inputs_of(trained).items() if is_text}
     for table in tables:
         expected = Scorer(trained, (), explain=False).predict(table)
-        feed = {
-            name: _text(table[name]) if is_text else as_floats(table[name])
-            for name, is_text in inputs_of(trained).items()
-        }
+        feed = {name: _fed(table[name], missing.get(name)) for name in inputs_of(trained)}
         for name, values in zip(expected.column_names, session.run(expected.column_names, feed), strict=True):
             if differing := np.count_nonzero(~_agree(values, expected[name])):
                 message = f"The graph's {name} differs from the model's in {differing:,} of {len(table):,} rows."
@@ -53,8 +51,8 @@ def rows_at_the_splits(trained: Trained, count: int) -> pa.Table:
     return pa.table(columns)
 
 
-def _text(column: pa.ChunkedArray) -> Vector:
-    return vector(as_text(column).dictionary_decode(), MISSING_TEXT)
+def _fed(column: pa.ChunkedArray, missing: str | None) -> Vector:
+    return as_floats(column) if missing is None else vector(as_text(column).dictionary_decode(), missing)
 
 
 def _agree(values: Vector, expected: pa.ChunkedArray) -> Vector:

@@ -14,7 +14,6 @@ from shardwise.components.train.trees import ModelText
 from shardwise.errors import ShardwiseError
 from shardwise.metrics.formulas import TINY
 
-MISSING_TEXT = ""
 # A threshold is some row's own probability, which is not to miss it by the last digit.
 _ROUNDING = 1e-12
 
@@ -52,6 +51,12 @@ def inputs_of(trained: Trained) -> dict[str, bool]:
     return {name: name in categories for name in trained.inputs}
 
 
+def missing_text(trained: Trained, column: str) -> str:
+    """Empty text stands for missing, unless it is a category of its own, as it can be in Parquet."""
+    [feature] = [each for each in trained.spec.features if each.column == column]
+    return "\\N" if "" in trained.encoder.known_values(feature).to_pylist() else ""
+
+
 def _matrix(graph: Builder, trained: Trained) -> str:
     columns: dict[int, str] = {}
     for source, feature in enumerate(trained.spec.features):
@@ -65,7 +70,7 @@ def _matrix(graph: Builder, trained: Trained) -> str:
 
 def _encoded(graph: Builder, trained: Trained, feature: Feature) -> list[str]:
     known = trained.encoder.known_values(feature).to_pylist()
-    slots = {value: slot for slot, value in enumerate([*known, MISSING_TEXT])}
+    slots = {value: slot for slot, value in enumerate([*known, missing_text(trained, feature.column)])}
     slot = graph.call(
         "LabelEncoder",
         feature.column,

@@ -1,6 +1,8 @@
 """Make an Arrow table of whatever a program hands over: a frame, a table, or a list of mappings."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import pyarrow as pa
@@ -29,12 +31,19 @@ def _of_mappings(rows: Sequence[Mapping[str, Any]], needed: Collection[str]) -> 
     return pa.table(columns or {"": pa.nulls(len(rows))})
 
 
-def _as_column(values: Sequence[Any]) -> pa.Array:
-    """Values of mixed types are read as a file's text would be."""
-    try:
-        return pa.array(values, from_pandas=True)
-    except (TypeError, ValueError, OverflowError, pa.ArrowException):
-        return pa.array([None if value is None or value != value else str(value) for value in values])
+def _as_column(given: Sequence[Any]) -> pa.Array:
+    """Values of mixed types are read as a file's text would be. Arrow would bend them to the first one's."""
+    values = [None if _is_missing(value) else value for value in given]
+    kinds = {type(value) for value in values if value is not None}
+    if len(kinds) == 1 or all(kind is not bool and issubclass(kind, Real) for kind in kinds):
+        with suppress(TypeError, ValueError, OverflowError, pa.ArrowException):
+            return pa.array(values)
+    return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def _is_missing(value: Any) -> bool:
+    is_nan = isinstance(value, Real) and value != value
+    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")  # pandas has those.
 
 
 def _without_mixed_types(frame: Any, needed: Collection[str]) -> Any:

@@ -5,7 +5,7 @@ It takes only values that reading would leave as they are. Any other, and any fa
 
 import re
 from collections.abc import Mapping
-from datetime import UTC, date, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta
 from math import inf, nan
 from typing import Any
 
@@ -178,7 +178,7 @@ def _evaluate(expression: str, row: Mapping[str, tuple[ColumnType, Any]]) -> tup
 def _in_utc(value: Any) -> datetime:
     if type(value) is date:
         return datetime(value.year, value.month, value.day)
-    if type(value) is not datetime:
+    if type(value) is not datetime or not MINYEAR < value.year < MAXYEAR:
         raise NotPlain
     return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
 

@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from shardwise.artifacts import publishing
 from shardwise.components.onnx.check import check_graph, rows_at_the_splits
-from shardwise.components.onnx.graph import graph_of, inputs_of
-from shardwise.components.predict.folder import ModelSpec
+from shardwise.components.onnx.graph import graph_of, inputs_of, missing_text
 from shardwise.components.predict.trained import Trained
 from shardwise.components.split.assign import TEST, VALID
 from shardwise.components.tables import read_table, vector
@@ -55,7 +54,7 @@ def export_model(model: str, path: Path) -> Exported:
     with publishing(path) as draft:
         draft.write_bytes(graph.SerializeToString())
     return Exported(
-        inputs=[_input(trained.spec, name, is_text) for name, is_text in inputs_of(trained).items()],
+        inputs=[_input(trained, name, is_text) for name, is_text in inputs_of(trained).items()],
         outputs=[output.name for output in graph.graph.output],
         held_out_rows=sum(map(len, held_out)),
         made_up_rows=_ROWS,
@@ -73,9 +72,12 @@ def _held_out_rows(model: str, trained: Trained) -> Iterator[pa.Table]:
                     yield read_table(store, each.shard, [*trained.encoder.columns, *trained.inputs]).take(rows)
 
 
-def _input(spec: ModelSpec, name: str, is_text: bool) -> Input:
+def _input(trained: Trained, name: str, is_text: bool) -> Input:
+    spec = trained.spec
     kind: ColumnType = next((feature.type for feature in spec.features if feature.column == name), "float")
     notes = [f"the {kind} as text" if is_text and kind != "text" else _SPELLINGS.get(kind)]
+    if is_text and missing_text(trained, name):
+        notes.append(f"empty text is a category here, and missing is {missing_text(trained, name)}")
     lookup = next((lookup for lookup in spec.transforms.lookups if name in lookup.columns), None)
     if name in dict(spec.transforms.derive):
         notes.append(f"derived: {dict(spec.transforms.derive)[name]}")

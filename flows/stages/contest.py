@@ -52,6 +52,7 @@ def _unseen_rows(job: Job, own: Contestant, other: Contestant) -> Artifact:
     shared = {
         "columns": _inputs_in_both(own, other, job.output(ShardOutput).columns),
         "group": job.config.columns.group_key if keeps_groups_whole else (),
+        "query": job.config.columns.query,
     }
 
     def marks(contestant: Contestant, whose: str) -> list[Artifact]:

@@ -69,6 +69,15 @@ def test_times_to_the_second_derived_columns_and_an_exposure(project):
     assert_same(run_graph("model.onnx", frame), shardwise.load_model(1).predict(table))
 
 
+def test_empty_text_that_is_a_category_has_another_spelling_than_missing(project):
+    table = linear(kind=["", "x", None, "y"] * 1_000, y=lambda rng, a, *_: a + np.arange(4_000) % 4)
+    project.write("d.parquet", table)
+    job = project.inline(ingest={"files": "d.parquet"}, columns={"label": "y"})
+    assert export_model(str(job.model), project.folder / "model.onnx").inputs[-1].note.endswith("missing is \\N")
+    found = run_graph("model.onnx", table.to_pandas().fillna({"kind": "\\N"}))
+    assert_same(found, shardwise.load_model(job.model).predict(table))
+
+
 def test_a_graph_that_disagrees_is_not_written(project, monkeypatch):
     monkeypatch.setattr(trees, "_MISSING_GOES_LEFT", 0)
     with pytest.raises(shardwise.ShardwiseError, match="differs from the model's"):

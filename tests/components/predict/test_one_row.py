@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -101,6 +102,11 @@ def test_any_row_gets_the_result_and_the_messages_of_the_general_way(project, ca
         assert outcome(lambda: model.predict_one(row)) == outcome(lambda: model.predict([row]).to_pylist()[0])
 
     check()
+    row = {"a": 1, "b": 1, "shop": "s1", "code": "12", "count": 1, "size": 1, "open": True, "years": 1}
+    times = [date(2024, 1, 9), datetime(2024, 1, 9, 20), "2024-01-12", pd.NaT, "0001-01-01T00:00:00+02:00"]
+    rows = [row | {"at": time, "a": a} for time, a in zip(times, [1, 2.5, "2", pd.NA, None], strict=True)]
+    assert model.predict(rows).to_pylist() == list(map(model.predict_one, rows))
+    assert "not a number" in outcome(lambda: model.predict([rows[1], rows[1] | {"a": True}]))
 
 
 def test_mappings_may_differ_in_their_keys_and_types_and_may_nest(project):

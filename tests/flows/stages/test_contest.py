@@ -81,6 +81,14 @@ def test_groups_that_the_earlier_model_trained_on_are_left_out(project):
     assert meet(job, earlier)[0].rows == len(unseen(job, earlier, "customer")) < job.rows.test
 
 
+def test_a_query_is_judged_whole_though_some_of_its_rows_look_known(project):
+    project.write("a.csv", customers())
+    earlier = project.inline(task="ranking", ingest={"files": "a.csv"})
+    project.write("b.csv", customers(seed=1).to_pandas().eval("visit = visit + 1000").to_csv(index=False))
+    job = project.inline(task="ranking", ingest={"files": "?.csv"})
+    assert meet(job, earlier)[0].rows == job.rows.test
+
+
 def test_the_earlier_model_applies_its_own_transforms(project):
     frame, columns = linear().to_pandas(), {"label": "y", "features": ["c"]}
     earlier, job = (fit(project, frame, transform={"derive": {"c": c}}, columns=columns) for c in ("a", "-2 * a - b"))
