@@ -7,6 +7,9 @@ from shardwise.components.evaluate.resampling import interval
 from shardwise.figures import spell_figure
 from shardwise.records import Record
 
+FEWEST_ROWS = 30
+"""By which to choose between two models."""
+
 
 class Difference(Record):
     value: float

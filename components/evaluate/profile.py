@@ -1,6 +1,7 @@
 """How the training rows are spread over a few bins, small enough for the model folder to keep."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.evaluate.decision import Decision
 from shardwise.components.split.assign import TEST
-from shardwise.components.tables import Vector, as_floats, as_text, counts_of, read_table, vector
+from shardwise.components.tables import TEXT, Vector, as_floats, as_text, counts_of, read_table, vector
 from shardwise.components.train.categories import slots_in
 from shardwise.components.validate.checks import POSITION, random_rows
 from shardwise.fingerprints import versioned
@@ -20,6 +21,9 @@ _RANGES = 10
 _MOST_VALUES, _LEAST_SHARE = 20, 0.02
 _CHARACTERS = 20  # A sample keeps no more of a long text.
 
+Kind = Literal["number", "category", "presence"]
+"""Of the last, it matters only whether a value is missing."""
+
 
 class Bins(Record):
     """Ranges up to each edge, or else common values. One bin for all other values follows, and one for missing."""
@@ -28,7 +32,13 @@ class Bins(Record):
     values: list[str] | None = None
 
     @classmethod
-    def of_numbers(cls, column: pa.Array | pa.ChunkedArray) -> "Bins":
+    def of(cls, column: pa.Array | pa.ChunkedArray, kind: Kind) -> "Bins":
+        if kind == "presence":
+            return cls(values=[] if column.type == TEXT else None)
+        return cls._of_categories(column) if kind == "category" else cls._of_numbers(column)
+
+    @classmethod
+    def _of_numbers(cls, column: pa.Array | pa.ChunkedArray) -> "Bins":
         numbers = as_floats(column)
         ordered = np.sort(numbers[np.isfinite(numbers)])
         edges = ordered[np.arange(1, _RANGES) * len(ordered) // _RANGES] if len(ordered) else ordered
@@ -36,7 +46,7 @@ class Bins(Record):
         return cls(edges=np.union1d(edges, np.nextafter(very_common, -np.inf)).tolist())
 
     @classmethod
-    def of_categories(cls, column: pa.Array | pa.ChunkedArray) -> "Bins":
+    def _of_categories(cls, column: pa.Array | pa.ChunkedArray) -> "Bins":
         text = _shortened(column)
         counts = counts_of(text)
         commonest = np.argsort(-counts, kind="stable")[:_MOST_VALUES]
@@ -88,17 +98,17 @@ class SampledShard(Record):
 def profile_rows(
     store: Store,
     shards: Sequence[SampledShard],
-    is_category: Mapping[str, bool],
+    kinds: Mapping[str, Kind],
     rows: int,
     decision: Decision,
     classes: Sequence[str],
 ) -> Profile:
-    """Profile those columns in the samples that validation drew. They stand for that many train and valid `rows`."""
+    """Profile the columns of those `kinds` in the samples that validation drew. They stand for that many train and valid `rows`."""
     training, scored = [], []
     for shard in shards:
         sample = random_rows(read_table(store, shard.sample))
         placed = read_table(store, shard.assignment).take(sample[POSITION])
-        columns = pa.table({name: sample[name] for name in is_category} | {_GROUP: placed["key"]})
+        columns = pa.table({name: sample[name] for name in kinds} | {_GROUP: placed["key"]})
         training.append(columns.filter(vector(placed["split"]) < TEST))
         if shard.scores:
             held_out = read_table(store, shard.scores)
@@ -109,7 +119,7 @@ def profile_rows(
     if not len(table):
         return Profile()
     groups = vector(table[_GROUP])
-    spreads = {name: _spread(table[name], groups, is_category=kind) for name, kind in is_category.items()}
+    spreads = {name: _spread(table[name], kind, groups) for name, kind in kinds.items()}
     likeness = max((spread.likeness for spread in spreads.values()), default=0)
     return Profile(
         columns=spreads,
@@ -127,11 +137,12 @@ def _of_scores(table: pa.Table, decision: Decision, classes: Sequence[str], like
     """The held-out groups may be too few to show how alike their scores are, so the features' `likeness` counts."""
     columns = [vector(table[name]) for name in table.column_names if name.startswith("score ")]
     scores = np.column_stack(columns) if len(columns) > 1 else decision.probabilities(columns[0])
-    return _spread(as_profiled(scores, classes), vector(table[_GROUP]), likeness, is_category=len(columns) > 1)
+    kind: Kind = "category" if len(columns) > 1 else "number"
+    return _spread(as_profiled(scores, classes), kind, vector(table[_GROUP]), likeness)
 
 
-def _spread(column: pa.Array | pa.ChunkedArray, groups: Vector, likeness: float = 0, *, is_category: bool) -> Spread:
-    bins = Bins.of_categories(column) if is_category else Bins.of_numbers(column)
+def _spread(column: pa.Array | pa.ChunkedArray, kind: Kind, groups: Vector, likeness: float = 0) -> Spread:
+    bins = Bins.of(column, kind)
     places = bins.place(column)
     shares = np.bincount(places, minlength=len(bins)) / len(places)
     pairs, by_chance = _pairs(groups), float(np.square(shares).sum())

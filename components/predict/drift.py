@@ -29,8 +29,12 @@ class _Moved(NamedTuple):
 
 
 class Drift:
-    def __init__(self, profile: Profile, classes: Sequence[str]) -> None:
+    def __init__(self, profile: Profile, classes: Sequence[str], condition: str | None) -> None:
+        """`condition` is the filter that the training rows passed."""
         self._profile, self._classes = profile, classes
+        self._advice = "Check its source, or retrain."
+        if condition:
+            self._advice += f" Training kept only the rows where {condition}."
         self._spreads = profile.columns | ({_SCORES: profile.scores} if profile.scores else {})
         self._counts = {name: np.zeros(len(spread.bins)) for name, spread in self._spreads.items()}
         self._rows = self._sampled = 0
@@ -57,9 +61,7 @@ class Drift:
         named = sorted((name for name in moved if weighed[name] >= _LEAST_WEIGHED), key=lambda name: -weighed[name])
         for name in named[:_MOST_NAMED]:
             weight = f"It has {importance[name]:.0%} of the model's gain"
-            message = (
-                f"{name!r} has moved: {moved[name].description} in training. {weight}. Check its source, or retrain."
-            )
+            message = f"{name!r} has moved: {moved[name].description} in training. {weight}. {self._advice}"
             yield Finding(code="drift", column=name, message=message)
         if _SCORES in moved:
             message = f"The model's scores have moved: {moved[_SCORES].description} of its held-out rows."
@@ -92,7 +94,9 @@ def _describe(spread: Spread, now: Vector, then: Vector) -> str:
     """Give the one statement about the rows whose share has risen most."""
     bins, both = spread.bins, np.column_stack([now, then])
     statements = {"are missing": both[-1]}
-    if bins.values is None:
+    if len(bins) == 2:
+        statements["have a value"] = both[0]
+    elif bins.values is None:
         for place, edge in enumerate(bins.edges):
             higher, lower, value = "above", "at most", edge
             if np.nextafter(edge, np.inf) in bins.edges:  # It lies just below a common value.

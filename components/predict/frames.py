@@ -15,9 +15,9 @@ def is_pandas(data: Any) -> bool:
 
 
 def as_table(data: Any, needed: Collection[str]) -> pa.Table:
-    if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
-        return _of_mappings(data, needed)
     try:
+        if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+            return _of_mappings(data, needed)
         return pa.table(_without_mixed_types(data, needed) if is_pandas(data) else data)
     except (TypeError, ValueError, pa.ArrowException) as error:
         message = f"The data cannot be made an Arrow table, as a pandas or polars frame can: {error}"

@@ -36,6 +36,7 @@ class Examination:
         self._store, self._judging, self._target = store, judging, first.spec.target
         self._scores: list[list[Artifact]] = [[] for _ in models]
         self._first_bad: str | None = None
+        self._lost_labels = False
 
     def set_aside(self, bad: pa.Table) -> None:
         self._first_bad = self._first_bad or next(describe_bad_rows(bad[:1])).strip()
@@ -80,7 +81,9 @@ class Examination:
         if self.bad:
             fact = f"{self.bad:,} of {self.read:,} rows are bad and were set aside"
             yield Finding(code="set_aside", message=f"{fact}. The first: {self._first_bad}")
-        yield from self.scorers[0].findings
+        for finding in self.scorers[0].findings:
+            if finding.code != "drift" or not self._lost_labels:  # Without a class, the others' rows are unlike all.
+                yield finding
 
     def _fit_to_judge(self, table: pa.Table) -> pa.Table:
         judging = self._judging
@@ -90,8 +93,10 @@ class Examination:
             table = table.filter(holds)
         if not len(table):
             return table
-        unknown = self._has_unknown_label(table), judging.roles.label, "a label that the model does not know"
-        good, bad = separate_bad_rows(table, judging.roles, judging.rules, unknown)
+        is_unknown, classes = self._has_unknown_label(table), listing(map(repr, self._target.classes))
+        reason = f"a label other than {classes}" if classes else "a label that has no gain"
+        good, bad = separate_bad_rows(table, judging.roles, judging.rules, (is_unknown, judging.roles.label, reason))
+        self._lost_labels |= reason in bad["reason"].unique().to_pylist()
         if len(bad):
             self.set_aside(bad)
         return table.filter(good)

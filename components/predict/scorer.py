@@ -35,7 +35,8 @@ class Scorer:
         self._keep, self._explain = list(dict.fromkeys(keep)), explain
         self.needs = needs_of(self.spec, trained.inputs, self._keep, amounts)
         self.warnings = Warnings(self.spec.profile)
-        self._drift = Drift(self.spec.profile, self.spec.target.classes)
+        condition = self.spec.judging.condition if self.spec.judging else None
+        self._drift = Drift(self.spec.profile, self.spec.target.classes, condition)
 
     @property
     def findings(self) -> list[Finding]:
@@ -187,7 +188,7 @@ def _require(source: str, names: Sequence[str], present: set[str], left_out: Map
         message = f"{source}: the column {unreadable[0]!r} cannot be read, since it has {left_out[unreadable[0]]}."
         raise ShardwiseError(message, "Turn it into text or numbers.", kind="missing_column")
     if missing := [name for name in names if name not in present]:
-        guesses = {name: nearest(name, present - set(names)) for name in missing[:5]}
+        guesses = {name: nearest(name, present - {*names, *PROVENANCE}) for name in missing[:5]}
         close = [f"{guess!r} for {name!r}" for name, guess in guesses.items() if guess]
         hint = f"Columns are matched by name. Did you mean {listing(close)}?" if close else None
         if "column0" in present:

@@ -8,7 +8,7 @@ from shardwise.components.predict.folder import read_folder, read_spec, store_fo
 from shardwise.components.split.assign import AssignedShard
 from shardwise.config.sections.release import ReleaseConfig
 from shardwise.errors import ShardwiseError, spell_number
-from shardwise.figures import describe_release, spell_limit
+from shardwise.figures import describe_release, spell_like, spell_limit
 from shardwise.flows.published import Published, open_published
 from shardwise.flows.stages.contest import CannotJudge, Contestant, contest
 from shardwise.flows.stages.job import Job
@@ -75,13 +75,14 @@ def _against(job: Job, workspace: Workspace, own: Published, present: ModelId | 
         if name not in new.metrics or name not in old.metrics:
             raise CannotJudge(f"The test rows that are new to it do not define {name} for both.")
     except CannotJudge as obstacle:
-        advice = f"Compare them with `shardwise evaluate {own.id} DATA --against {present}`, and promote by hand."
+        advice = "Judge it yourself, and use `shardwise promote`."
         return _Check(False, f"It cannot be judged against the present model, {present}. {obstacle} {advice}")
     is_no_worse = direction_of(name) * (new.metrics[name] - old.metrics[name]) >= 0
-    figures = f"{name} is {spell_number(new.metrics[name])} against {spell_number(old.metrics[name])}"
+    figures = f"{name} is {new.metrics[name]:,.5g} against {old.metrics[name]:,.5g}"
     if difference := paired_difference(new, old, name):
-        figures += f", a difference of {difference}"
-    rows = f"the {new.rows:,} of {job.rows.test:,} test rows that neither trained on"
+        low, high = (spell_like(end, (difference.low, difference.high)) for end in (difference.low, difference.high))
+        figures += f" (the difference's 95% interval is {low} to {high})"
+    rows = f"the {new.rows:,} of {job.rows.test:,} test rows that neither is known to have trained on"
     verdict = "no worse" if is_no_worse else "worse"
     return _Check(is_no_worse, f"It is {verdict} than the present model, {present}: on {rows}, {figures}.")
 

@@ -9,7 +9,7 @@ from typing import Any
 from shardwise.artifacts import Store
 from shardwise.components.evaluate.judging import Judging
 from shardwise.components.evaluate.measured import Measured
-from shardwise.components.evaluate.pairing import Difference, paired_difference
+from shardwise.components.evaluate.pairing import FEWEST_ROWS, Difference, paired_difference
 from shardwise.components.predict.files import prepare_files, reading_settings
 from shardwise.components.predict.labelled import Examination, differing_labels, why_not_comparable
 from shardwise.components.predict.model import Model
@@ -94,12 +94,15 @@ def evaluate_model(
 
 def _undefined(judging: Judging, measured: Measured) -> Iterator[Finding]:
     if names := [name for name in judging.yardstick.names if name not in measured.metrics]:
-        message = f"These rows do not define {listing(names)}: they may be too few, or have one class only."
+        message = f"These rows do not define {listing(names)}: they may be too few, weigh nothing, or have one class."
         yield Finding(code="few_test_rows", message=message)
+    elif measured.rows < FEWEST_ROWS:
+        yield Finding(code="few_test_rows", message=f"{counted(measured.rows, 'row')} cannot judge a model.")
 
 
 def _comparison(judging: Judging, own: Measured, other: Measured) -> dict[str, Any]:
-    differences = {name: found for name in own.metrics if (found := paired_difference(own, other, name))}
+    paired = own.metrics if own.rows >= FEWEST_ROWS else ()
+    differences = {name: found for name in paired if (found := paired_difference(own, other, name))}
     names = [telling(judging.headline, judging.yardstick.task), *differences]
     name = next((name for name in names if name in differences and direction_of(name)), None)
     verdict = f"On {counted(own.rows, 'row')}, it cannot be said which model is better."

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import sys
 from collections.abc import Mapping
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 _KEY = "shardwise.run"
 _LONGEST_VALUE = 6_000
-_MLMODEL = {"flavors": {"python_function": {"loader_module": "shardwise.pyfunc", "data": "data"}}}
+_FLAVOR = {"loader_module": "shardwise.pyfunc", "data": "data", "python_version": platform.python_version()}
 
 
 class Entry(Record):
@@ -53,7 +54,7 @@ def log_entry(entry: Entry) -> None:
         tags=[RunTag(*pair) for pair in entry.tags.items()],
     )
     client.log_artifacts(run.info.run_id, str(entry.folder), "model/data")
-    client.log_text(run.info.run_id, json.dumps(_MLMODEL), "model/MLmodel")
+    client.log_text(run.info.run_id, json.dumps({"flavors": {"python_function": _FLAVOR}}), "model/MLmodel")
     client.set_terminated(run.info.run_id)
 
 

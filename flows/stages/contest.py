@@ -7,6 +7,7 @@ from shardwise.artifacts import Artifact
 from shardwise.components.evaluate.judging import Judging
 from shardwise.components.evaluate.measured import Measured
 from shardwise.components.evaluate.measuring import measure_rows
+from shardwise.components.evaluate.pairing import FEWEST_ROWS
 from shardwise.components.evaluate.unseen import find_unseen, mark_rows
 from shardwise.components.predict.folder import ModelSpec
 from shardwise.components.predict.labelled import as_held_out, differing_labels, suited, why_not_comparable
@@ -19,7 +20,6 @@ from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import ShardOutput
 from shardwise.flows.units.unit import Unit
 
-FEWEST_ROWS = 30
 # The other model's own transforms may not suit these rows.
 _FAULTS_OF_THE_OTHER = ("missing_column", "bad_rows", "expression", "hook")
 
@@ -37,6 +37,8 @@ class CannotJudge(Exception):
 def contest(job: Job, own: Contestant, other: Contestant, judging: Judging) -> tuple[Measured, Measured]:
     if why := why_not_comparable(own.spec, other.spec) or differing_labels(own.spec, other.spec):
         raise CannotJudge(f"They predict different things: {why}.")
+    if judging.headline not in suited(judging, own.spec, other.spec).names:
+        raise CannotJudge("They predict different quantiles.")
     try:
         unseen = _unseen_rows(job, own, other)
         return _measure(job, own, own, unseen, judging), _measure(job, own, other, unseen, judging)

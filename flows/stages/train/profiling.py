@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from shardwise.components.columns import ancestry, derived_from_alone, split_conditions
 from shardwise.components.evaluate.decision import Decision
-from shardwise.components.evaluate.profile import Profile, SampledShard, profile_rows
+from shardwise.components.evaluate.profile import Kind, Profile, SampledShard, profile_rows
 from shardwise.errors import listing
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, ValidateOutput
@@ -19,8 +19,10 @@ _MOST_COLUMNS = 100
 def profile_of(job: Job, fitted: FittedTrial, importance: Mapping[str, float], decision: Decision) -> Profile:
     """`importance` has the largest first."""
     validated, sharded = job.output(ValidateOutput), job.output(ShardOutput)
-    moving, categories = _bound_to_move(job), set(categories_of(job))
-    columns = [name for name, share in importance.items() if share and name not in moving][:_MOST_COLUMNS]
+    kinds: dict[str, Kind] = {name: "category" for name, kind in sharded.columns.items() if kind == "boolean"}
+    kinds |= dict.fromkeys(categories_of(job), "category")
+    kinds |= dict.fromkeys(_bound_to_move(job), "presence")
+    columns = [name for name, share in importance.items() if share][:_MOST_COLUMNS]
     held_out: Split = "test" if job.rows.test else "valid"
     by_shard = zip(validated.samples, job.output(SplitOutput).assignments, fitted.scored, strict=True)
     arguments = {
@@ -28,7 +30,7 @@ def profile_of(job: Job, fitted: FittedTrial, importance: Mapping[str, float], d
             SampledShard(sample=sample, assignment=assignment, scores=scored.rows.get(held_out))
             for sample, assignment, scored in by_shard
         ],
-        "is_category": {name: name in categories for name in sorted(columns)},
+        "kinds": {name: kinds.get(name, "number") for name in sorted(columns)},
         "rows": job.rows.train + job.rows.valid,
         "decision": decision,
         "classes": validated.target.classes,

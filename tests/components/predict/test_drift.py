@@ -48,12 +48,13 @@ def test_a_move_counts_for_as_much_as_the_model_uses_the_column(project):
     assert named(project, job, new.assign(b=new["b"] + 0.6, a=new["a"] - 0.5))[:2] == ["a", "b"]
 
 
-def test_times_move_on_in_silence(project):
+def test_times_move_on_in_silence_but_do_not_go_missing(project):
     days = np.datetime64("2024-01-01") + np.arange(4_000) // 20
     table = linear(day=days, y=lambda rng, a, b, noise: 3 * a + np.sin(np.arange(4_000) / 300))
     job = project.fit(table, transform={"derive": {"month": "month(day)"}})
     later = table.set_column(table.schema.get_field_index("day"), "day", pa.array(np.full(4_000, days[-1] + 90)))
     assert [name for name in named(project, job, later) if name] == []
+    assert "day" in named(project, job, table.to_pandas().assign(day=None))
 
 
 def test_a_few_whole_groups_are_no_drift(project):

@@ -65,6 +65,7 @@ def of_every_kind(project):
 
 
 ODD = [None, float("nan"), "", " ", "NA", "x", "7", 7, 7.0, 2.5, "2,5", True, "true", 2**63, float("inf"), [1]]
+ODD += ["\ud800"]
 ODD += [" s1", "s1\t", "\\N", -1, np.float64(1), np.int64(1), Decimal("1.5"), "2024-02-30", "03/01/2024", "2024-01-05"]
 ZONES = st.sampled_from([None, UTC, timezone(timedelta(hours=9))])
 TIMES = st.datetimes(datetime(2023, 12, 1), datetime(2024, 2, 1), timezones=ZONES)

@@ -84,14 +84,14 @@ def test_what_cannot_be_judged_is_refused_with_its_cause(project):
     job, new = project.inline(), customers(200, seed=1)
     with pytest.raises(shardwise.ShardwiseError, match=r"new\.csv has no column 'left'"):
         shardwise.evaluate(job.model, project.write("new.csv", new.drop_columns("left")))
-    with pytest.raises(
-        shardwise.ShardwiseError, match=r"(?s)None of the 200 rows.*a label that the model does not know"
-    ):
+    with pytest.raises(shardwise.ShardwiseError, match=r"(?s)None of the 200 rows.*a label other than 'no', 'yes'"):
         shardwise.evaluate(job.model, project.write("new.csv", new.to_pandas().assign(left="Y").to_csv()))
     with pytest.raises(
         shardwise.ShardwiseError, match="one is binary, for 'yes' against 'no', and the other regression"
     ):
         shardwise.evaluate(job.model, "new.csv", against=project.inline(task="regression").model)
+    found = shardwise.evaluate(job.model, project.write("new.csv", new[:5]), against=job.model)
+    assert (found.difference, found.findings[-1].code) == ({}, "few_test_rows")
     one_class = project.write("new.csv", new.filter(pc.equal(new["left"], "no")))
     assert "do not define auc" in shardwise.evaluate(job.model, one_class).findings[0].message
 
