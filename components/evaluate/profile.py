@@ -103,7 +103,7 @@ def profile_rows(
     decision: Decision,
     classes: Sequence[str],
 ) -> Profile:
-    """Profile the columns of those `kinds` in the samples that validation drew. They stand for that many train and valid `rows`."""
+    """Profile columns in the samples that validation drew, which stand for that many train and valid `rows`."""
     training, scored = [], []
     for shard in shards:
         sample = random_rows(read_table(store, shard.sample))

@@ -124,7 +124,7 @@ def _preset_line(job: SampleJob) -> str:
     scale = job.scale()
     if scale is None or job.rows.read * scale * len(job.output(ValidateOutput).features) > _MOST_VALUES_FOR_GOOD:
         return "  preset: fast  # For a first model of large data: fewer, larger steps. `good` takes far longer."
-    return "  preset: good  # Tries three settings, and keeps what is best. `best` searches longer; `plain` fits once."
+    return "  preset: good  # Tries a few settings, and keeps what is best. `best` searches longer; `plain` fits once."
 
 
 def _rarer_class(counts: Mapping[str, int]) -> tuple[str | None, float]:
