@@ -1,6 +1,8 @@
 """Stream source files through a model, a part at a time, with the reader that ingest uses."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -34,9 +36,14 @@ BadRowsFound = Callable[[pa.Table], None]
 
 
 def predict_files(scorer: Scorer, sources: Sequence[Source], remote: Remote, store: Store) -> Iterator[pa.Table]:
-    """Yield the predictions, a part at a time. The store lends its scratch folder."""
-    for _, [table] in prepare_files([scorer], sources, remote, store, _refuse):
-        yield scorer.predict(table)
+    """Yield the predictions, a part at a time, and read the next part meanwhile. The store lends its scratch folder."""
+    scoring: deque[Future[pa.Table]] = deque()
+    with ThreadPoolExecutor(1) as thread:
+        for _, [table] in prepare_files([scorer], sources, remote, store, _refuse):
+            scoring.append(thread.submit(scorer.predict, table))
+            if len(scoring) > 1:
+                yield scoring.popleft().result()
+        yield from (each.result() for each in scoring)
 
 
 def prepare_files(
