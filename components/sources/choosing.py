@@ -71,6 +71,7 @@ def _is_hidden(step: str) -> bool:
 
 def _without_side_files(names: Sequence[str]) -> list[str]:
     beside = {name + ending for name in names for ending in UNREAD_SIDE_FILES}
+    beside |= {name for name in names if PurePosixPath(name).name.startswith("~$")}  # Excel's lock on an open workbook
     files = [name for name in names if not name.endswith(("/", ".query")) and name not in beside]
     return [name for name in files if not _is_documentation(name)] or files
 

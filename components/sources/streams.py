@@ -46,6 +46,8 @@ class Stream:
     """The file on disk. Its position tells how far reading has come."""
     query_sizes: bytes | None = None
     archive: zipfile.ZipFile | None = None
+    unpacked_bytes: int | None = None
+    """Of the whole source, where that is known."""
 
     @property
     def is_raw(self) -> bool:
@@ -67,6 +69,8 @@ class Stream:
         """Read the start. `stored_bytes` is the size of the source, of which `path` may hold only the start."""
         if self.is_raw:
             return Sample(self.read(_HEAD_BYTES), stored_bytes)
+        if self.unpacked_bytes is not None:
+            return Sample(self.read(_HEAD_BYTES), self.unpacked_bytes)
         start = self.read(_RATIO_BYTES)
         if self.archive:
             return Sample(start[:_HEAD_BYTES], sum(member.file_size for member in self.archive.infolist()))

@@ -57,7 +57,8 @@ class SampledSources(Sources):
 
     def _download(self, source: Source, settings: IngestConfig) -> Path:
         remote = Remote(without_retries(settings))
-        if compression_of(source.name) != ".zip" and not reader_for_file(source.name, settings.format).needs_whole_file:
+        reader = reader_for_file(source.name, settings.format)
+        if not (compression_of(source.name) == ".zip" or reader.needs_whole_file or reader.holds_tables):
             return remote.download(source, self._scratch, at_least=self.sample_bytes + _EXTRA_BYTES)
         if (source.size or 0) > _LARGEST_WHOLE_DOWNLOAD:
             raise CannotSample(f"{source.name} is large, and cannot be read from its start alone.")

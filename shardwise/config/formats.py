@@ -16,6 +16,7 @@ FORMATS = {
     "parquet": FileFormat("parquet:ParquetReader", (".parquet", ".parq", ".pq")),
     "libsvm": FileFormat("libsvm:LibsvmReader", (".libsvm", ".svm", ".svmlight")),
     "arrow": FileFormat("arrow_ipc:ArrowReader", (".arrow", ".arrows", ".feather", ".ipc")),
+    "xlsx": FileFormat("workbook:WorkbookReader", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")),
 }
 DEFAULT_FORMAT = "csv"
 

@@ -40,9 +40,14 @@ class Reader(ABC):
     """A column that a row does not name is 0 there, not missing."""
     goes_by_any_name: ClassVar[bool] = False
     """A model that was trained on it reads new files so, whatever their endings."""
+    holds_tables: ClassVar[bool] = False
+    """Like an archive, it may hold several, and cannot be read from its start alone."""
 
     def __init__(self, file_format: Format) -> None:
         self.format = file_format
+
+    def tables_in(self, stream: Stream, settings: IngestConfig) -> Iterator[Stream]:
+        yield stream
 
     @abstractmethod
     def scan(self, stream: Stream, options: ScanOptions) -> tuple[Scanned, Iterator[Cut]]:

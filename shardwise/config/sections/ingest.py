@@ -48,6 +48,9 @@ class RetryConfig(Section):
 class IngestConfig(Section):
     files: Files = Field(min_length=1, description="A path, folder, glob or URL (http, https, s3), or a list of them.")
     format: Format | None = Field(default=None, description="By default taken from each file's name, else csv.")
+    sheet: Texts = Field(
+        default=(), description="A workbook's sheets, by name or pattern. By default the only one with a table."
+    )
     header: bool | None = Field(default=None, description="Whether a row of names comes first. Detected by default.")
     delimiter: Annotated[Character, Field(min_length=1)] | None = Field(
         default=None, description="The character between fields. Detected by default."
@@ -90,5 +93,5 @@ class IngestConfig(Section):
 
 
 # Of the `ingest` settings: those that say where a file's cells are, and those that say what a cell means.
-LAYOUT_SETTINGS = {"format", "header", "delimiter", "quote", "escape", "skip_rows", "names", "encoding"}
+LAYOUT_SETTINGS = {"format", "sheet", "header", "delimiter", "quote", "escape", "skip_rows", "names", "encoding"}
 VALUE_SETTINGS = {"null_values", "decimal", "thousands", "timestamp_format"}
