@@ -77,7 +77,6 @@ def test_values_are_neither_merged_nor_misread(case, name, column, counts):
         ("repeated_header", "(?s)line 102: the header again.*max to 1", {"ingest.bad_rows.max": 1}, 200),
         ("column_added_midfile", "(?s)line 22: a second header.*skip_rows to 21", {"ingest.skip_rows": 21}, 40),
         ("letor_txt", "ingest.format to libsvm", {"ingest.format": "libsvm"}, 80),
-        ("delta_table", "(?s)_delta_log.*one by one", {"ingest.files": "table/part-00000-new.parquet"}, 60),
     ],
 )
 def test_a_refusal_names_its_cause_and_a_setting_that_works(case, name, message, advice, rows):
@@ -153,3 +152,7 @@ def test_a_category_that_pandas_has_made_missing_is_pointed_out(project, case, c
     assert "the category 'None', which pandas reads as missing" in caplog.text
     as_advised = pd.read_csv("new.csv", keep_default_na=False, na_values=[""])
     assert shardwise.load_model(model).predict(as_advised) == project.predict(model, "new.csv")[0]
+
+
+def test_a_delta_table_gives_its_current_rows(case):
+    assert len(case("delta_table").table) == 60

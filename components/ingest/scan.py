@@ -18,7 +18,11 @@ def scan(source: Source, path: Path, options: ScanOptions) -> Iterator[tuple[Sca
     """Yield each file that the source holds, with its parts, which must be taken before the next file is."""
     queries = None if source.is_remote else side_file(path, ".query")
     for reader, stream in _tables(source, path, options.settings, queries.read_bytes() if queries else None):
-        yield reader.scan(stream, options)
+        scanned, cuts = reader.scan(stream, options)
+        if source.partitions is not None:
+            layout = scanned.layout.model_copy(update={"partitions": dict(source.partitions)})
+            scanned = scanned.model_copy(update={"layout": layout})
+        yield scanned, cuts
 
 
 def unpacked_bytes(source: Source, path: Path, settings: IngestConfig) -> float:

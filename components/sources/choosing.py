@@ -53,10 +53,12 @@ def refuse_logged_tables(files: Iterable[str], holds: Callable[[PurePosixPath, s
         for log, kind in _TABLE_LOGS.items():
             if holds(folder, log):
                 message = (
-                    f"{place}{folder} is {kind} table (it has {log.partition('/')[0]}), which Shardwise cannot read: "
-                    "its files include rows that have been removed or replaced."
+                    f"{place}{folder} is {kind} table (it has {log.partition('/')[0]}), "
+                    "whose files include rows that have been removed or replaced."
                 )
                 hint = "Export its current rows as Parquet, or list its current files one by one in ingest.files."
+                if kind == "a Delta":
+                    hint = "Name the table's own folder in ingest.files, unpacked and with no pattern."
                 raise ShardwiseError(message, hint, kind="format")
 
 

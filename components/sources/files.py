@@ -1,7 +1,7 @@
 """Find the files that a config names, and what each one is now."""
 
 import glob
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os.path import relpath
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from shardwise.artifacts import file_stamp
 from shardwise.components.sources.choosing import data_among, data_matched, refuse_logged_tables, with_plain_brackets
+from shardwise.components.sources.delta import LOG, Partitions, read_snapshot, vacuumed
 from shardwise.components.sources.names import compression_of, natural_order
 from shardwise.config.secrets import is_url, looks_like_url
 from shardwise.errors import ShardwiseError, nearest
@@ -27,6 +28,10 @@ class Source:
     stamp: tuple[object, ...] | None
     """Changes whenever the content does. None if a server gives no way to tell."""
     etag: str | None = None
+    partitions: Partitions | None = None
+    """Columns that a table's log gives for the file, in the place of those in its path."""
+    version: tuple[str, int] | None = None
+    """The pattern that names its table, and the version of that."""
 
     @property
     def is_remote(self) -> bool:
@@ -37,13 +42,21 @@ class Source:
         return self.address.startswith("s3://")
 
 
-def locate(patterns: Sequence[str], folder: Path, remote: "Remote | None") -> list[Source]:
-    """List the sources in the order given, and each pattern's matches in natural order."""
+def locate(
+    patterns: Sequence[str], folder: Path, remote: "Remote | None", versions: Mapping[str, int] | None = None
+) -> list[Source]:
+    """List the sources in the order given, and each pattern's matches in natural order.
+
+    `versions` says, by pattern, which of a Delta table's is meant, if not the latest.
+    """
     found: dict[str, Source] = {}
     for pattern in patterns:
+        version = (versions or {}).get(pattern)
         if is_url(pattern):
             assert remote is not None
-            matches = remote.locate(pattern)
+            matches = remote.locate(pattern, version)
+        elif (folder / Path(pattern).expanduser() / LOG).is_dir():
+            matches = _files_of_table(pattern, folder, version)
         else:
             matches = [_local_source(path, folder) for path in _matching(pattern, folder)]
         for source in sorted(matches, key=lambda source: natural_order(source.name)):
@@ -68,6 +81,17 @@ def require_unchanged(source: Source) -> None:
 def source_changed(name: str) -> ShardwiseError:
     hint = "Wait until it is fully written, and try again."
     return ShardwiseError(f"{name} changed while it was being read.", hint, kind="source_changed")
+
+
+def _files_of_table(pattern: str, folder: Path, version: int | None) -> list[Source]:
+    root = folder / Path(pattern).expanduser()
+    snapshot = read_snapshot(pattern, str(root.resolve()), version)
+    if not all((root / path).is_file() for path in snapshot.files):
+        raise vacuumed(pattern, snapshot)
+    return [
+        replace(_local_source(root / path, folder), partitions=partitions, version=(pattern, snapshot.version))
+        for path, partitions in snapshot.files.items()
+    ]
 
 
 def _matching(pattern: str, folder: Path) -> list[Path]:

@@ -36,11 +36,11 @@ class Remote:
     pause: Callable[[float], None] = time.sleep
     """Also called with 0 between chunks. It may raise, to end the transfer."""
 
-    def locate(self, pattern: str) -> list[Source]:
+    def locate(self, pattern: str, version: int | None = None) -> list[Source]:
         name, url = public_url(pattern), expand_url(pattern)
         scheme = pattern.partition("://")[0].lower()
         if scheme == "s3":
-            return self._retrying(pattern, partial(self._s3.locate, pattern, url))
+            return self._retrying(pattern, partial(self._s3.locate, pattern, url, version))
         if scheme not in ("http", "https"):
             raise ShardwiseError(f"{name}: cannot read {scheme}:// addresses.", "Use a path, http(s):// or s3://.")
         return [self._retrying(name, partial(self._describe, name, url))]

@@ -14,6 +14,7 @@ from shardwise.components.sources.choosing import (
     refuse_logged_tables,
     with_plain_brackets,
 )
+from shardwise.components.sources.delta import LOG, read_snapshot, vacuumed
 from shardwise.components.sources.files import Source
 from shardwise.components.sources.http import Transient, certificate_bundle, connection_fault, unlogged
 from shardwise.errors import ShardwiseError
@@ -26,11 +27,14 @@ class S3:
     """By bucket, where it has turned out to be."""
     _clients: dict[str | None, Any] = field(default_factory=dict)
 
-    def locate(self, pattern: str, url: str) -> list[Source]:
-        """`url` is the pattern with its variables expanded."""
+    def locate(self, pattern: str, url: str, version: int | None) -> list[Source]:
+        """`url` is the pattern with its variables expanded. `version` is for a Delta table."""
         bucket, _, key = url.removeprefix("s3://").partition("/")
         prefix = _before_wildcards(key)
         objects = self._list(pattern, bucket, prefix)
+        root = f"{key.rstrip('/')}/".lstrip("/")
+        if any(name.startswith(f"{root}{LOG}/") for name in objects):
+            return self._files_of_table(pattern, bucket, root, version)
         keys = [key] if key in objects and not key.endswith("/") else _data_keys(list(objects), key)
         if not keys:
             raise ShardwiseError(f"No object matches {pattern}.", kind="no_files")
@@ -56,6 +60,33 @@ class S3:
             return False
         self._regions[bucket] = region
         return True
+
+    def _files_of_table(self, pattern: str, bucket: str, root: str, version: int | None) -> list[Source]:
+        snapshot = read_snapshot(pattern, f"s3://{bucket}/{root}", version, self._options(pattern, bucket))
+        objects, sources = self._list(pattern, bucket, root), []  # Anew, since the snapshot may be newer.
+        for path, partitions in snapshot.files.items():
+            if root + path not in objects:
+                raise vacuumed(pattern, snapshot)
+            size, etag = objects[root + path]["Size"], objects[root + path]["ETag"]
+            name, address = f"{pattern.rstrip('/')}/{path}", f"s3://{bucket}/{root}{path}"
+            sources.append(Source(name, address, size, (size, etag), etag, partitions, (pattern, snapshot.version)))
+        return sources
+
+    def _options(self, name: str, bucket: str) -> dict[str, str]:
+        """Have the Delta library go where boto3 goes, and as the same user."""
+        import boto3
+
+        with self._client(name, bucket) as client:
+            headers = client.head_bucket(Bucket=bucket)["ResponseMetadata"]["HTTPHeaders"]
+            options = {"AWS_REGION": headers.get("x-amz-bucket-region", client.meta.region_name)}
+            if not client.meta.endpoint_url.endswith(".amazonaws.com"):
+                options |= {"AWS_ENDPOINT_URL": client.meta.endpoint_url, "AWS_ALLOW_HTTP": "true"}
+            credentials = boto3.Session().get_credentials()
+            if credentials is None:
+                return options | {"AWS_SKIP_SIGNATURE": "true"}
+            key, secret, token, *_ = credentials.get_frozen_credentials()
+        options |= {"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": secret}
+        return options | ({"AWS_SESSION_TOKEN": token} if token else {})
 
     def _delta_log_above(self, pattern: str, bucket: str, prefix: str) -> list[str]:
         """A pattern may begin below a table's root, where its listing shows no log."""

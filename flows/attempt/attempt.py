@@ -16,7 +16,7 @@ from shardwise.flows.attempt.stop_signal import StopSignal
 from shardwise.flows.pools.interface import Pool
 from shardwise.flows.pools.local import LocalPool
 from shardwise.flows.pools.machine import local_capacity
-from shardwise.flows.stages.inputs import describe_inputs
+from shardwise.flows.stages.inputs import describe_inputs, recorded_versions
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import TrainOutput
 from shardwise.flows.stages.registry import STAGE_FUNCTIONS
@@ -42,6 +42,8 @@ class Attempt:
         self._fresh_since = setup.fresh_since
         self._executor = LiveExecutor(lease, self.store, self.pool, self.budget, self.recorder, self.stop_signal)
         self._sources = LiveSources(config.folder, workspace, lease, self.recorder, self.stop_signal)
+        if self._fresh_since["ingest"] != lease.attempt_id:
+            self._sources.versions = recorded_versions(setup.inputs)
         self._job = Job(config, self.store, self._executor, self._sources, self.recorder)
 
     @property

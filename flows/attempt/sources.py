@@ -22,6 +22,8 @@ class LiveSources(Sources):
     def __init__(self, folder: Path, workspace: Workspace, lease: Lease, recorder: Recorder, stop: StopSignal) -> None:
         self.trusts_scans = True
         """Not while a stage is being redone on request."""
+        self.versions: dict[str, int] = {}
+        """Of the Delta tables, if an earlier attempt has settled them."""
         self._folder, self._workspace, self._lease = folder, workspace, lease
         self._recorder, self._stop = recorder, stop
         self._downloads = workspace.downloads(lease.run_id)
@@ -30,8 +32,14 @@ class LiveSources(Sources):
 
     def locate(self, settings: IngestConfig) -> Sequence[Source]:
         if settings.files not in self._located:
-            listing = partial(locate, settings.files, self._folder, self._remote(settings))
-            self._located[settings.files] = self._stop.interruptibly(listing)
+            listing = partial(
+                locate, settings.files, self._folder, self._remote(settings), settings.versions(self.versions)
+            )
+            self._located[settings.files] = sources = self._stop.interruptibly(listing)
+            for pattern, version in dict(source.version for source in sources if source.version).items():
+                is_kept = pattern in self.versions and settings.version is None
+                advice = ", as when the run began. For the latest: `restart --stage ingest`" if is_kept else ""
+                self._recorder.note(f"Reading version {version} of {pattern}{advice}")
         return self._located[settings.files]
 
     def fetch(self, source: Source, settings: IngestConfig) -> Path:

@@ -75,7 +75,7 @@ def evaluate_model(
         store = Store(Path(folder).absolute(), Path(folder).absolute())
         examination = Examination(store, trained, judging)
         remote = Remote(reading_settings(examination.scorers[0], files, overrides))
-        sources = locate(files, Path.cwd(), remote)
+        sources = locate(files, Path.cwd(), remote, remote.settings.versions())
         for records, tables in prepare_files(examination.scorers, sources, remote, store, examination.set_aside):
             examination.add(records, tables)
         own, *others = examination.measure()

@@ -21,7 +21,7 @@ from shardwise.flows.delivery.outbox import require_libraries
 from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import free_disk, local_capacity
 from shardwise.flows.preview.checks import preview
-from shardwise.flows.stages.inputs import changed_inputs, current_inputs, locate_now
+from shardwise.flows.stages.inputs import changed_inputs, current_inputs, locate_now, recorded_versions
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.registry import STAGE_FUNCTIONS
 from shardwise.flows.stages.sources import Sources
@@ -101,11 +101,11 @@ class _Checkpoints(InlineExecutor):
 class _RememberedScans(Sources):
     """Lists the sources, and reads none."""
 
-    def __init__(self, workspace: Workspace, config: Config) -> None:
-        self._workspace, self._config = workspace, config
+    def __init__(self, workspace: Workspace, config: Config, versions: Mapping[str, int]) -> None:
+        self._workspace, self._config, self._versions = workspace, config, versions
 
     def locate(self, settings: IngestConfig) -> Sequence[Source]:
-        return locate_now(self._config, settings)
+        return locate_now(self._config, settings, self._versions)
 
     def fetch(self, source: Source, settings: IngestConfig) -> Path:
         raise _Pending
@@ -180,7 +180,8 @@ def _earlier_runs(workspace: Workspace, config: Config) -> tuple[Setup | None, S
 
 def _dry_run(config: Config, workspace: Workspace, budget: Budget, own: Setup | None) -> _DryRun:
     executor = _Checkpoints(workspace, config, budget)
-    job = Job(config, executor.store, executor, _RememberedScans(workspace, config))
+    versions = recorded_versions(own.inputs) if own and workspace.status(own.run).state != "completed" else {}
+    job = Job(config, executor.store, executor, _RememberedScans(workspace, config, versions))
     for position, stage in enumerate(STAGES):
         executor.fresh_since = own.fresh_since[stage] if own else 0
         try:

@@ -31,7 +31,7 @@ def predict_to_file(
     loaded = load_model(model)
     scorer = Scorer(loaded._trained, keep, explain)
     remote = Remote(reading_settings(scorer, files, overrides))
-    sources = locate(files, Path.cwd(), remote)
+    sources = locate(files, Path.cwd(), remote, remote.settings.versions())
     spare_inputs(path, [Path(source.address) for source in sources])
     if path.exists():
         spare_inputs(path, [*loaded.folder.glob("tables/*"), *_training_files(loaded.folder)])

@@ -22,7 +22,14 @@ from shardwise.errors import ConfigError, Problem, ShardwiseError, UsageError, l
 from shardwise.flows.attempt.prefect_server import PrivateServer, private_server
 from shardwise.flows.commands.project_folder import config_path_now
 from shardwise.flows.delivery.outbox import deliver_owed, require_libraries, targets_of, tell_of_refusal
-from shardwise.flows.stages.inputs import DECIDING_LIBRARIES, Inputs, changed_inputs, current_inputs, library_versions
+from shardwise.flows.stages.inputs import (
+    DECIDING_LIBRARIES,
+    Inputs,
+    changed_inputs,
+    current_inputs,
+    library_versions,
+    recorded_versions,
+)
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.checkpoints import artifacts_of
 from shardwise.metadata.claims import Request, claim_config, claim_run, latest_run, require_free
@@ -95,7 +102,8 @@ def restart_run(
         deliver_owed(config, workspace, observer.warn)
         request = request_for(config)
         changes = {key: new for key, (_, new) in changed_settings(setup.config, request.config).items()}
-        inputs = None if problems else current_inputs(config)
+        versions = None if redo_from == "ingest" else recorded_versions(setup.inputs)
+        inputs = None if problems else current_inputs(config, versions)
         if not (problems or changes or stage) and is_up_to_date(workspace, setup.run, inputs, STAGES):
             observer.up_to_date(setup.run)
             return workspace.status(setup.run)
@@ -103,9 +111,9 @@ def restart_run(
             observer.warn(news)
 
         def claim() -> Lease:
-            database, versions = workspace.database, library_versions()
+            database, libraries = workspace.database, library_versions()
             lease = claim_run(
-                database, setup.run, request, changes, versions, redo_from=redo_from, after_attempt=after_attempt
+                database, setup.run, request, changes, libraries, redo_from=redo_from, after_attempt=after_attempt
             )
             if changes:
                 lease.log("change", f"To keep this change, add it to {setup.config_path.name}:\n{as_yaml(changes)}")

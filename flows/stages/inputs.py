@@ -1,6 +1,6 @@
 """What a run depends on besides its config: source files, lookup tables, the hook, and our own version."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -15,6 +15,7 @@ from shardwise.records import Stage
 
 # Units' fingerprints hold these libraries' versions.
 DECIDING_LIBRARIES = ("duckdb", "lightgbm")
+_VERSIONS = "versions"
 
 Inputs = dict[str, dict[str, str | None]]
 """By the stage that reads them, names and stamps. A stamp is None where a change could not be seen."""
@@ -27,8 +28,12 @@ def lookup_settings(ingest: IngestConfig, join: JoinConfig) -> IngestConfig:
 
 
 def describe_inputs(config: Config, find: Callable[[IngestConfig], Sequence[Source]]) -> Inputs:
+    versions: dict[str, str | None] = {}
+
     def stamps(settings: IngestConfig) -> dict[str, str | None]:
-        return {source.name: (source.stamp and fingerprint(source.stamp)) or None for source in find(settings)}
+        sources = find(settings)
+        versions.update((source.version[0], str(source.version[1])) for source in sources if source.version)
+        return {source.name: (source.stamp and fingerprint(source.stamp)) or None for source in sources}
 
     inputs: Inputs = {"ingest": stamps(config.ingest), "shard": {}, "train": {"shardwise": version("shardwise")}}
     for join in config.transform.join:
@@ -37,13 +42,18 @@ def describe_inputs(config: Config, find: Callable[[IngestConfig], Sequence[Sour
         name = config.transform.python.rpartition(":")[0]
         path = config.folder / name
         inputs["shard"][name] = fingerprint(path.read_bytes().hex()) if path.is_file() else None
-    return inputs
+    return inputs | ({_VERSIONS: versions} if versions else {})
 
 
-def current_inputs(config: Config) -> Inputs | None:
+def recorded_versions(inputs: Inputs) -> dict[str, int]:
+    """Return the versions of the Delta tables that a run has begun with."""
+    return {pattern: int(version or 0) for pattern, version in inputs.get(_VERSIONS, {}).items()}
+
+
+def current_inputs(config: Config, versions: Mapping[str, int] | None = None) -> Inputs | None:
     """Look once, without waiting for a server that is away. Return None if anything cannot be told."""
     try:
-        inputs = describe_inputs(config, lambda settings: locate_now(config, settings))
+        inputs = describe_inputs(config, lambda settings: locate_now(config, settings, versions))
     except ShardwiseError:
         return None
     return inputs if all(stamp for stamps in inputs.values() for stamp in stamps.values()) else None
@@ -62,12 +72,12 @@ def changed_inputs(before: Inputs, now: Inputs, stage: Stage) -> Iterator[str]:
                 yield f"{listing(sorted(names), 3)} {fate}"
 
 
-def locate_now(config: Config, settings: IngestConfig) -> list[Source]:
+def locate_now(config: Config, settings: IngestConfig, versions: Mapping[str, int] | None = None) -> list[Source]:
     if not any(map(is_url, settings.files)):
-        return locate(settings.files, config.folder, None)
+        return locate(settings.files, config.folder, None, settings.versions(versions))
     from shardwise.components.sources.remote import Remote
 
-    return locate(settings.files, config.folder, Remote(without_retries(settings)))
+    return locate(settings.files, config.folder, Remote(without_retries(settings)), settings.versions(versions))
 
 
 def without_retries(settings: IngestConfig) -> IngestConfig:

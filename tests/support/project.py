@@ -147,7 +147,7 @@ class RecordingSources(Sources):
         self._folder, self._scratch, self.retries = folder, scratch, []
 
     def locate(self, settings):
-        return locate(settings.files, self._folder, Remote(settings, self.retries.append))
+        return locate(settings.files, self._folder, Remote(settings, self.retries.append), settings.versions())
 
     def fetch(self, source, settings):
         remote = Remote(settings, self.retries.append)

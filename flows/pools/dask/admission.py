@@ -55,7 +55,9 @@ def require_installed_on_scheduler(client: Client) -> None:
 
 def shared_files(config: Config) -> list[Path]:
     """Return the sources that workers read for themselves. Remote and compressed ones reach them through the store."""
-    sources = locate([pattern for pattern in config.all_files if not is_url(pattern)], config.folder, None)
+    sources = locate(
+        [pattern for pattern in config.all_files if not is_url(pattern)], config.folder, None, config.ingest.versions()
+    )
     return [Path(source.address) for source in sources if not compression_of(source.name)]
 
 

@@ -1,6 +1,7 @@
 """`ingest`: where the data is, and how to read it."""
 
 import codecs
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -51,6 +52,9 @@ class IngestConfig(Section):
     sheet: Texts = Field(
         default=(), description="A workbook's sheets, by name or pattern. By default the only one with a table."
     )
+    version: int | None = Field(
+        default=None, ge=0, description="A Delta table's version. By default the latest when the run begins."
+    )
     header: bool | None = Field(default=None, description="Whether a row of names comes first. Detected by default.")
     delimiter: Annotated[Character, Field(min_length=1)] | None = Field(
         default=None, description="The character between fields. Detected by default."
@@ -84,6 +88,10 @@ class IngestConfig(Section):
     retry: Annotated[RetryConfig, Affects(None)] = Field(
         default_factory=RetryConfig, description="How remote reads are retried."
     )
+
+    def versions(self, recorded: Mapping[str, int] | None = None) -> dict[str, int]:
+        """By pattern, a Delta table's version: the one given, or else the one that a run has `recorded`."""
+        return dict(recorded or {}) if self.version is None else dict.fromkeys(self.files, self.version)
 
     @model_validator(mode="after")
     def _marks_differ(self) -> Self:

@@ -32,7 +32,7 @@ def test_a_pattern_finds_the_data_and_nothing_that_lies_beside_it(found):
     assert found("données [v1]/*.csv") == ["données [v1]/e.csv"]
 
 
-@pytest.mark.parametrize("pattern", ["lake", "lake/*/*.csv", "lake/day=1"])
-def test_a_delta_table_is_refused_by_name(found, pattern):
+@pytest.mark.parametrize("pattern", ["l*", "lake/*/*.csv", "lake/day=1"])
+def test_a_delta_tables_files_are_not_read_without_its_log(found, pattern):
     with pytest.raises(ShardwiseError, match=r"lake is a Delta table \(it has _delta_log\)"):
         found(pattern, ["lake/day=1/a.csv", "lake/_delta_log/0.json"])
