@@ -3,14 +3,24 @@
 import ctypes
 import gc
 
+import psutil
 import pyarrow as pa
 
 from shardwise.components import sql
 
+_LITTLE_BYTES = 24_000_000
+_least_bytes: list[int] = []
+"""What this process has come down to before."""
+
 
 def give_back_memory() -> None:
+    """It takes longer than a small fit does, so it is not done for little."""
+    process = psutil.Process()
+    if _least_bytes and process.memory_info().rss < _least_bytes[0] + _LITTLE_BYTES:
+        return
     sql.spilling_database.cache_clear()
     gc.collect()
     pa.default_memory_pool().release_unused()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc has it, or needs it.
         trim(0)
+    _least_bytes[:] = [min([*_least_bytes, process.memory_info().rss])]
