@@ -64,7 +64,7 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "good": Preset(
         params={"learning_rate": 0.05},
-        if_small=Recipe(trials=4, folds=5, final="ensemble"),
+        if_small=Recipe(trials=3, folds=5, final="ensemble"),
         if_large=Recipe(trials=3, final="refit"),
     ),
     "best": Preset(

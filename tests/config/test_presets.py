@@ -74,7 +74,7 @@ def test_a_restart_can_take_up_a_preset_and_then_overrule_its_rounds(project):
 
 def test_good_blends_the_folds_of_a_small_table_and_refits_on_a_large_one():
     small, large = plan_for(5_000, preset="good"), plan_for(10**7, preset="good")
-    assert (small.search.trials, small.folds, small.final, small.fits) == (4, 5, "ensemble", 20)
+    assert (small.search.trials, small.folds, small.final, small.fits) == (3, 5, "ensemble", 15)
     assert (large.folds, large.final, large.search.samples) == (0, "refit", [1 / 64, 1 / 16, 1 / 4])
 
 
