@@ -9,13 +9,11 @@ import pyarrow as pa
 from shardwise.artifacts import Artifact, Store
 from shardwise.components import sql
 from shardwise.components.bad_rows import describe_bad_rows
-from shardwise.components.evaluate.decision import Decision
-from shardwise.components.evaluate.held_out import HeldOut, ScoredShard
 from shardwise.components.evaluate.judging import Judging, beside, with_whole_queries
 from shardwise.components.evaluate.measured import Measured
-from shardwise.components.evaluate.measuring import Yardstick, measure_rows
+from shardwise.components.evaluate.measuring import measure_rows
+from shardwise.components.predict.comparing import as_held_out, suited
 from shardwise.components.predict.folder import ModelSpec
-from shardwise.components.predict.needs import needs_of
 from shardwise.components.predict.scorer import Scorer
 from shardwise.components.predict.trained import Trained
 from shardwise.components.tables import Vector, read_table, vector, write_rows
@@ -56,21 +54,11 @@ class Examination:
 
     def measure(self) -> list[Measured]:
         if not self.rows:
-            why = (
-                f"The first bad one: {self._first_bad}" if self._first_bad else f"None meets {self._judging.condition}."
-            )
-            raise ShardwiseError(f"None of the {counted(self.read, 'row')} can judge the model.", why, kind="no_rows")
-        measured, first = [], self.scorers[0].spec
-        for scorer, scores in zip(self.scorers, self._scores, strict=True):
-            if self._judging.roles.query:
-                tables = with_whole_queries(self._store, (read_table(self._store, each) for each in scores))
-                scores = [write_rows(self._store, table) for table in tables]
-            held_out, yardstick = (
-                as_held_out(scores, scorer.spec, self._judging),
-                suited(self._judging, first, scorer.spec),
-            )
-            measured.append(measure_rows(self._store, held_out, yardstick, seed=0, charted=False))
-        return measured
+            message = f"None of the {counted(self.read, 'row')} can judge the model."
+            if self._first_bad:
+                raise ShardwiseError(message, f"The first bad one: {self._first_bad}", kind="no_rows")
+            raise ShardwiseError(message, f"None meets {self._judging.condition}.", kind="no_rows")
+        return [self._measure(scorer.spec, scores) for scorer, scores in zip(self.scorers, self._scores, strict=True)]
 
     @property
     def bad(self) -> int:
@@ -84,6 +72,14 @@ class Examination:
         for finding in self.scorers[0].findings:
             if finding.code != "drift" or not self._lost_labels:  # Without a class, the others' rows are unlike all.
                 yield finding
+
+    def _measure(self, spec: ModelSpec, scores: Sequence[Artifact]) -> Measured:
+        store, judging = self._store, self._judging
+        if judging.roles.query:
+            tables = with_whole_queries(store, (read_table(store, each) for each in scores))
+            scores = [write_rows(store, table) for table in tables]
+        yardstick = suited(judging, self.scorers[0].spec, spec)
+        return measure_rows(store, as_held_out(scores, spec, judging), yardstick, seed=0, charted=False)
 
     def _fit_to_judge(self, table: pa.Table) -> pa.Table:
         judging = self._judging
@@ -104,45 +100,6 @@ class Examination:
     def _has_unknown_label(self, table: pa.Table) -> Vector:
         count = len(self._target.classes or self._judging.yardstick.definitions.gains)
         return ~np.isin(self._target.encode(table), np.arange(count)) if count else np.zeros(len(table), bool)
-
-
-def why_not_comparable(one: ModelSpec, other: ModelSpec) -> str | None:
-    if (one.target.task, one.target.classes) == (other.target.task, other.target.classes):
-        return None
-    return f"one is {_aim(one)}, and the other {_aim(other)}"
-
-
-def differing_labels(one: ModelSpec, other: ModelSpec) -> str | None:
-    rules = _label_rule(one), _label_rule(other)
-    return None if rules[0] == rules[1] else "one predicts {}, and the other {}".format(*rules)
-
-
-def as_held_out(scores: Sequence[Artifact], spec: ModelSpec, judging: Judging) -> HeldOut:
-    """The scores are calibrated already."""
-    shards = tuple(ScoredShard(shard=each, scores=each, quantiles=()) for each in scores)
-    return HeldOut(shards=shards, baseline=judging.baseline, decision=Decision(threshold=spec.decision.threshold))
-
-
-def suited(judging: Judging, first: ModelSpec, spec: ModelSpec) -> Yardstick:
-    """Return the first model's yardstick, less the metrics of quantiles that this one does not predict."""
-    yardstick = judging.yardstick
-    if spec.quantiles == first.quantiles:
-        return yardstick
-    names = tuple(name for name in yardstick.names if not name.startswith(("pinball", "coverage")))
-    return yardstick.model_copy(update={"names": names})
-
-
-def _label_rule(spec: ModelSpec) -> str:
-    steps = needs_of(spec, [spec.target.label], ()).transforms.derive
-    rule = ", ".join(f"{name} = {' '.join(expression.split())}" for name, expression in steps)
-    return f"{spec.target.label!r} ({rule})" if rule else repr(spec.target.label)
-
-
-def _aim(spec: ModelSpec) -> str:
-    task, classes = spec.target.task, spec.target.classes
-    if task == "binary":
-        return f"binary, for {classes[1]!r} against {classes[0]!r}"
-    return f"{task}, of {listing(map(repr, classes), 10)}" if classes else task
 
 
 def _columns_used(judging: Judging, spec: ModelSpec) -> list[str]:

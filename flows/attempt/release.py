@@ -14,7 +14,7 @@ from shardwise.flows.stages.contest import CannotJudge, Contestant, contest
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, TrainOutput
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.aliases import ModelId, read_aliases
+from shardwise.metadata.aliases import Alias, ModelId, read_aliases
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.reports import read_models, read_output
 from shardwise.metrics.table import direction_of, telling
@@ -30,20 +30,25 @@ def release_model(job: Job, settings: ReleaseConfig, workspace: Workspace, lease
     """A model is promoted only once, so that a restart undoes no later move."""
     status = workspace.status(lease.run_id)
     if status.release and status.release.promoted and status.release.alias == settings.alias:
-        return None
-    own, address = open_published(workspace, status.run, None), f"{status.name}@{settings.alias}"
-    while True:
-        alias = next((each for each in read_aliases(workspace.database) if str(each) == address), None)
-        present = alias.model if alias else None
-        checks = list(_requirements(settings.require, status.metrics.get("test", {})))
-        checks += _not_withdrawn(workspace, own, alias.withdrawn if alias else set())
-        if settings.beat and all(check.is_passed for check in checks):
-            checks.append(_against(job, workspace, own, present))
-        promoted = all(check.is_passed for check in checks)
-        reason = " ".join(check.reason for check in checks if check.is_passed == promoted) or "Nothing is required."
-        release = Release(alias=settings.alias, promoted=promoted, reason=reason)
-        if lease.record_release(own.id.version, release, present):  # Or the alias has moved meanwhile.
-            return job.listener.note(f"The model is {describe_release(status.name, release)}")
+        return
+    own, is_recorded = open_published(workspace, status.run, None), False
+    while not is_recorded:  # The alias may move while the model is judged.
+        aliases = {str(each): each for each in read_aliases(workspace.database)}
+        alias = aliases.get(f"{status.name}@{settings.alias}")
+        release = _judge(job, settings, workspace, own, alias)
+        is_recorded = lease.record_release(own.id.version, release, alias.model if alias else None)
+    job.listener.note(f"The model is {describe_release(status.name, release)}")
+
+
+def _judge(job: Job, settings: ReleaseConfig, workspace: Workspace, own: Published, alias: Alias | None) -> Release:
+    checks = list(_requirements(settings.require, own.output.evaluation.metrics.get("test", {})))
+    if alias:
+        checks += _not_withdrawn(workspace, own, alias.withdrawn)
+    if settings.beat and all(check.is_passed for check in checks):
+        checks.append(_against(job, workspace, own, alias.model if alias else None))
+    failed = [check for check in checks if not check.is_passed]
+    reason = " ".join(check.reason for check in failed or checks) or "Nothing is required."
+    return Release(alias=settings.alias, promoted=not failed, reason=reason)
 
 
 def _requirements(required: Mapping[str, float], metrics: Mapping[str, float]) -> Iterator[_Check]:
@@ -67,10 +72,10 @@ def _against(job: Job, workspace: Workspace, own: Published, present: ModelId | 
     if present is None or present == own.id:
         return _Check(True, "There is no other model to beat.")
     try:
-        contestants = [_contestant(job, workspace, each) for each in (own, _open(workspace, present))]
-        judging = contestants[0].spec.judging
-        assert judging, "This release has just written the folder."
-        new, old = contest(job, contestants[0], contestants[1], judging)
+        contestant = _contestant(job, workspace, own)
+        judging = contestant.spec.judging
+        assert judging, "The folder has just been written."
+        new, old = contest(job, contestant, _contestant(job, workspace, _open(workspace, present)), judging)
         name = telling(judging.headline, judging.yardstick.task)
         if name not in new.metrics or name not in old.metrics:
             raise CannotJudge(f"The test rows that are new to it do not define {name} for both.")

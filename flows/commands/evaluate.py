@@ -10,8 +10,9 @@ from shardwise.artifacts import Store
 from shardwise.components.evaluate.judging import Judging
 from shardwise.components.evaluate.measured import Measured
 from shardwise.components.evaluate.pairing import FEWEST_ROWS, Difference, paired_difference
+from shardwise.components.predict.comparing import differing_labels, why_not_comparable
 from shardwise.components.predict.files import prepare_files, reading_settings
-from shardwise.components.predict.labelled import Examination, differing_labels, why_not_comparable
+from shardwise.components.predict.labelled import Examination
 from shardwise.components.predict.model import Model
 from shardwise.components.sources.files import locate
 from shardwise.components.sources.remote import Remote

@@ -9,8 +9,8 @@ from shardwise.components.evaluate.measured import Measured
 from shardwise.components.evaluate.measuring import measure_rows
 from shardwise.components.evaluate.pairing import FEWEST_ROWS
 from shardwise.components.evaluate.unseen import find_unseen, mark_rows
+from shardwise.components.predict.comparing import as_held_out, differing_labels, suited, why_not_comparable
 from shardwise.components.predict.folder import ModelSpec
-from shardwise.components.predict.labelled import as_held_out, differing_labels, suited, why_not_comparable
 from shardwise.components.predict.needs import needs_of
 from shardwise.components.predict.rescoring import score_unseen
 from shardwise.components.split.assign import AssignedShard
@@ -96,10 +96,6 @@ def _measure(job: Job, own: Contestant, model: Contestant, unseen: Artifact, jud
         for index, assigned in enumerate(own.shards)
     ]
     scores = [each.scores for each in job.executor.run(units) if each.scores]
-    arguments = {
-        "held_out": as_held_out(scores, model.spec, judging),
-        "yardstick": suited(judging, own.spec, model.spec),
-    }
-    return job.executor.run_one(
-        Unit(f"release: {whose} metrics", measure_rows, arguments | {"seed": 0, "charted": False})
-    )
+    held_out, yardstick = as_held_out(scores, model.spec, judging), suited(judging, own.spec, model.spec)
+    arguments = {"held_out": held_out, "yardstick": yardstick, "seed": 0, "charted": False}
+    return job.executor.run_one(Unit(f"release: {whose} metrics", measure_rows, arguments))
