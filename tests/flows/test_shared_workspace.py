@@ -77,6 +77,18 @@ def test_any_workspace_gets_the_run_s_current_model_and_never_an_older_one(proje
     assert not np.allclose(older, newer)
 
 
+def test_a_release_on_dask_meets_the_model_of_another_workspace(project, shared, monkeypatch):
+    setup = {"ingest": {"files": "s3://data/data.csv"}, "release": {"beat": True}}
+    project.configure(train={"rounds": 2}, **setup)
+    shardwise.run("job.yaml")
+    monkeypatch.setenv("SHARDWISE_WORKSPACE", "elsewhere")
+    with Cluster(project.folder / "dask") as cluster:
+        project.configure(resources=cluster.resources(), **setup)
+        status = shardwise.run("job.yaml")
+    assert f"on the {status.rows.test} of {status.rows.test} test rows" in status.release.reason
+    assert [(each["run"], len(each["history"])) for each in project.json("models")] == [(2, 2)]
+
+
 def test_damage_in_the_bucket_is_found_and_mended_and_gc_spares_what_is_not_ours(project, shared, bucket):
     project.configure(**shared)
     shardwise.run("job.yaml", to="shard")

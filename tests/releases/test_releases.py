@@ -6,18 +6,20 @@ from contextlib import closing
 
 import pyarrow.csv as csv
 import pytest
+from sklearn.metrics import roc_auc_score
 from streamlit.testing.v1 import AppTest
 
 import shardwise
 from shardwise.config.document import Document, read_document
 from shardwise.config.loading import examine
 from shardwise.config.origin import Origin
+from shardwise.flows.commands.export_model import export_model
 from shardwise.flows.commands.run import request_for
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.claims import latest_run
 from shardwise.ui import widgets
 from tests.releases.fixture import MADE_IN, PROGRAM, RUNS, Release, ask
-from tests.support.project import COMMAND
+from tests.support.project import COMMAND, scores
 
 # `plan` makes these anew, from this machine and from today's estimator.
 ESTIMATES = ("free_disk_bytes", "disk_bytes", "peak_memory_bytes")
@@ -144,6 +146,22 @@ def test_a_released_model_is_kept_as_version_1_when_its_run_publishes_again(rele
     status = shardwise.restart(1, overrides={"train.rounds": 2})
     assert (status.version, shardwise.load_model("1.1").predict(rows)) == (2, old)
     assert shardwise.load_model(".shardwise/models/run-1").predict(rows) == shardwise.load_model(1).predict(rows) != old
+
+
+def test_a_released_model_is_judged_on_new_rows_and_exported(project, release):
+    rows = csv.read_csv("new.csv")
+    expected = roc_auc_score(rows["left"].to_pylist(), scores(1, rows))
+    judged = shardwise.evaluate(1, "new.csv")
+    assert (judged.metrics["auc"], judged.baseline) == (pytest.approx(expected), {})
+    assert "earlier_folder" not in {finding.code for finding in judged.findings}
+    assert "probability" in export_model("1", project.folder / "model.onnx").outputs
+
+
+@pytest.mark.slow
+def test_a_released_model_can_be_the_one_to_beat(release):
+    shardwise.promote(1)
+    status = shardwise.run("completed.yaml", overrides={"train.rounds": 1, "release.beat": True})
+    assert "than the present model, 1.1: on the" in status.release.reason
 
 
 def _run_page():
