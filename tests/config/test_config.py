@@ -49,7 +49,7 @@ train:
             "job.yaml:6: columns.label: the data has no column 'lefft'. Did you mean 'left'?",
             "job.yaml:9: split.fractions: train 0.8, valid 0.1 and test 0.2 make 1.1, not 1.",
             "job.yaml:12: train.round: unknown key. Did you mean 'rounds'?",
-            "job.yaml:14: train.params.num_leafs: LightGBM has no such parameter. Did you mean 'num_leaf'?",
+            "job.yaml:14: train.params.num_leafs: LightGBM has no such parameter. Did you mean 'num_leaves'?",
             "job.yaml:15: train.params.objective: 'binary' does not suit regression. Choose from: "
             "regression, regression_l1, huber, fair, poisson, quantile, mape, gamma, tweedie.",
         ]
