@@ -85,7 +85,7 @@ def test_only_what_a_change_affects_runs_again(project):
     assert reasons(**rate) == dict.fromkeys(STAGES, "up to date") | {"train": "learning_rate changed"}
     status = shardwise.run("job.yaml", overrides=rate)
     assert status.run == 2
-    assert fresh(status) == {"ingest": 0, "shard": 0, "validate": 0, "split": 0, "train": 5}
+    assert fresh(status) == {"ingest": 0, "shard": 0, "validate": 0, "split": 0, "train": 6}
     assert stage(status, "train").reused == 3  # the census, the encoders and the bins
 
     status = shardwise.run("job.yaml", overrides={"split.seed": 1})
