@@ -40,9 +40,7 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
 
 
-def pytest_collection_finish():
-    import lightgbm  # noqa: F401
-
+def pytest_runtest_setup():
     gc.freeze()  # Training collects garbage often, and would walk all that the tests have imported each time.
 
 
