@@ -11,6 +11,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
+from shardwise.components.sources.retry import Transient
 from shardwise.errors import ShardwiseError
 
 _LONGEST_RETRY_AFTER_SECONDS = 3600
@@ -20,14 +21,6 @@ _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _TELLTALES = ("httpx", "httpcore.http11", "httpcore.proxy", "botocore.auth", "botocore.endpoint")
 
 _holds_secrets = ContextVar("holds_secrets", default=False)
-
-
-class Transient(Exception):
-    """A fault that may pass by itself."""
-
-    def __init__(self, cause: str, retry_after_seconds: float = 0) -> None:
-        super().__init__(cause)
-        self.retry_after_seconds = retry_after_seconds
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Read HTTP(S) and S3 sources through bad networks: each byte once, and never two versions of a file."""
 
-import random
 import re
 import time
 from collections.abc import Callable
@@ -8,25 +7,23 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
 
 import httpx
 
 from shardwise.components.sources.download import Download, download_name
 from shardwise.components.sources.files import Source
-from shardwise.components.sources.http import Transient, refusal, request, total_size
+from shardwise.components.sources.http import refusal, request, total_size
 from shardwise.components.sources.names import compression_of
+from shardwise.components.sources.retry import Retries, Transient
 from shardwise.components.sources.s3 import S3
 from shardwise.config.secrets import expand_url, expand_variables, public_url
 from shardwise.config.sections.ingest import IngestConfig
-from shardwise.errors import ShardwiseError, counted
+from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import fingerprint
 
 _SIGNING = re.compile(r"(?i)x-(amz|goog)-.*|.*(signature|token)|expires|policy|key-pair-id|awsaccesskeyid|sig|s[etpvr]")
 
 _ENDINGS = {"identity": "", "gzip": ".gz", "x-gzip": ".gz", "zstd": ".zst"}  # by Content-Encoding
-
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -40,10 +37,10 @@ class Remote:
         name, url = public_url(pattern), expand_url(pattern)
         scheme = pattern.partition("://")[0].lower()
         if scheme == "s3":
-            return self._retrying(pattern, partial(self._s3.locate, pattern, url, version))
+            return self.retries.call(pattern, partial(self._s3.locate, pattern, url, version))
         if scheme not in ("http", "https"):
             raise ShardwiseError(f"{name}: cannot read {scheme}:// addresses.", "Use a path, http(s):// or s3://.")
-        return [self._retrying(name, partial(self._describe, name, url))]
+        return [self.retries.call(name, partial(self._describe, name, url))]
 
     def download(self, source: Source, folder: Path, *, at_least: int | None = None) -> Path:
         """Fetch the source into the folder, carrying on from its last synced chunk. `at_least` asks for less."""
@@ -53,26 +50,8 @@ class Remote:
                 download.forget()  # Nothing can show that what we hold is still current.
             is_whole = download.held == source.size and (download.held or source.is_on_s3)
             if not is_whole and not (at_least and download.held >= at_least):
-                self._retrying(source.name, partial(self._fetch, source, download, at_least), lambda: download.held)
+                self.retries.call(source.name, partial(self._fetch, source, download, at_least), lambda: download.held)
         return download.readable
-
-    def _retrying(self, name: str, attempt: Callable[[], _Result], progress: Callable[[], int] = int) -> _Result:
-        retry, failures = self.settings.retry, 0
-        while True:
-            before = progress()
-            try:
-                return attempt()
-            except Transient as fault:
-                failures = 0 if progress() > before else failures + 1
-                place = f" at byte {progress():,}" if progress() else ""
-                if failures >= retry.attempts:
-                    message = f"{name}: gave up{place} after {counted(failures, 'try', 'tries')}: {fault}."
-                    hint = "What was fetched is kept. To wait longer, raise ingest.retry.attempts."
-                    raise ShardwiseError(message, hint, kind="network") from None
-                backoff = min(retry.max_wait_seconds, retry.wait_seconds * 2 ** min(max(failures - 1, 0), 40))
-                seconds = max(backoff * random.uniform(0.5, 1), fault.retry_after_seconds)
-                self.on_retry(f"{name}: {fault}{place}; try {failures + 1} of {retry.attempts} in {seconds:.1f} s")
-            self.pause(seconds)
 
     def _describe(self, name: str, url: str) -> Source:
         with suppress(Transient), self._request("HEAD", name, url, {}) as response:
@@ -124,6 +103,10 @@ class Remote:
     ) -> AbstractContextManager[httpx.Response]:
         own = {} if name.startswith("s3://") else {k: expand_variables(v) for k, v in self.settings.headers.items()}
         return request(method, name, url, headers, private=own, timeout_seconds=self.settings.retry.timeout_seconds)
+
+    @property
+    def retries(self) -> Retries:
+        return Retries(self.settings.retry, self.on_retry, self.pause)
 
     @cached_property
     def _s3(self) -> S3:

@@ -16,7 +16,8 @@ from shardwise.components.sources.choosing import (
 )
 from shardwise.components.sources.delta import LOG, read_snapshot, vacuumed
 from shardwise.components.sources.files import Source
-from shardwise.components.sources.http import Transient, certificate_bundle, connection_fault, unlogged
+from shardwise.components.sources.http import certificate_bundle, connection_fault, unlogged
+from shardwise.components.sources.retry import Transient
 from shardwise.errors import ShardwiseError
 
 
