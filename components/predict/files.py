@@ -23,16 +23,18 @@ from shardwise.components.sources.files import Source, require_unchanged
 from shardwise.components.sources.names import format_of
 from shardwise.components.sources.remote import Remote
 from shardwise.components.tables import conform, vector
-from shardwise.config.document import Document
+from shardwise.config.document import Document, require_data
 from shardwise.config.loading import examine
 from shardwise.config.origin import Origin
 from shardwise.config.secrets import public_url
-from shardwise.config.sections.ingest import IngestConfig
+from shardwise.config.sections.ingest import VALUE_SETTINGS, IngestConfig
 from shardwise.errors import ShardwiseError, UsageError, counted
 
 _PART_BYTES = 16_000_000
 
 BadRowsFound = Callable[[pa.Table], None]
+Prepared = tuple[int, list[pa.Table]]
+"""A part's number of records, and its readable rows as each of the scorers prepares them."""
 
 
 def predict_files(scorer: Scorer, sources: Sequence[Source], remote: Remote, store: Store) -> Iterator[pa.Table]:
@@ -48,32 +50,54 @@ def predict_files(scorer: Scorer, sources: Sequence[Source], remote: Remote, sto
 
 def prepare_files(
     scorers: Sequence[Scorer], sources: Sequence[Source], remote: Remote, store: Store, on_bad_rows: BadRowsFound
-) -> Iterator[tuple[int, list[pa.Table]]]:
-    """Yield each part's number of records, and its readable rows as each of the scorers prepares them."""
-    settings, records = remote.settings, 0
+) -> Iterator[Prepared]:
+    has_rows = False
+    for part in _prepare_all(partial(_prepare_file, scorers, remote.settings, on_bad_rows), sources, remote, store):
+        has_rows = True
+        yield part
+    if not has_rows:
+        names = ", ".join(map(public_url, remote.settings.files)) or "the query"
+        raise ShardwiseError(f"There are no rows in {names}.", kind="no_rows")
+
+
+def _prepare_all(
+    prepare: Callable[[Scanned, Iterator[Cut]], Iterator[Prepared]],
+    sources: Sequence[Source],
+    remote: Remote,
+    store: Store,
+) -> Iterator[Prepared]:
+    settings = remote.settings
+    if settings.sql:
+        from shardwise.components.ingest.query import scan_query  # Only a query needs SQLAlchemy.
+
+        for scanned, cuts in scan_query(store, settings, _PART_BYTES, remote.retries):
+            yield from prepare(scanned, cuts)
     options = ScanOptions(settings, _PART_BYTES, store.scratch_file, needs_checksums=False, keeps_empty_rows=True)
     for source in sources:
         path = remote.download(source, store.scratch) if source.is_remote else Path(source.address)
         try:
             for scanned, cuts in scan(source, path, options):
-                _warn_of_title(scorers[0], scanned)
-                files = [_File(scorer, settings, scanned.layout, on_bad_rows) for scorer in scorers]
-                for cut in cuts:
-                    records += cut.extent.span.records
-                    yield cut.extent.span.records, [file.prepare(cut) for file in files]
-                for file in files:
-                    file.require_all_columns()
+                yield from prepare(scanned, cuts)
         except Exception:
             require_unchanged(source)  # That would be the true cause.
             raise
         require_unchanged(source)
-    if not records:
-        raise ShardwiseError(f"There are no rows in {', '.join(map(public_url, settings.files))}.", kind="no_rows")
+
+
+def _prepare_file(
+    scorers: Sequence[Scorer], settings: IngestConfig, on_bad_rows: BadRowsFound, scanned: Scanned, cuts: Iterator[Cut]
+) -> Iterator[Prepared]:
+    _warn_of_title(scorers[0], scanned)
+    files = [_File(scorer, settings, scanned.layout, on_bad_rows) for scorer in scorers]
+    for cut in cuts:
+        yield cut.extent.span.records, [file.prepare(cut) for file in files]
+    for file in files:
+        file.require_all_columns()
 
 
 def reading_settings(scorer: Scorer, files: Sequence[str], overrides: Mapping[str, Any]) -> IngestConfig:
     """Read new files as the training files were, except that a file's own name decides its format."""
-    settings = dict(scorer.spec.ingest)
+    settings = {name: value for name, value in scorer.spec.ingest.items() if files or name in VALUE_SETTINGS}
     trained_on = settings.get("format")
     if (
         trained_on
@@ -81,6 +105,7 @@ def reading_settings(scorer: Scorer, files: Sequence[str], overrides: Mapping[st
         and all(format_of(public_url(name)) for name in files)
     ):
         del settings["format"]
+    require_data(files, overrides)
     for key in overrides:
         if not key.startswith("ingest.") or key.startswith("ingest.types"):
             raise UsageError(f"--set {key}: prediction takes only `ingest` settings that say how a file is written.")

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pyarrow.compute as pc
 
 from shardwise.components.readers.base.blocks import Block
-from shardwise.components.readers.base.cells import Cells, Faults
+from shardwise.components.readers.base.cells import Cells, Faults, numbers_among
 from shardwise.components.readers.base.layout import Cut, Dialect, Layout, Scanned
 from shardwise.components.readers.base.reader import ScanOptions
 from shardwise.components.readers.delimited import TsvReader
 from shardwise.components.sources.streams import Stream
-from shardwise.components.tables import NUMBER, Vector, matches
+from shardwise.components.tables import Vector
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, listing, spell_bytes, suggest
 
@@ -52,8 +52,7 @@ class WorkbookReader(TsvReader):
         for character, stand_in in _STAND_INS.items():
             if stand_in.encode() in block.data:
                 columns = {name: pc.replace_substring(each, stand_in, character) for name, each in columns.items()}
-        numbers = {name: matches(column, f"^{NUMBER}$") for name, column in columns.items()}
-        return replace(cells, columns=columns, numbers={name: rows for name, rows in numbers.items() if rows.any()})
+        return replace(cells, columns=columns, numbers=numbers_among(columns))
 
     def phantom_columns(self, dialect: Dialect, names: Collection[str], left_out: Collection[str]) -> set[str]:
         """A title, or a cell's colour, makes a sheet wider than its table."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.estimate import Fit, Shape
+from shardwise.components.sources.retry import Retries
 from shardwise.errors import counted, listing
 from shardwise.flows.attempt.budget import RunBudget
 from shardwise.flows.attempt.diagnosis import worker_death
@@ -149,7 +150,7 @@ class LiveExecutor(Executor):
     def _execute(self, unit: Unit[Result], stale: Found | None) -> Result:
         started = time.monotonic()
         try:
-            result = self._call_with_retries(unit)
+            result = self._call_through_outages(unit)
         except Exception as error:
             error.unit = unit.name  # type: ignore[attr-defined]
             raise
@@ -165,7 +166,13 @@ class LiveExecutor(Executor):
         self._progress.unit_ran(unit)
         return unit.decode(text)
 
-    def _call_with_retries(self, unit: Unit[Result]) -> Result:
+    def _call_through_outages(self, unit: Unit[Result]) -> Result:
+        if unit.retry is None:
+            return self._call_through_deaths(unit)
+        retries = Retries(unit.retry, partial(self._recorder.log, "retry"), self._stop.sleep)
+        return retries.call(unit.name, partial(self._call_through_deaths, unit))
+
+    def _call_through_deaths(self, unit: Unit[Result]) -> Result:
         tries = 0
         while True:
             tries += 1

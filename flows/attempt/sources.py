@@ -20,6 +20,7 @@ from shardwise.metadata.lease import Lease
 
 class LiveSources(Sources):
     def __init__(self, folder: Path, workspace: Workspace, lease: Lease, recorder: Recorder, stop: StopSignal) -> None:
+        self.run = lease.run_id
         self.trusts_scans = True
         """Not while a stage is being redone on request."""
         self.versions: dict[str, int] = {}

@@ -10,11 +10,11 @@ from typing import Any
 from shardwise.artifacts import publishing
 from shardwise.components.validate.profiles import Profile, Profiles
 from shardwise.components.validate.target import Target
-from shardwise.config.document import Document
+from shardwise.config.document import Document, require_data
 from shardwise.config.loading import examine
 from shardwise.config.origin import Key, Origin
 from shardwise.config.root import Config
-from shardwise.config.secrets import is_url, without_secrets
+from shardwise.config.secrets import REMOVED, is_url, without_secrets
 from shardwise.errors import UsageError
 from shardwise.flows.preview.checks import preview
 from shardwise.flows.preview.sample import SampleJob, sampling
@@ -50,6 +50,7 @@ def write_config(
         raise UsageError(f"The folder {path.parent} does not exist.")
     if other := next((key for key in overrides if not key.startswith("ingest.")), None):
         raise UsageError(f"--set {other}: `init` takes only `ingest` settings, which say how to read the data.")
+    require_data(data, overrides)
     files = [name if is_url(name) or Path(name).is_absolute() else relpath(name, path.parent) for name in data]
     places: dict[Key, str] = {
         ("ingest",): "DATA",
@@ -151,12 +152,24 @@ def _ingest_lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     settings = without_secrets(ingest)
     files = settings.pop("files")
     yield "ingest:"
-    yield f"  files: {_spell(files[0] if len(files) == 1 else files)}  # {job.output(IngestOutput).layout}"
+    if sql := settings.pop("sql", None):
+        yield from _sql_lines(sql)
+    else:
+        yield f"  files: {_spell(files[0] if len(files) == 1 else files)}  # {job.output(IngestOutput).layout}"
     yield from (f"  {key}: {_spell(value)}" for key, value in settings.items())
     if job.rows.bad and "bad_rows" not in settings:
         share = float(f"{2 * job.rows.bad / job.rows.read:.1g}")
         budget = f"max_fraction: {share:f}" if share <= _TOLERABLE_SHARE else f"max: {job.rows.bad}"
         yield f"  bad_rows: {{{budget}}}  # Bad rows seen: {job.rows.bad:,}. `shardwise bad-rows` will list them."
+
+
+def _sql_lines(sql: Mapping[str, str]) -> Iterator[str]:
+    yield "  sql:"
+    for key, value in sql.items():
+        advice = "  # Put the rest back, or write ${NAME} to read it from the environment." if REMOVED in value else ""
+        yield f"    {key}: {_spell(value)}{advice}"
+    if "partition_by" not in sql:
+        yield "    # partition_by: id  # For a large table: its ranges are read side by side, and kept one by one."
 
 
 def _task_line(target: Target, saw_all_rows: bool, *, is_doubtful: bool) -> str:

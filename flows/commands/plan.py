@@ -101,8 +101,10 @@ class _Checkpoints(InlineExecutor):
 class _RememberedScans(Sources):
     """Lists the sources, and reads none."""
 
-    def __init__(self, workspace: Workspace, config: Config, versions: Mapping[str, int]) -> None:
-        self._workspace, self._config, self._versions = workspace, config, versions
+    def __init__(self, workspace: Workspace, config: Config, resumed: Setup | None) -> None:
+        self._workspace, self._config = workspace, config
+        self._versions = recorded_versions(resumed.inputs) if resumed else {}
+        self.run = resumed.run if resumed else None
 
     def locate(self, settings: IngestConfig) -> Sequence[Source]:
         return locate_now(self._config, settings, self._versions)
@@ -180,8 +182,8 @@ def _earlier_runs(workspace: Workspace, config: Config) -> tuple[Setup | None, S
 
 def _dry_run(config: Config, workspace: Workspace, budget: Budget, own: Setup | None) -> _DryRun:
     executor = _Checkpoints(workspace, config, budget)
-    versions = recorded_versions(own.inputs) if own and workspace.status(own.run).state != "completed" else {}
-    job = Job(config, executor.store, executor, _RememberedScans(workspace, config, versions))
+    resumed = own if own and workspace.status(own.run).state != "completed" else None
+    job = Job(config, executor.store, executor, _RememberedScans(workspace, config, resumed))
     for position, stage in enumerate(STAGES):
         executor.fresh_since = own.fresh_since[stage] if own else 0
         try:
@@ -207,6 +209,8 @@ def _stage_plans(config: Config, last: Setup | None, first: int) -> Iterator[Sta
         # A setting of an earlier stage that changed nothing there is why this one runs.
         concerned = STAGES[: position + 1] if position == first else (stage,)
         keys = [key.removeprefix(f"{stage}.").removeprefix("params.") for key in changed if stage_of(key) in concerned]
+        if last and config.ingest.sql and stage == "ingest":
+            reasons.append("the database may have changed; unchanged rows will cost no further work")
         if keys:
             reasons.append(f"{listing(keys)} changed")
         usual = f"follows {STAGES[position - 1]}" if position > first else unfinished

@@ -123,7 +123,8 @@ def restart_run(
 
 
 def request_for(config: Config) -> Request:
-    is_portable = all(map(is_url, config.all_files)) and not config.transform.python
+    has_local_database = config.ingest.sql is not None and config.ingest.sql.url.startswith("sqlite")
+    is_portable = all(map(is_url, config.all_files)) and not (config.transform.python or has_local_database)
     return Request(str(config.origin.path), storable(config), is_portable, targets_of(config))
 
 

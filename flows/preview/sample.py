@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,6 +12,7 @@ from shardwise.components.readers import reader_for_file
 from shardwise.components.sources.files import Source
 from shardwise.components.sources.names import compression_of
 from shardwise.components.sources.remote import Remote
+from shardwise.components.sources.retry import Retries
 from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
 from shardwise.config.sections.ingest import IngestConfig
@@ -75,6 +77,8 @@ class SampleJob(Job):
     def scale(self) -> float | None:
         """Return how many times larger the data is than its ingested sample, if the sources' sizes are known."""
         settings, paths = self.config.ingest, self.sources.paths
+        if settings.sql:
+            return max(1, self._rows_of_query / self.rows.read) if self.sources.may_fetch else None
         sources = self.sources.matches[settings.files]
         sizes = {source: source.size for source in sources if source.size is not None}
         if len(sizes) < len(sources):
@@ -85,6 +89,14 @@ class SampleJob(Job):
             return 1
         total = sum(unpacked.values()) * sum(sizes.values()) / sum(sizes[source] for source in unpacked)
         return max(1, total / sum(piece.weight for piece in self.output(IngestOutput).pieces))
+
+    @cached_property
+    def _rows_of_query(self) -> int:
+        """Counting may take as long as reading, so a run does without."""
+        from shardwise.components.ingest.query import query_in
+
+        settings = without_retries(self.config.ingest)
+        return Retries(settings.retry).call("query", query_in(settings, self.config.folder).count)
 
 
 @contextmanager

@@ -32,6 +32,8 @@ def scaled_shape(job: Job, scale: float, sources: Sequence[Source]) -> Shape:
     is_rewritten = job.config.transform != TransformConfig() or job.config.columns.query or count < len(sources)
     written = [*job.output(IngestOutput).pieces, *(shards if is_rewritten else ())]
     stored = scale * sum(each.artifact.size for each in written) + sum(s.size or 0 for s in sources if s.is_remote)
+    if job.config.ingest.sql:  # Its rows are also kept as the database gave them.
+        stored += scale * sum(piece.artifact.size for piece in job.output(IngestOutput).pieces)
     shape = replace(shape, rows=rows, features=growing, stored_bytes=stored)
     return replace(shape, parts=max(count, len(sources)), shards=count, shard_bytes=weight / count)
 

@@ -20,7 +20,7 @@ from shardwise.flows.stages.ingest_findings import of_files, total_rows, unread_
 from shardwise.flows.stages.inputs import lookup_settings
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput
-from shardwise.flows.stages.parts import PartReader, Parts, Read
+from shardwise.flows.stages.parts import FileParts, PartReader, Parts, Read
 from shardwise.records import ColumnType
 
 # Reading goes on past the budget, so that one restart can allow them all, unless nearly every row is bad.
@@ -47,16 +47,16 @@ def read_lookup(job: Job, join: JoinConfig) -> IngestOutput:
 
 def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
     sources, declared = job.sources.locate(settings), Reading.declared_in(settings)
-    reader = PartReader(job, settings, sources)
+    reader = _query_parts(job) if settings.sql else FileParts(job, settings, sources)
     parts: Parts = {}
     rows = bad = 0
-    for read, part in reader.read(sources, lambda _: declared, share=0 if is_lookup else 1):
+    for read, part in reader.read(lambda _: declared, share=0 if is_lookup else 1):
         parts[read.key] = read, part
         rows += read.extent.span.records
         bad += part.bad.count if part.bad else 0
         if bad >= max(_HOPELESS_ROWS, _HOPELESS_SHARE * rows) and not (job.is_sample or is_lookup):
             _give_up_if_over_budget(job, settings, parts, rows, bad, reader.fraction_read)
-    files = [file for source in sources for file in reader.scans[source]]
+    files = reader.files
     if not parts:
         fact = "has a header, but no rows" if any(file.layout.dialect.names for file in files) else "is empty"
         raise ShardwiseError(f"{listing(file.layout.file for file in files)} {fact}.", kind="no_rows")
@@ -64,8 +64,7 @@ def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
     def read_again(readings: Mapping[tuple[str, int], Reading], why: str) -> None:
         if readings:
             job.listener.note(f"Reading {counted(len(readings), 'part')} again, {why}")
-            affected = list(dict.fromkeys(parts[key][0].source for key in readings))
-            parts.update({read.key: (read, part) for read, part in reader.read(affected, readings.get)})
+            parts.update({read.key: (read, part) for read, part in reader.read(readings.get)})
 
     by_file = defaultdict(list)
     for (file, _), (_, part) in parts.items():
@@ -101,6 +100,12 @@ def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
         row_names=_row_names(files, types),
         total_rows=tuple(total_rows(parts)),
     )
+
+
+def _query_parts(job: Job) -> PartReader:
+    from shardwise.flows.stages.query_parts import QueryParts  # Only a query needs SQLAlchemy here.
+
+    return QueryParts(job)
 
 
 def _give_up_if_over_budget(

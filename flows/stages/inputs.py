@@ -36,6 +36,8 @@ def describe_inputs(config: Config, find: Callable[[IngestConfig], Sequence[Sour
         return {source.name: (source.stamp and fingerprint(source.stamp)) or None for source in sources}
 
     inputs: Inputs = {"ingest": stamps(config.ingest), "shard": {}, "train": {"shardwise": version("shardwise")}}
+    if config.ingest.sql:
+        inputs["ingest"]["the query"] = None
     for join in config.transform.join:
         inputs["shard"] |= stamps(lookup_settings(config.ingest, join))
     if config.transform.python:

@@ -1,6 +1,7 @@
 """Turn sources into units that each read one part, scanning a source only when that cannot be avoided."""
 
 import shutil
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -32,7 +33,6 @@ class _Scan(Record):
 class Read(NamedTuple):
     """A part that is to be read, or has been, in a certain way."""
 
-    source: Source
     file: Scanned
     extent: Extent
     reading: Reading
@@ -50,22 +50,37 @@ Parts = dict[tuple[str, int], tuple[Read, Part]]
 Choose = Callable[[tuple[str, int]], Reading | None]
 
 
-class PartReader:
+class PartReader(ABC):
+    fraction_read = 0.0
+
+    @property
+    @abstractmethod
+    def files(self) -> list[Scanned]:
+        """Complete once all parts have been read."""
+
+    @abstractmethod
+    def read(self, choose: Choose, *, share: float = 0) -> Iterator[tuple[Read, Part]]:
+        """Read each part for which `choose` gives a way. Together they are that share of the stage."""
+
+
+class FileParts(PartReader):
     def __init__(self, job: Job, settings: IngestConfig, sources: Sequence[Source]) -> None:
-        self._job, self._settings = job, settings
+        self._job, self._settings, self._sources = job, settings, sources
         self._size = min(job.config.shard.size, job.sources.sample_bytes or job.config.shard.size)
         self._total_bytes = sum(source.size or 0 for source in sources) or 1
-        self.fraction_read = 0.0
-        self.scans: dict[Source, list[Scanned]] = {}
+        self._scans: dict[Source, list[Scanned]] = {}
         self._shared_files: dict[str, Artifact] = {}
         """Whole files that are in the store for a cluster's sake, by name."""
 
-    def read(self, sources: Sequence[Source], choose: Choose, *, share: float = 0) -> Iterator[tuple[Read, Part]]:
-        """Read each part for which `choose` gives a way. Together they are that share of the stage."""
+    @property
+    def files(self) -> list[Scanned]:
+        return [file for source in self._sources for file in self._scans[source]]
+
+    def read(self, choose: Choose, *, share: float = 0) -> Iterator[tuple[Read, Part]]:
         planned: deque[tuple[Read, float]] = deque()
 
         def units() -> Iterator[Unit[Part]]:
-            for source in sources:
+            for source in self._sources:
                 reached = 0
                 for read, unit in self._units(source, choose):
                     fraction = (read.extent.raw_end - reached) / self._total_bytes if source.size else 0
@@ -88,23 +103,23 @@ class PartReader:
         scanned_by = LAYOUT_SETTINGS | {"null_values"}
         settings = {name: value for name, value in counted_form(self._settings).items() if name in scanned_by}
         key = fingerprint(SCAN_VERSION, library_version("duckdb"), source.name, source.stamp, settings, self._size)
-        remembered = self._job.sources.recall_scan(key) if source.stamp and source not in self.scans else None
+        remembered = self._job.sources.recall_scan(key) if source.stamp and source not in self._scans else None
         if remembered:
-            self.scans[source] = _Scan.model_validate_json(remembered).files
-        if source in self.scans:
+            self._scans[source] = _Scan.model_validate_json(remembered).files
+        if source in self._scans:
             reads = []
-            for file in self.scans[source]:
+            for file in self._scans[source]:
                 for extent in file.extents:
                     if reading := choose((file.layout.file, extent.span.first_ordinal)):
-                        reads.append(Read(source, file, extent, reading))
-            units = [_unit(read, self._place_in(Path(source.address), read)) for read in reads]
-            seekable = not source.is_remote and all(file.is_raw for file in self.scans[source])
+                        reads.append(Read(file, extent, reading))
+            units = [part_unit(read, self._place_in(Path(source.address), source, read)) for read in reads]
+            seekable = not source.is_remote and all(file.is_raw for file in self._scans[source])
             if seekable or all(map(self._job.executor.is_done, units)):
                 yield from zip(reads, units, strict=True)
                 return
         yield from self._scan(source, choose)
         if source.stamp:
-            self._job.sources.remember_scan(key, _Scan(files=self.scans[source]).model_dump_json())
+            self._job.sources.remember_scan(key, _Scan(files=self._scans[source]).model_dump_json())
 
     def _scan(self, source: Source, choose: Choose) -> Iterator[tuple[Read, Unit[Part]]]:
         job, files = self._job, []
@@ -116,21 +131,23 @@ class PartReader:
                 job.executor.raise_if_stopped()
                 extents.append(cut.extent)
                 if reading := choose((file.layout.file, cut.extent.span.first_ordinal)):
-                    read = Read(source, file, cut.extent, reading)
-                    yield read, self._unit_for(read, cut, path)
+                    read = Read(file, cut.extent, reading)
+                    yield read, self._unit_for(source, read, cut, path)
             files.append(file.model_copy(update={"extents": tuple(extents)}))
-        self.scans[source] = files
+        self._scans[source] = files
         if not job.is_sample:
             require_unchanged(source)
 
-    def _unit_for(self, read: Read, cut: Cut, source_path: Path) -> Unit[Part]:
+    def _unit_for(self, source: Source, read: Read, cut: Cut, source_path: Path) -> Unit[Part]:
         executor = self._job.executor
-        unit = _unit(read, self._place_in(cut.content if isinstance(cut.content, Path) else source_path, read))
-        is_in_reach = _is_the_source(read) or (isinstance(cut.content, Path) and not executor.is_distributed)
+        unit = part_unit(
+            read, self._place_in(cut.content if isinstance(cut.content, Path) else source_path, source, read)
+        )
+        is_in_reach = _is_the_source(source, read) or (isinstance(cut.content, Path) and not executor.is_distributed)
         return unit if is_in_reach or executor.is_done(unit) else self._unit_on_a_copy(read, cut)
 
-    def _place_in(self, path: Path, read: Read) -> Place:
-        stamp = read.source.stamp if read.source.stamp and _is_the_source(read) else ()
+    def _place_in(self, path: Path, source: Source, read: Read) -> Place:
+        stamp = source.stamp if source.stamp and _is_the_source(source, read) else ()
         # Another machine sees the same size and time of writing, but not always the same inode.
         compared = 2 if self._job.executor.is_distributed else 4
         return Place(path, read.extent.offset, read.extent.length, stamp[:compared])
@@ -142,7 +159,7 @@ class PartReader:
             name = read.file.layout.file
             if name not in self._shared_files:
                 self._shared_files[name] = store.write(unique_suffix(), partial(shutil.copyfile, content))
-            return _unit(read, Place(self._shared_files[name], 0, extent.length))
+            return part_unit(read, Place(self._shared_files[name], 0, extent.length))
 
         def fill(path: Path) -> Path:
             with path.open("wb") as sink:
@@ -150,20 +167,19 @@ class PartReader:
             return path
 
         spool = store.write(unique_suffix(), fill) if self._job.executor.is_distributed else fill(store.scratch_file())
-        return replace(_unit(read, Place(spool, 0, extent.length)), scratch=spool)
+        return replace(part_unit(read, Place(spool, 0, extent.length)), scratch=spool)
 
     def _unshare(self, names: Sequence[str]) -> None:
         for name in self._shared_files.keys() & names:
             self._job.store.discard(self._shared_files.pop(name))
 
 
-def _is_the_source(read: Read) -> bool:
-    return read.file.is_raw and not read.source.is_remote
+def _is_the_source(source: Source, read: Read) -> bool:
+    return read.file.is_raw and not source.is_remote
 
 
-def _unit(read: Read, place: Place) -> Unit[Part]:
+def part_unit(read: Read, place: Place, *, share: float = 0) -> Unit[Part]:
     layout, span = read.file.layout, read.extent.span
+    name = f"{layout.file} from line {span.first_line:,}"
     arguments = {"layout": layout, "span": span, "reading": read.reading}
-    return Unit(
-        f"{layout.file} from line {span.first_line:,}", read_part, arguments, {"place": place}, rows=span.records
-    )
+    return Unit(name, read_part, arguments, {"place": place}, share=share, rows=span.records)

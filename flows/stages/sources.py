@@ -13,6 +13,8 @@ class Sources(ABC):
 
     sample_bytes: int | None = None
     """If set, only this much of each source is read."""
+    run: int | None = None
+    """A run reads a database once, however often it is resumed. None stands for a run that is yet to begin."""
 
     @abstractmethod
     def locate(self, settings: IngestConfig) -> Sequence[Source]: ...

@@ -3,10 +3,12 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from shardwise.artifacts import Store
 from shardwise.components.estimate import Fit, Shape, fit_budget
+from shardwise.components.sources.retry import Retries
 from shardwise.flows.pools.interface import Arguments, Machine
 from shardwise.flows.pools.machine import cores
 from shardwise.flows.units.unit import Result, Unit
@@ -60,7 +62,8 @@ class InlineExecutor(Executor):
 
     def run(self, units: Iterable[Unit[Result]]) -> Iterator[Result]:
         for unit in units:
-            yield unit.function(self.store, **unit.arguments, **unit.context)
+            call = partial(unit.function, self.store, **unit.arguments, **unit.context)
+            yield Retries(unit.retry).call(unit.name, call) if unit.retry else call()
 
     def is_done(self, unit: Unit[Any]) -> bool:
         return False

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar, get_type_hints
 
 from shardwise.artifacts import Artifact
+from shardwise.config.sections.ingest import RetryConfig
 from shardwise.fingerprints import fingerprint_of_call
 from shardwise.records import Record
 
@@ -32,6 +33,8 @@ class Unit(Generic[Result]):
     """A file to remove once the unit is done."""
     is_tiny: bool = False
     """A task of its own would cost more than it does, so it shares one with its neighbours."""
+    retry: RetryConfig | None = None
+    """How to try it again after a fault of its source that may pass."""
     leads_workers: bool = False
     """It runs in the coordinator, and has the workers do its steps."""
 

@@ -14,6 +14,10 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")]
 RunArgument = Annotated[int | None, typer.Argument(metavar="[RUN]", help="A run's number. By default the latest.")]
+DataArgument = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="DATA...", help="Files, folders, globs or URLs. For a database, --set ingest.sql instead."),
+]
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A run's number, RUN.VERSION, NAME@ALIAS, or a model folder.")
 ]

@@ -9,6 +9,7 @@ import typer
 
 from shardwise.cli.common import (
     ConfigArgument,
+    DataArgument,
     JsonOption,
     RunArgument,
     SetOption,
@@ -30,8 +31,8 @@ _CANCEL_SECONDS = 30
 
 @app.command()
 def init(
-    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, globs or URLs.")],
     label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    data: DataArgument = None,
     group: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Its rows stay in one split.")] = None,
     time: Annotated[str | None, typer.Option(metavar="COLUMN", help="Test on the latest rows by it.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="CONFIG")] = Path("shardwise.yaml"),
@@ -42,7 +43,8 @@ def init(
     from shardwise.config.document import parse_overrides
     from shardwise.flows.commands.init import write_config
 
-    text = write_config(data, label, group or [], output, parse_overrides(assignments or []), force=force, time=time)
+    overrides = parse_overrides(assignments or [])
+    text = write_config(data or [], label, group or [], output, overrides, force=force, time=time)
     say(text, f"Wrote {output}. Next: shardwise run {output}")
 
 

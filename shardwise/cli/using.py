@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from shardwise.cli.common import JsonOption, ModelArgument, OutputOption, RunArgument, SetOption, answer, app, say
+from shardwise.cli.common import (
+    DataArgument,
+    JsonOption,
+    ModelArgument,
+    OutputOption,
+    RunArgument,
+    SetOption,
+    answer,
+    app,
+    say,
+)
 from shardwise.errors import counted, listing, spell_bytes
 from shardwise.records import Split
 
@@ -13,8 +23,8 @@ from shardwise.records import Split
 @app.command()
 def predict(
     model: ModelArgument,
-    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, globs or URLs.")],
     output: OutputOption,
+    data: DataArgument = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add each feature's contribution.")] = False,
     assignments: SetOption = None,
@@ -24,7 +34,7 @@ def predict(
     from shardwise.config.document import parse_overrides
     from shardwise.flows.commands.predict import predict_to_file
 
-    done = predict_to_file(model, data, output, keep or [], parse_overrides(assignments or []), explain=explain)
+    done = predict_to_file(model, data or [], output, keep or [], parse_overrides(assignments or []), explain=explain)
     warnings = [finding.message for finding in done.findings]
     answer(done, [f"Wrote {counted(done.rows, 'prediction')} to {output}", *warnings], as_json)
 
@@ -32,7 +42,7 @@ def predict(
 @app.command()
 def evaluate(
     model: ModelArgument,
-    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Labelled files, folders, globs or URLs.")],
+    data: DataArgument = None,
     against: Annotated[str | None, typer.Option(metavar="MODEL", help="Compare with it, on the same rows.")] = None,
     assignments: SetOption = None,
     as_json: JsonOption = False,
@@ -41,7 +51,7 @@ def evaluate(
     from shardwise.config.document import parse_overrides
     from shardwise.flows.commands.evaluate import evaluate_model
 
-    evaluated = evaluate_model(model, data, against, parse_overrides(assignments or []))
+    evaluated = evaluate_model(model, data or [], against, parse_overrides(assignments or []))
     answer(evaluated, evaluated.lines(), as_json)
 
 

@@ -1,6 +1,6 @@
 """A config as plain data, before it is checked: read from YAML, with each key's line."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -126,3 +126,10 @@ def _subscript(holder: dict[str, Any] | list[Any], step: str, dotted: str) -> An
     if step.isdecimal() and int(step) < len(holder):
         return int(step)
     raise UsageError(f"--set {dotted}: {step!r} is not a position in a list of {len(holder)}.")
+
+
+def require_data(files: Sequence[str], overrides: Mapping[str, Any]) -> None:
+    """For a command that takes its data as arguments, with no config."""
+    if not files and not any(key.startswith("ingest.sql") for key in overrides):
+        hint = "Name files, or a database with --set ingest.sql.url=URL --set ingest.sql.query=QUERY."
+        raise UsageError("DATA is missing.", hint)

@@ -17,10 +17,11 @@ FORMATS = {
     "libsvm": FileFormat("libsvm:LibsvmReader", (".libsvm", ".svm", ".svmlight")),
     "arrow": FileFormat("arrow_ipc:ArrowReader", (".arrow", ".arrows", ".feather", ".ipc")),
     "xlsx": FileFormat("workbook:WorkbookReader", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")),
+    "sql": FileFormat("query_rows:QueryReader", ()),  # no file's, so `ingest.format` cannot name it
 }
 DEFAULT_FORMAT = "csv"
 
 if TYPE_CHECKING:
     Format = str
 else:
-    Format = Literal[tuple(FORMATS)]
+    Format = Literal[tuple(name for name, entry in FORMATS.items() if entry.endings)]

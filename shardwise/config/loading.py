@@ -16,6 +16,7 @@ from shardwise.config.parameters import check_parameters
 from shardwise.config.presets import PRESETS
 from shardwise.config.root import Config
 from shardwise.config.sections.base import section_of
+from shardwise.config.sections.ingest import LAYOUT_SETTINGS
 from shardwise.config.space import check_space
 from shardwise.config.tasks import check_task, declared_task
 from shardwise.errors import Problem, as_setting, nearest, suggest
@@ -35,11 +36,13 @@ def examine(document: Document) -> tuple[Config, list[Problem]]:
     data = {"name": document.origin.path.stem, "ingest": {}, "columns": {}} | data
     problems: dict[Key, Problem] = {}
     while True:
+        found = list(_absent_source(data.get("ingest")))
         try:
             config = Config.model_validate(data)
-            break
         except ValidationError as error:
-            found = [_explain(details, data) for details in error.errors()]
+            found += [_explain(details, data) for details in error.errors()]
+        if not found:
+            break
         for problem in found:
             if not any(key[: len(problem.key)] == problem.key for key in problems):
                 problems[problem.key] = problem
@@ -53,8 +56,18 @@ def examine(document: Document) -> tuple[Config, list[Problem]]:
     return config, [*problems.values(), *contradictions, *faults]
 
 
+def _absent_source(ingest: object) -> Iterator[Problem]:
+    if isinstance(ingest, dict) and not ingest.get("sql") and ingest.get("files", []) in ([], ()):
+        yield Problem(("ingest", "files"), "cannot be empty." if "files" in ingest else "is required, or ingest.sql.")
+
+
 def _contradictions(config: Config) -> Iterator[Problem]:
     columns, split = config.columns, config.split
+    if config.ingest.sql:
+        for setting in sorted(
+            {"files", "version", *LAYOUT_SETTINGS} & config.ingest.model_dump(exclude_defaults=True).keys()
+        ):
+            yield Problem(("ingest", setting), "does not go with ingest.sql, which reads no files.")
     for method, settings in {"time": ("valid_from", "test_from", "gap"), "given": ("valid", "test")}.items():
         for setting in settings:
             if split.method != method and getattr(split, setting) is not None:

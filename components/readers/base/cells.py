@@ -1,5 +1,6 @@
 """What every reader hands on: cells not yet typed, and the records that they could not read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwise.components.readers.base.blocks import Block
-from shardwise.components.tables import Vector, normalize
+from shardwise.components.tables import NUMBER, Vector, matches, normalize
 from shardwise.errors import ShardwiseError
 
 
@@ -55,6 +56,12 @@ class Decoded:
     ordinals: Vector
     block: Block | None = None
     """The part's text, from which bad rows are quoted."""
+
+
+def numbers_among(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> dict[str, Vector]:
+    """Return `Cells.numbers` for strings that we have spelled ourselves, in the standard notation."""
+    found = {name: matches(column.fill_null(""), f"^{NUMBER}$") for name, column in columns.items()}
+    return {name: rows for name, rows in found.items() if rows.any()}
 
 
 def _keeping_digits(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from shardwise.components.readers.base.blocks import Syntax
 from shardwise.components.sources.names import partitions_of
-from shardwise.config.formats import Format
 from shardwise.records import Record
 
 
 class Dialect(Record):
-    format: Format
+    format: str
     syntax: Syntax = Syntax()
     names: tuple[str, ...] = ()
     quote_is_declared: bool = False

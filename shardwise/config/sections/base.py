@@ -30,14 +30,17 @@ def _expand_ranges(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(expanded)
 
 
-def _plain_logins(files: tuple[str, ...]) -> tuple[str, ...]:
+def plain_login(url: str) -> str:
     """Refuse a login that could not be told from the rest of its URL, and so would be stored with it."""
-    for url in files:
-        if re.match(r"(?i)s3://[^/]*[:@]", url):
-            raise ValueError("an S3 address takes no login; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
-        if re.match(r"\w+://[^/?@:\[]*:(?!\d*[/?]|\$\{\w+\}[/?])[^@]*[/?#][^@]*@", url):
-            raise ValueError("a password in a URL must have / written as %2F, ? as %3F and # as %23")
-    return files
+    if re.match(r"(?i)s3://[^/]*[:@]", url):
+        raise ValueError("an S3 address takes no login; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+    if re.match(r"[\w+]+://[^/?@:\[]*:(?!\d*[/?]|\$\{\w+\}[/?])[^@]*[/?#][^@]*@", url):
+        raise ValueError("a password in a URL must have / written as %2F, ? as %3F and # as %23")
+    return url
+
+
+def _plain_logins(files: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(plain_login, files))
 
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str | float])]

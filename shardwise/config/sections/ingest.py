@@ -1,13 +1,14 @@
 """`ingest`: where the data is, and how to read it."""
 
 import codecs
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from shardwise.config.formats import Format
-from shardwise.config.sections.base import Affects, Files, Names, Section, Texts
+from shardwise.config.sections.base import Affects, Files, Names, Section, Texts, plain_login
 from shardwise.records import ColumnType
 
 
@@ -24,6 +25,13 @@ def _one_byte(text: str) -> str:
     if len(text.encode()) > 1 or text in ("\n", "\r"):
         raise ValueError("must be one ASCII character")
     return text
+
+
+def _one_statement(query: str) -> str:
+    query = re.sub(r";\s*(--[^\n']*\s*)*$", "", query).strip()
+    if not query:
+        raise ValueError("cannot be empty")
+    return query
 
 
 Character = Annotated[str, AfterValidator(_one_byte)]
@@ -46,8 +54,19 @@ class RetryConfig(Section):
     timeout_seconds: float = Field(default=60, gt=0, description="How long a silent connection is given.")
 
 
+class SqlConfig(Section):
+    url: Annotated[str, AfterValidator(plain_login)] = Field(
+        description="A SQLAlchemy URL, such as postgresql://user@host/name. ${NAME} is read from the environment."
+    )
+    query: Annotated[str, AfterValidator(_one_statement)] = Field(description="One SELECT, in the database's own SQL.")
+    partition_by: str | None = Field(
+        default=None, description="A column with an index, such as the id. Its ranges are read and kept one by one."
+    )
+
+
 class IngestConfig(Section):
-    files: Files = Field(min_length=1, description="A path, folder, glob or URL (http, https, s3), or a list of them.")
+    files: Files = Field(default=(), description="A path, folder, glob or URL (http, https, s3), or a list of them.")
+    sql: SqlConfig | None = Field(default=None, description="A database's rows, instead of files.")
     format: Format | None = Field(default=None, description="By default taken from each file's name, else csv.")
     sheet: Texts = Field(
         default=(), description="A workbook's sheets, by name or pattern. By default the only one with a table."
