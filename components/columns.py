@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from shardwise.components import sql
+from shardwise.components.entries import ENTRIES
 from shardwise.components.tables import PROVENANCE, RESERVED, Schema
 from shardwise.config.origin import Key
 from shardwise.config.parameters import BY_FEATURE, canonical
 from shardwise.config.presets import PRESETS
 from shardwise.config.root import Config
+from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.errors import Problem, suggest
 
 # The `columns` settings that name columns.
@@ -161,6 +163,8 @@ def _absent(key: Key, names: Iterable[str], columns: Collection[str], holder: st
 
 
 def _on_headers(name: str, columns: Collection[str]) -> str:
+    if re.fullmatch(r"f\d+", name) and ENTRIES in columns:
+        return f" With an index above {MAX_COLUMNS:,}, the entries stay together, and none can be named."
     if re.fullmatch(r"column\d+", name) and "column0" not in columns:
         return " If the first row is data, set ingest.header to false."
     if {"column0", "column1"} <= set(columns) and not name.startswith("column"):

@@ -62,15 +62,19 @@ def _all_trials_seconds(shape: Shape, fit: Fit, cores: int) -> float:
 
 def training_seconds(shape: Shape, fit: Fit, cores: int) -> Phases:
     sampled = shape.sampled(fit.fraction)
-    held, width = sampled.held, len(shape.bins)
+    held, width = sampled.held, len(shape.bins) + shape.sparse.values_a_row
     each = _NANOSECOND / _side_by_side(shape, fit)
     together = _NANOSECOND / useful_threads(held.train_rows * width, cores) ** 0.9
-    lookups = sum(200 if shape.is_target_encoded(column) else 35 for column in shape.features if column.is_category)
+    lookups: float = sum(
+        200 if shape.is_target_encoded(column) else 35 for column in shape.features if column.is_category
+    )
     trees, held_out = shape.rounds * shape.classes, max(0, shape.rows - shape.train_rows)
+    lookups += 200 * shape.sparse.values_a_row
+    by_row = 3 * held.train_rows * shape.sparse.indices  # LightGBM first looks up every index in every row.
     return Phases(
         encoders=sampled.train_rows * lookups * each,
         bins=(held.train_rows + held.valid_rows) * (70 * width + lookups) * together,
-        boosting=trees * _tree_nanoseconds(held, column_wise=fit.column_wise) * together,
+        boosting=(by_row + trees * _tree_nanoseconds(held, column_wise=fit.column_wise)) * together,
         scoring=(held_out * 100 * trees + shape.rows * (10 * width + lookups / 2)) * each,
     )
 
@@ -82,7 +86,7 @@ def _side_by_side(shape: Shape, fit: Fit) -> int:
 def _tree_nanoseconds(shape: Shape, *, column_wise: bool) -> float:
     leaves = int(shape.params.get("num_leaves", 31))
     bagged = float(shape.params.get("bagging_fraction", 1)) if bags(dict(shape.params)) else 1
-    values_a_row = sum(density for _, density in shape.bins)
+    values_a_row = sum(density for _, density in shape.bins) + shape.sparse.values_a_row
     histograms = bagged * values_a_row * log2(leaves) * (1.7 if column_wise else 1.2)
-    splits = leaves * sum(bins for bins, _ in shape.bins) * 20
+    splits = leaves * (sum(bins for bins, _ in shape.bins) + shape.sparse.bins(shape.train_rows)) * 20
     return shape.train_rows * (40 + histograms) + splits

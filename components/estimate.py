@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from shardwise.components.train.blend import MOST_BLEND_BYTES
 from shardwise.components.train.categories import TARGET_VALUES, TOP_VALUES
-from shardwise.components.train.parameters import bags, bin_sample_rows, column_blocks
+from shardwise.components.train.parameters import SAMPLE_ROWS, SPARSE_BINNING, bags, bin_sample_rows, column_blocks
 from shardwise.components.validate.checks import sample_rate
 from shardwise.config.parameters import is_on
 from shardwise.config.training_plan import TrainingPlan
@@ -26,6 +26,7 @@ MARGIN = 1.08
 # Row-wise histograms are the faster unless there are more dense columns than this.
 _WIDE = 200
 _SPARSE = 0.3
+_ENTRY_BYTES, _INDEX_BYTES, _INDEX_BYTES_A_LEAF = 28, 2_500, 100
 _LEAF_BYTES, _USUAL_LEAF_ROWS, _MOST_LEAVES_A_ROW = 110, 20, 5
 
 
@@ -34,6 +35,22 @@ class Column(NamedTuple):
     is_category: bool
     density: float = 1
     """The share of rows that do not hold its commonest value."""
+
+
+class SparseSize(NamedTuple):
+    """Wide sparse entries, beside the columns."""
+
+    indices: float = 0
+    values_a_row: float = 0
+
+    @property
+    def binned_row_bytes(self) -> float:
+        """A value takes two bytes. So does each stretch of 255 rows in which an index has none."""
+        return 2 * (self.values_a_row + self.indices / 255)
+
+    def bins(self, rows: float) -> float:
+        sampled_values = min(rows, SAMPLE_ROWS) * self.values_a_row
+        return 2 * self.indices + sampled_values / SPARSE_BINNING["min_data_in_bin"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +75,7 @@ class Shape:
     dask_workers: int = 0
     folds_share_bins: bool = False
     plan: TrainingPlan = field(default_factory=TrainingPlan)
+    sparse: SparseSize = field(default_factory=SparseSize)
 
     @property
     def binnings(self) -> float:
@@ -113,7 +131,7 @@ class Shape:
 
     @cached_property
     def binned_row_bytes(self) -> float:
-        return self._row_bytes(sparse=self.stores_sparsely)
+        return self._row_bytes(sparse=self.stores_sparsely) + self.sparse.binned_row_bytes
 
     def _row_bytes(self, *, sparse: bool) -> float:
         return sum(_binned_value_bytes(bins, density if sparse else 1) for bins, density in self.bins)
@@ -177,7 +195,8 @@ def _binning_bytes(shape: Shape, matrix_bytes: float) -> float:
         encoders = 64 * sum(min(column.distinct, TARGET_VALUES) for column in shape.features if column.is_category)
     matrices = min(2, shape.shards) * matrix_bytes * shape.train_rows / shape.rows
     dataset = max(sample_rows * width * 20, held.binned_bytes + 8 * held.train_rows)
-    return encoders + matrices + 1.5 * shape.shard_bytes + dataset
+    entries = held.train_rows * shape.sparse.values_a_row * _ENTRY_BYTES + shape.sparse.indices * _INDEX_BYTES
+    return encoders + matrices + 1.5 * shape.shard_bytes + dataset + entries
 
 
 def _boosting_bytes(shape: Shape, column_wise: bool) -> float:
@@ -187,10 +206,12 @@ def _boosting_bytes(shape: Shape, column_wise: bool) -> float:
         row_bytes += 20  # the indices that order the rows by leaf, and the gradients in that order
     else:
         second_copy_of_bins = sum(density if density < _SPARSE else 1 for _, density in shape.bins)
-        row_bytes += 12 + second_copy_of_bins
+        row_bytes += 12 + second_copy_of_bins + 8 * shape.sparse.values_a_row
     if bags(dict(shape.params)):
         row_bytes += 8
-    histograms = int(shape.params.get("num_leaves", 31)) * sum(bins for bins, _ in shape.bins) * 16
+    all_bins = sum(bins for bins, _ in shape.bins) + shape.sparse.bins(shape.train_rows)
+    leaf_bytes = 16 * all_bins + _INDEX_BYTES_A_LEAF * shape.sparse.indices
+    histograms = int(shape.params.get("num_leaves", 31)) * leaf_bytes + _INDEX_BYTES * shape.sparse.indices
     working = held.train_rows * row_bytes + histograms + held.valid_rows * 8 * shape.classes
     # A fold copies its rows out of the shared bins before it makes its booster.
     return held.binned_bytes + max(working, held.binned_bytes if shape.folds_share_bins else 0)
@@ -228,6 +249,7 @@ def _fit_machines(shape: Shape, budget: int, most_workers: int, *, may_sample: b
     else:
         dense_columns = sum(density > _SPARSE for _, density in shape.bins)
         layouts = [True] if dense_columns > _WIDE else [False, True]
+        layouts = [False] if shape.sparse.indices else layouts  # Column-wise, each leaf would go through every index.
     choices = [(workers, column_wise) for column_wise in layouts for workers in range(most_workers, 0, -1)]
     fractions = [1.0, *(float(f"{0.97**step:.2g}") for step in range(1, 400))] if may_sample else [1.0]
     for fraction in fractions:

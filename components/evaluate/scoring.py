@@ -12,6 +12,7 @@ from shardwise.components.split.assign import AssignedShard, row_times
 from shardwise.components.tables import Vector, read_table, write_rows
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
+from shardwise.components.train.matrices import Matrix, is_sparse
 from shardwise.components.train.selection import Selected, Selection
 from shardwise.config.sections.train import SampleConfig
 from shardwise.fingerprints import versioned
@@ -68,9 +69,10 @@ def _facts(selected: Selected, selection: Selection, time: str | None) -> dict[s
     return facts | {"block": (selected.keys() % np.uint64(BLOCKS)).astype(np.int16)}
 
 
-def predict_matrix(booster: "lgb.Booster", matrix: Vector, threads: int = 0) -> Vector:
+def predict_matrix(booster: "lgb.Booster", matrix: Matrix, threads: int = 0) -> Vector:
     """Return each row's score or, for several classes, its probabilities."""
-    scores = np.asarray(booster.predict(np.ascontiguousarray(matrix), num_threads=threads))
+    by_row = matrix if is_sparse(matrix) else np.ascontiguousarray(matrix)
+    scores = np.asarray(booster.predict(by_row, num_threads=threads))
     if scores.ndim == 2:  # One-against-all objectives give each class a probability of its own.
         scores /= scores.sum(axis=1, keepdims=True)
     return scores

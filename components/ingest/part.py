@@ -12,6 +12,7 @@ from xxhash import xxh3_128_hexdigest
 from shardwise.artifacts import Artifact, Store, file_stamp
 from shardwise.components import bad_rows
 from shardwise.components.bad_rows import BadRows, keep_bad_rows
+from shardwise.components.entries import EntryCounts
 from shardwise.components.ingest.looks import Look
 from shardwise.components.ingest.notation import Notation
 from shardwise.components.ingest.totals import Sum, sums_of
@@ -42,6 +43,8 @@ class Reading(Record):
     notation: Notation
     flags: tuple[str, ...] = ()
     """Columns of 0 and 1 that take `false` and `true` as well."""
+    wide: bool | None = None
+    """Whether sparse entries stay together in one column. By default they do if the part's indices need it."""
 
     @classmethod
     def declared_in(cls, settings: IngestConfig) -> "Reading":
@@ -64,6 +67,8 @@ class Part(Record):
     left_out: dict[str, str]
     bad: BadRows | None
     sums: dict[str, Sum] = {}
+    entries: EntryCounts | None = None
+    """If it was read as wide."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,7 @@ class Parsed:
     columns: dict[str, Seen]
     left_out: dict[str, str]
     bad: pa.Table
+    entries: EntryCounts | None = None
 
 
 @versioned(2, libraries=("duckdb",))
@@ -110,6 +116,7 @@ def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place:
         left_out=parsed.left_out,
         bad=keep_bad_rows(store, parsed.bad),
         sums=sums_of(parsed.table),
+        entries=parsed.entries,
     )
 
 
@@ -118,6 +125,7 @@ def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Pa
     cells, faults = decoded.cells, decoded.faults
     lines = span.first_line + decoded.lines
     ordinals = span.first_ordinal + decoded.ordinals[cells.records]
+    entries = _add_sparse_values(cells, layout.file, reading.wide)
     for name, value in layout.partitions.items():
         cells.columns.setdefault(name, pa.repeat(value, len(ordinals)))
     if span.query_ends and "qid" not in cells.columns:
@@ -134,7 +142,15 @@ def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Pa
     sound = faults.cause_of[cells.records] < 0
     if not sound.all():
         table = compact(table.filter(sound))
-    return Parsed(table, seen, cells.left_out, describe_faults(faults, layout.file, lines, decoded.block))
+    return Parsed(table, seen, cells.left_out, describe_faults(faults, layout.file, lines, decoded.block), entries)
+
+
+def _add_sparse_values(cells: Cells, file: str, wide: bool | None) -> EntryCounts | None:
+    if cells.sparse is None:
+        return None
+    is_wide = cells.sparse.is_wide if wide is None else wide
+    cells.columns.update(cells.sparse.as_one_column() if is_wide else cells.sparse.as_columns(file))
+    return cells.sparse.counts if is_wide else None
 
 
 def type_cells(cells: Cells, reading: Reading, faults: Faults) -> tuple[dict[str, pa.Array], dict[str, Seen]]:

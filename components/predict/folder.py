@@ -24,7 +24,7 @@ from shardwise.components.validate.target import Target
 from shardwise.errors import ShardwiseError, UsageError
 from shardwise.records import ColumnType, Record
 
-FORMAT = 2
+FORMAT = 3
 """The newest. A model is written in the oldest that can hold it, so that older releases read what they can."""
 SPEC_FILE = "shardwise.json"
 MODEL_FILE = "model.txt"
@@ -63,6 +63,8 @@ class ModelSpec(Record):
         return self.model_copy(update=as_they_are | {"source_columns": columns})
 
     def as_json(self) -> str:
+        if any(feature.encoding == "sparse" for feature in self.features):
+            return self.model_copy(update={"format": 3}).model_dump_json(indent=1)
         if self.model_dump(include=_SINCE_FORMAT_2, exclude_defaults=True):
             return self.model_copy(update={"format": 2}).model_dump_json(indent=1)
         return self.model_dump_json(indent=1, exclude=_SINCE_FORMAT_2)

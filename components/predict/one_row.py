@@ -46,6 +46,8 @@ class OneRow:
 
     def __init__(self, trained: Trained) -> None:
         spec, encoder = trained.spec, trained.encoder
+        if encoder.is_sparse:
+            raise NotPlain
         self._trained, self._needs = trained, needs_of(spec, trained.inputs, ())
         transforms = self._needs.transforms
         self._reader = _Reader(trained)

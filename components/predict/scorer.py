@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from shardwise.components.entries import ENTRIES
 from shardwise.components.ingest.looks import Look
 from shardwise.components.ingest.part import Parsed, Reading, Seen, describe_faults, type_cells
 from shardwise.components.ingest.schema import settle_notations, tally
@@ -16,6 +17,7 @@ from shardwise.components.predict.warnings import Warnings
 from shardwise.components.readers.base.cells import Faults, cells_of
 from shardwise.components.shard.transform import apply_transforms
 from shardwise.components.tables import PROVENANCE, Vector, as_floats, conform, constant_text, plain, schema_of, whole
+from shardwise.components.train.matrices import Matrix
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, UsageError, listing, nearest
 from shardwise.records import ColumnType, Finding
@@ -50,7 +52,7 @@ class Scorer:
         types, trained_on = self.needs.types, self.spec.notation
         as_in_training = {"trim": trained_on.trim, "text_nulls": trained_on.text_nulls}
         notation = Reading.declared_in(settings).notation.model_copy(update=as_in_training)
-        reading = Reading(types=types, notation=notation, flags=self._trained.flags)
+        reading = Reading(types=types, notation=notation, flags=self._trained.flags, wide=ENTRIES in types)
         parsed = parse(reading)
         looks = tally([{name: seen for name, seen in parsed.columns.items() if name in types}])
         if regional := settle_notations({source: looks}, reading, trained_on).get(source):
@@ -88,7 +90,8 @@ class Scorer:
         return pa.concat_tables(map(self._scores_to_measure, self._batches(table)))
 
     def _batches(self, table: pa.Table) -> Iterator[pa.Table]:
-        cells_a_row = len(self._trained.encoder.sources) * max(1, len(self.spec.target.classes) - 1)
+        width = len(self._trained.explained) if self._explain else self._trained.encoder.dense_width
+        cells_a_row = width * max(1, len(self.spec.target.classes) - 1)
         step = max(1, _BATCH_CELLS // cells_a_row)
         return (table.slice(start, step) for start in range(0, len(table) or 1, step))
 
@@ -139,7 +142,7 @@ class Scorer:
     def _predict(self, table: pa.Table) -> pa.Table:
         target, encoder = self.spec.target, self._trained.encoder
         # LightGBM refuses a matrix with no rows.
-        matrix = encoder.encode(table) if len(table) else np.zeros((1, len(encoder.sources)))
+        matrix = encoder.encode(table) if len(table) else encoder.zeros()
         scores = self._trained.scores(matrix)
         self._drift.add(table, scores)
         columns: dict[str, Any] = self._trained.outputs(matrix, scores)
@@ -170,16 +173,18 @@ class Scorer:
             exposed[f"contribution_{name}"] = pa.array(share, mask=~is_known)
         return columns | exposed
 
-    def _contributions(self, matrix: Vector, scores: Vector) -> dict[str, Vector]:
+    def _contributions(self, matrix: Matrix, scores: Vector) -> dict[str, Vector]:
         """Split the raw score, of the predicted class if there are several, among the columns as users know them."""
-        encoder = self._trained.encoder
         shares = self._trained.contributions(matrix)
-        shares = shares[np.arange(len(matrix)), scores.argmax(1) if scores.ndim == 2 else 0]
+        shares = shares[np.arange(len(scores)), scores.argmax(1) if scores.ndim == 2 else 0]
         if calibration := self.spec.decision.calibration:
             shares = np.column_stack([calibration.slope * shares[:, :-1], calibration.apply(shares[:, -1])])
-        columns = {f"contribution_{name}": np.zeros(len(matrix)) for name in encoder.columns}
-        for place, source in enumerate(encoder.sources):
-            columns[f"contribution_{encoder.columns[source]}"] += shares[:, place]
+        names = [f"contribution_{self._trained.encoder.subjects[place]}" for place in self._trained.explained]
+        columns = {name: np.zeros(len(scores)) for name in names}
+        for name, share in zip(names, shares[:, :-1].T, strict=True):
+            columns[name] += share
+        if self._trained.encoder.is_sparse:
+            del columns[f"contribution_{ENTRIES}"]
         return columns | {"base_score": shares[:, -1]}
 
 

@@ -1,5 +1,6 @@
 """A model folder in memory: what every request to the model shares."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from shardwise.components.predict.folder import MODEL_FILE, damaged, read_folder
 from shardwise.components.predict.spellings import Spellings
 from shardwise.components.tables import Vector, as_text
 from shardwise.components.train.encoder import Encoder
+from shardwise.components.train.matrices import Matrix, is_sparse
 
 if TYPE_CHECKING:
     import lightgbm as lgb
@@ -40,7 +42,7 @@ class Trained:
             for (name, values), count in zip(self._ranges, splits, strict=True)
             if count or values not in ("none", "[0:0]")
         ]
-        return list(dict.fromkeys(usable))
+        return list(dict.fromkeys([*usable, *(f.column for f in self.spec.features if f.encoding == "sparse")]))
 
     @property
     def inputs(self) -> list[str]:
@@ -60,7 +62,9 @@ class Trained:
         """The values, as text, that the encoders and lookup tables hold for source columns."""
         transforms, found = self.spec.transforms, dict[str, list[pa.Array]]()
         derived = dict(transforms.derive)
-        columns = [(f.column, self.tables[f.table]["value"]) for f in self.spec.features if f.table]
+        columns = [
+            (f.column, self.tables[f.table]["value"]) for f in self.spec.features if f.table and f.encoding != "sparse"
+        ]
         columns = [(name, values) for name, values in columns if name not in derived]
         columns += [(key, self.tables[lookup.table][key]) for lookup in transforms.lookups for key in lookup.keys]
         for name, values in columns:
@@ -73,15 +77,15 @@ class Trained:
         text = [name for name in self.known_values if self.spec.source_columns[name] == "text"]
         return {name: Spellings.of(self.known_values[name]) for name in text}
 
-    def scores(self, matrix: Vector, threads: int = 0) -> Vector:
+    def scores(self, matrix: Matrix, threads: int = 0) -> Vector:
         """Return each row's number, rate or probability. For several classes, a column for each."""
         return self.spec.decision.probabilities(predict_matrix(self.booster, matrix, threads))
 
-    def quantiles(self, matrix: Vector, threads: int = 0) -> list[Vector]:
+    def quantiles(self, matrix: Matrix, threads: int = 0) -> list[Vector]:
         """Each is boosted by itself, so they may cross. Sorting them cannot raise their summed loss."""
         return list(np.sort([predict_matrix(each, matrix, threads) for each in self.quantile_boosters], axis=0))
 
-    def outputs(self, matrix: Vector, scores: Vector, threads: int = 0) -> dict[str, Vector]:
+    def outputs(self, matrix: Matrix, scores: Vector, threads: int = 0) -> dict[str, Vector]:
         """Return the columns of a prediction, before any exposure. A class is given by its place."""
         target = self.spec.target
         columns = {"prediction": self.spec.decision.classes(scores) if target.classes else scores}
@@ -93,9 +97,20 @@ class Trained:
             columns |= {f"probability_{name}": scores[:, index] for index, name in enumerate(target.classes)}
         return columns
 
-    def contributions(self, matrix: Vector) -> Vector:
-        """Return, by row and class, each matrix column's share of the raw score, and last the base score."""
-        shares = np.reshape(self.booster.predict(matrix, pred_contrib=True), (len(matrix), -1, matrix.shape[1] + 1))
+    @cached_property
+    def explained(self) -> Vector:
+        """The matrix's columns that have a contribution: all but the sparse indices on which no tree splits."""
+        is_dense = np.arange(len(self.encoder.sources)) < self.encoder.dense_width
+        return np.flatnonzero(is_dense | (self.booster.feature_importance("split") > 0))
+
+    def contributions(self, matrix: Matrix) -> Vector:
+        """Return, by row and class, each `explained` column's share of the raw score, and last the base score."""
+        (rows, width), found = matrix.shape, self.booster.predict(matrix, pred_contrib=True)
+        if is_sparse(matrix):
+            by_class: Sequence[Matrix] = found if isinstance(found, list) else [found]
+            shares = np.stack([each[:, [*self.explained, width]].toarray() for each in by_class], axis=1)
+        else:
+            shares = np.reshape(found, (rows, -1, width + 1))
         return shares / self.booster.current_iteration() if self._averages_trees else shares
 
 

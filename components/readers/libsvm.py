@@ -6,10 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardwise.components.entries import MAX_INDEX, Entries
 from shardwise.components.readers.base.blocks import Block, Syntax
 from shardwise.components.readers.base.cells import Cells, Faults
 from shardwise.components.readers.base.cutting import Start
 from shardwise.components.readers.base.layout import Dialect, Layout
+from shardwise.components.readers.base.sparse_cells import SparseCells
 from shardwise.components.readers.base.text import TextReader
 from shardwise.components.sources.names import natural_order
 from shardwise.components.tables import NUMBER, Vector, vector
@@ -17,8 +19,7 @@ from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError
 
-MAX_INDEX = MAX_COLUMNS
-MAX_CELLS = 2**28
+_WIDE_EXPANSION = 4  # Splitting the entries takes that much more than their text.
 
 
 class LibsvmReader(TextReader):
@@ -35,6 +36,8 @@ class LibsvmReader(TextReader):
 
     def expansion(self, head: bytes) -> int:
         indices = {word.partition(b":")[0] for word in head.split() if b":" in word}
+        if any(index.isdigit() and int(index[:18]) > MAX_COLUMNS for index in indices):
+            return _WIDE_EXPANSION
         dense_bytes = 8 * len(indices) * (head.count(b"\n") + 1)
         return max(1, dense_bytes // max(1, 2 * len(head)))
 
@@ -67,18 +70,14 @@ def _split(file: str, block: Block, records: Vector, faults: Faults) -> Cells:
         places[rows[is_query]] = np.flatnonzero(is_query)
         columns["qid"] = pc.utf8_slice_codeunits(pairs.take(pa.array(places, mask=places < 0)), 4).cast(pa.string())
 
-    halves, rows = pc.split_pattern(pairs.filter(is_pair), ":"), rows[is_pair]
+    pairs, rows = pairs.filter(is_pair), rows[is_pair]
+    halves = pc.split_pattern(pairs, ":")
     indices = vector(pc.list_element(halves, 0).cast(pa.int64()))
-    used, slots = np.unique(indices, return_inverse=True)
-    if used.max(initial=0) > MAX_INDEX:
-        raise ShardwiseError(f"{file} uses the index {used[-1]:,}, and the limit is {MAX_INDEX:,}.", kind="limit")
-    if len(used) * len(records) > MAX_CELLS:
-        message = f"{file} is too sparse to hold a part of it as columns."
-        raise ShardwiseError(message, "Lower shard.size.", kind="limit")
-    cells = np.sort(rows * len(used) + slots)
+    if indices.max(initial=0) > MAX_INDEX:
+        raise ShardwiseError(f"{file} uses the index {indices.max():,}, and the limit is {MAX_INDEX:,}.", kind="limit")
+    cells = np.sort(rows * (MAX_INDEX + 1) + indices)
     repeated = cells[1:][cells[1:] == cells[:-1]]
-    faults.add(records[repeated // max(1, len(used))], "an index occurs twice")
-    dense = np.zeros((len(used), len(records)))
-    dense[slots, rows] = vector(pc.list_element(halves, 1).cast(pa.float64()))
-    columns |= {f"f{index}": pa.array(values) for index, values in zip(used, dense, strict=True)}
-    return Cells(records, columns, numbers={"label": np.ones(len(records), bool)})
+    faults.add(records[repeated // (MAX_INDEX + 1)], "an index occurs twice")
+    entries = Entries(rows, indices, vector(pc.list_element(halves, 1).cast(pa.float64())))
+    sparse = SparseCells(len(records), entries, pairs)
+    return Cells(records, columns, numbers={"label": np.ones(len(records), bool)}, sparse=sparse)

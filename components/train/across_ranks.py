@@ -16,6 +16,7 @@ from shardwise.components.train.datasets import of_matrix, save_dataset
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.examples import EncodedRows, Examples
 from shardwise.components.train.history import Curve
+from shardwise.components.train.matrices import as_arrays, from_arrays, stacked
 from shardwise.components.train.parameters import Parameters, dataset_parameters
 from shardwise.config.parameters import is_on
 from shardwise.errors import ShardwiseError
@@ -56,29 +57,29 @@ class Edges(Record):
 def sample_examples(store: Store, examples: Examples, rate: float, seed: int) -> Sample:
     """Encode that share of each shard's training rows."""
     train_rows, valid_rows = EncodedRows(store, examples, TRAIN), EncodedRows(store, examples, VALID)
-    arrays: dict[str, list[Vector]] = {"rows": [], "labels": [], "weights": []}
-    tallies = []
+    arrays: dict[str, list[Vector]] = {"labels": [], "weights": []}
+    matrices, tallies = [], []
     for shard, assigned in enumerate(examples.assigned_shards):
         train = train_rows.selected(shard)
         tallies.append(ShardCounts(train_rows=len(train.rows), valid_rows=len(valid_rows.selected(shard).rows)))
         random = np.random.default_rng([abs(seed), int(assigned.shard.checksum, 16)])
         drawn = np.sort(random.choice(len(train.rows), ceil(rate * len(train.rows)), replace=False))
-        arrays["rows"].append(train_rows.matrix(shard, drawn))
+        matrices.append(train_rows.matrix(shard, drawn))
         arrays["labels"].append(train.labels[drawn])
         arrays["weights"].append(np.ones(len(drawn)) if train.weights is None else train.weights[drawn])
     joined: Any = {name: np.concatenate(parts) for name, parts in arrays.items()}
+    joined = as_arrays(stacked(matrices)) | joined
     return Sample(artifact=store.write(".npz", lambda draft: np.savez(draft, **joined)), tallies=tallies)
 
 
 @versioned(1, libraries=("lightgbm",))
 def find_edges(store: Store, samples: Sequence[Artifact], features: Sequence[Feature], params: Parameters) -> Edges:
     encoder = Encoder(features, partial(read_table, store))
-
-    def joined(name: str) -> Vector:
-        return np.concatenate([_read_array(store.fetch(sample), name) for sample in samples])
-
-    labels, weights = joined("labels"), joined("weights")
-    dataset = of_matrix(joined("rows"), encoder, dataset_parameters(params), label=labels, weight=weights)
+    loaded = [_read_arrays(store.fetch(sample)) for sample in samples]
+    labels, weights = (np.concatenate([arrays[name] for arrays in loaded]) for name in ("labels", "weights"))
+    matrix = stacked([from_arrays(arrays) for arrays in loaded])
+    loaded.clear()
+    dataset = of_matrix(matrix, encoder, dataset_parameters(params), label=labels, weight=weights)
     return Edges(reference=store.write(".bin", partial(save_dataset, dataset)))
 
 
@@ -149,7 +150,6 @@ def _cannot_watch(metric: str, ranks: int) -> ShardwiseError:
     return ShardwiseError(f"Early stopping cannot watch {metric}: {lack}.", hint, kind="lightgbm")
 
 
-def _read_array(path: Path, name: str) -> Vector:
+def _read_arrays(path: Path) -> dict[str, Vector]:
     with np.load(path) as arrays:
-        array: Vector = arrays[name]
-    return array
+        return dict(arrays)

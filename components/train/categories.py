@@ -27,11 +27,13 @@ Mode = Literal["auto", "top", "target"]
 class Feature(Record):
     column: str
     type: ColumnType
-    encoding: Literal["number", "top", "target"] = "number"
+    encoding: Literal["number", "top", "target", "sparse"] = "number"
     table: Artifact | None = None
     """A row for each known `value`. For `target`, two more rows follow: for missing, and for all other values."""
     outputs: tuple[str, ...] = ()
     """For `target`: the table's columns that become features. `<output> <fold>` holds them without that fold."""
+    indices: int = 0
+    """For `sparse`: how many the table has, in its one column, `index`."""
 
 
 class Fitted(Record):
@@ -41,7 +43,8 @@ class Fitted(Record):
 def matrix_sources(features: Sequence[Feature]) -> list[int]:
     """Return, for each column of the encoded matrix, the place of the feature that it comes from."""
     further = [place for place, feature in enumerate(features) for _ in feature.outputs[1:]]
-    return [*range(len(features)), *further]
+    entries = [place for place, feature in enumerate(features) for _ in range(feature.indices)]
+    return [*range(len(features)), *further, *entries]
 
 
 @versioned(1, released_names={"assigned_shards": "portions"})

@@ -14,6 +14,7 @@ import numpy as np
 from shardwise.components.tables import Vector
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.examples import EncodedRows
+from shardwise.components.train.matrices import Matrix, stacked
 from shardwise.components.train.parameters import Parameters, dataset_parameters
 from shardwise.config.parameters import is_on
 
@@ -54,6 +55,9 @@ def construct(
     if not sizes:
         return None
     params = dataset_parameters(params)
+    if rows.encoder.is_sparse:
+        fields = {"label": _drain(labels), "weight": _drain(weights), "group": _drain(query_sizes)}
+        return of_matrix(stacked(list(map(rows.matrix, sizes))), rows.encoder, params, reference, **fields)
     samples = [] if reference else _bin_samples(rows, sizes, params)
     if samples and sparse and not is_on(params["enable_bundle"]):
         reference = of_matrix(np.concatenate([sample.matrix for sample in samples]), rows.encoder, params)
@@ -76,11 +80,27 @@ def construct(
         ).construct()
 
 
-def of_matrix(matrix: Vector, encoder: Encoder, params: Parameters, **fields: Any) -> "lgb.Dataset":
+def of_matrix(
+    matrix: Matrix, encoder: Encoder, params: Parameters, reference: "lgb.Dataset | None" = None, **fields: Any
+) -> "lgb.Dataset":
     import lightgbm as lgb
 
-    names, categorical = encoder.names, encoder.categorical
-    return lgb.Dataset(matrix, feature_name=names, categorical_feature=categorical, params=params, **fields).construct()
+    if encoder.is_sparse and not reference and not is_on(params["enable_bundle"]):
+        reference = _edges_alone(matrix, encoder, params)
+    columns: Any = {"feature_name": encoder.names, "categorical_feature": encoder.categorical}
+    return lgb.Dataset(matrix, reference=reference, params=params, **columns, **fields).construct()
+
+
+def _edges_alone(matrix: Matrix, encoder: Encoder, params: Parameters) -> "lgb.Dataset":
+    """Return a reference with the bins of a sample. It has room for just one row, since it would hold them densely."""
+    import lightgbm as lgb
+
+    categorical = {"categorical_column": encoder.categorical} if encoder.categorical else {}
+    edges = lgb.Dataset([], params=params | categorical)
+    sample = matrix[edges._create_sample_indices(total_nrow=matrix.shape[0])].tocsc()
+    sample.eliminate_zeros()
+    values, rows = (np.split(each, sample.indptr[1:-1]) for each in (sample.data, sample.indices.astype(np.int32)))
+    return edges._init_from_sample(values, rows, sample_cnt=sample.shape[0], total_nrow=1)
 
 
 def load_blocks(paths: Sequence[Path], params: Parameters, reference: "lgb.Dataset | None" = None) -> "lgb.Dataset":

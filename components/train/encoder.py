@@ -3,18 +3,24 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+from shardwise.components.entries import ENTRIES
 from shardwise.components.shard.transform import LoadTable
 from shardwise.components.tables import Vector, as_floats, as_text, vector, whole
 from shardwise.components.train.categories import TOP_VALUES, Feature, matrix_sources, slots_in
+from shardwise.components.train.matrices import Matrix, with_entries
 from shardwise.components.train.selection import ENCODING_FOLDS
 
 
 class Encoder:
-    """Each feature has the place in the matrix that it has in the list. A target encoding's further outputs follow."""
+    """Each feature has the place in the matrix that it has in the list. A target encoding's further outputs follow.
+
+    Last come the indices of wide sparse entries, whose own place stays empty.
+    """
 
     def __init__(self, features: Sequence[Feature], load: LoadTable, block: slice = slice(None)) -> None:
         """With a `block`, it makes only those columns of the matrix."""
@@ -28,6 +34,9 @@ class Encoder:
         self._used = {source: features[source] for source in sorted(self.sources)}
         self.columns = [feature.column for feature in self._used.values()]
         self._tables = {feature.column: load(feature.table) for feature in self._used.values() if feature.table}
+        self.is_sparse = any(feature.encoding == "sparse" for feature in self._used.values())
+        self.indices = vector(self._tables[ENTRIES]["index"]) if self.is_sparse else np.empty(0, int)
+        self.dense_width = len(self.sources) - len(self.indices)
 
     @property
     def categorical(self) -> list[int]:
@@ -38,23 +47,43 @@ class Encoder:
         """Distinct names that LightGBM accepts."""
         further = (f"{feature.column} {output}" for feature in self.features for output in feature.outputs[1:])
         names: dict[str, None] = {}
-        for wanted in (*(feature.column for feature in self.features), *further):
+        for wanted in (*(feature.column for feature in self.features), *further, *self.index_names):
             name = re.sub(r"[^\w.-]", "_", wanted)[:200]
             while name in names or not name:
                 name += f"_{len(names)}"
             names[name] = None
         return list(names)[self._block]
 
-    def encode(self, table: pa.Table, rows: Vector | None = None, folds: Vector | None = None) -> Vector:
+    @property
+    def index_names(self) -> list[str]:
+        return [f"f{index}" for index in self.indices.tolist()]
+
+    @cached_property
+    def subjects(self) -> list[str]:
+        """For each column of the matrix, the column or the index by which users know it."""
+        return [*(self.features[source].column for source in self.sources[: self.dense_width]), *self.index_names]
+
+    def encode(self, table: pa.Table, rows: Vector | None = None, folds: Vector | None = None) -> Matrix:
         """Encode the given rows, or all. Training rows come with their folds."""
         rows = np.arange(len(table)) if rows is None else rows
-        matrix = np.empty((len(rows), len(self.sources)), order="F")
+        matrix = np.empty((len(rows), self.dense_width), order="F")
         for source, feature in self._used.items():
             outputs = self._outputs(feature, table[feature.column], rows, folds)
-            for place, values in zip(self.places[source], outputs, strict=True):
+            for place, values in zip(self.places[source], outputs, strict=feature.encoding != "sparse"):
                 if place in self._span:
                     matrix[:, place - self._span.start] = values
-        return matrix
+        return with_entries(matrix, whole(table[ENTRIES]).take(rows), self._index_places) if self.is_sparse else matrix
+
+    def zeros(self) -> Matrix:
+        """Return one row of them."""
+        dense = np.zeros((1, self.dense_width))
+        return with_entries(dense, pa.array([""]), self._index_places) if self.is_sparse else dense
+
+    @cached_property
+    def _index_places(self) -> Vector:
+        places = np.full(self.indices.max(initial=0) + 2, -1, np.int32)
+        places[self.indices] = np.arange(len(self.indices))
+        return places
 
     def unseen(self, table: pa.Table) -> Iterator[tuple[str, int]]:
         """Count the rows with a value that training never met, in the columns whose values were all kept."""
@@ -81,6 +110,9 @@ class Encoder:
     ) -> Iterator[Vector]:
         if feature.encoding == "number":
             yield as_floats(column).take(rows)
+            return
+        if feature.encoding == "sparse":
+            yield np.zeros(len(rows))
             return
         table, known = self._tables[feature.column], self.known_values(feature)
         slots = slots_in(known, as_text(column).take(rows), unknown=len(known) + 1, missing=len(known))

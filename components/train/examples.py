@@ -10,6 +10,7 @@ from shardwise.components.split.assign import TRAIN, AssignedShard
 from shardwise.components.tables import Vector, read_table
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
+from shardwise.components.train.matrices import Matrix
 from shardwise.components.train.selection import Selected, Selection
 from shardwise.records import Record
 
@@ -42,16 +43,16 @@ class EncodedRows:
     def selected(self, shard: int) -> Selected:
         return Selected(self._store, self._examples.assigned_shards[shard], self._examples.selection, self._role)
 
-    def matrix(self, shard: int, picks: Vector | slice = slice(None)) -> Vector:
+    def matrix(self, shard: int, picks: Vector | slice = slice(None)) -> Matrix:
         """Encode a shard's rows, or those picked from them."""
         selected = self.selected(shard)
         table = read_table(self._store, self._examples.assigned_shards[shard].shard, self.encoder.columns)
         folds = selected.encoding_folds[picks] if self._role == TRAIN else None
         return self.encoder.encode(table, selected.rows[picks], folds)
 
-    def matrices(self) -> Iterator[Vector]:
+    def matrices(self) -> Iterator[Matrix]:
         """Yield the rows in the order in which they are binned."""
         for shard in self.shards:
             matrix = self.matrix(shard)
-            if len(matrix):
+            if matrix.shape[0]:
                 yield matrix

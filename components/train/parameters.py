@@ -14,6 +14,9 @@ from shardwise.records import Task
 
 Parameters = dict[str, Any]
 
+SAMPLE_ROWS = 200_000
+# A rare index must be in the sample to get bins at all. Every bin costs memory in every leaf, so each is to fill one.
+SPARSE_BINNING = {"bin_construct_sample_cnt": SAMPLE_ROWS, "min_data_in_bin": 20}
 _VALUES_A_BLOCK = 600_000_000  # a minute's binning on two cores, at most
 _NEUTRAL = {"monotone_constraints": 0, "feature_contri": 1, "max_bin_by_feature": 255}
 
@@ -53,7 +56,7 @@ def watching(given: Mapping[str, Any], name: str, task: Task) -> Parameters:
 
 
 def lightgbm_parameters(
-    given: Mapping[str, Any], target: Target, features: int, width: int
+    given: Mapping[str, Any], target: Target, features: int, width: int, *, is_sparse: bool = False
 ) -> tuple[Parameters, Parameters]:
     """Return the parameters that shape the bins, and the others. `width` counts the encoded matrix's columns."""
     chosen = canonical(given)
@@ -65,6 +68,8 @@ def lightgbm_parameters(
         "data_random_seed": 1,  # Or a new `seed` would change the bins.
         "bin_construct_sample_cnt": bin_sample_rows(width),
     }
+    if is_sparse:
+        binning |= SPARSE_BINNING
     boosting: Parameters = {"objective": OBJECTIVES[target.task][0], "deterministic": True, "verbosity": -1}
     if target.task == "multiclass":
         boosting["num_class"] = len(target.classes)
@@ -86,13 +91,13 @@ def dataset_parameters(binning: Parameters) -> Parameters:
 
 def bin_sample_rows(width: int) -> int:
     """LightGBM's 200,000, but fewer of a wide table: the sample is held raw, three times over."""
-    return min(200_000, max(2_000, 10_000_000 // width))
+    return min(SAMPLE_ROWS, max(2_000, 10_000_000 // max(1, width)))
 
 
 def column_blocks(rows: float, width: int, binning: Parameters) -> list[tuple[int, int]]:
     """Return where each block of columns starts and stops. A block is binned by itself, and is a checkpoint."""
     spans_columns = is_on(binning.get("enable_bundle")) or "max_bin_by_feature" in binning
-    count = 1 if spans_columns else min(width, ceil(rows * width / _VALUES_A_BLOCK) or 1)
+    count = 1 if spans_columns else max(1, min(width, ceil(rows * width / _VALUES_A_BLOCK)))
     return list(pairwise(width * index // count for index in range(count + 1)))
 
 

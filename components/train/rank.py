@@ -175,8 +175,9 @@ def _start_from(model: "lgb.Booster", dataset: "lgb.Dataset", rows: Iterator[Vec
     scores, done = np.empty((dataset.num_data(), model.num_model_per_iteration()), order="F"), 0
     for matrix in rows:
         predicted = model.predict(matrix, raw_score=True, num_threads=threads)
-        scores[done : done + len(matrix)] = np.reshape(predicted, (len(matrix), -1))
-        done += len(matrix)
+        count = matrix.shape[0]
+        scores[done : done + count] = np.reshape(predicted, (count, -1))
+        done += count
     dataset.set_field("init_score", scores.ravel(order="F"))  # `set_init_score` would keep a copy.
 
 

@@ -12,7 +12,7 @@ from shardwise.components.onnx.graph import graph_of, inputs_of, missing_text
 from shardwise.components.predict.trained import Trained
 from shardwise.components.split.assign import TEST, VALID
 from shardwise.components.tables import read_table, vector
-from shardwise.errors import UsageError, aligned, counted, listing
+from shardwise.errors import ShardwiseError, UsageError, aligned, counted, listing
 from shardwise.flows.commands.load_model import is_of_workspace, load_model
 from shardwise.flows.published import find_published
 from shardwise.flows.workspace import Workspace
@@ -48,6 +48,9 @@ def export_model(model: str, path: Path) -> Exported:
     if not path.parent.is_dir():
         raise UsageError(f"The folder {path.parent} does not exist.")
     trained = load_model(model)._trained
+    if trained.encoder.is_sparse:
+        message = "A model of wide sparse rows cannot be exported: ONNX's trees take dense rows."
+        raise ShardwiseError(message, "Score with `predict` or `load_model`.", kind="model")
     graph = graph_of(trained)
     held_out = list(_held_out_rows(model, trained)) if is_of_workspace(model) else []
     check_graph(graph.SerializeToString(), trained, [*held_out, rows_at_the_splits(trained, _ROWS)])

@@ -19,6 +19,7 @@ from shardwise.errors import UsageError
 from shardwise.flows.preview.checks import preview
 from shardwise.flows.preview.sample import SampleJob, sampling
 from shardwise.flows.stages.outputs import IngestOutput, ValidateOutput
+from shardwise.flows.stages.shapes import has_entries
 from shardwise.records import FindingCode
 
 SCHEMA_FILE = "shardwise.schema.json"
@@ -123,6 +124,8 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
 def _preset_line(job: SampleJob) -> str:
     """Data whose size cannot be told from its start is taken to be large."""
     scale = job.scale()
+    if has_entries(job):
+        return "  preset: plain  # LightGBM's own values. With this many indices, each fit takes a while to begin."
     if scale is None or job.rows.read * scale * len(job.output(ValidateOutput).features) > _MOST_VALUES_FOR_GOOD:
         return "  preset: fast  # For a first model of large data: fewer, larger steps. `good` takes far longer."
     return "  preset: good  # Tries a few settings, and keeps what is best. `best` searches longer; `plain` fits once."

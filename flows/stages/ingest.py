@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from shardwise.components.bad_rows import BadRows, enforce_budget
+from shardwise.components.entries import EntryCounts
 from shardwise.components.ingest.part import Part, Reading
 from shardwise.components.ingest.schema import conflicts, settle_notations, settle_types, tally
 from shardwise.components.readers import reader_for
@@ -66,6 +67,12 @@ def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
             job.listener.note(f"Reading {counted(len(readings), 'part')} again, {why}")
             parts.update({read.key: (read, part) for read, part in reader.read(readings.get)})
 
+    if any(part.entries for _, part in parts.values()):
+        declared = declared.model_copy(update={"wide": True})
+        read_again(
+            {key: declared for key, (_, part) in parts.items() if not part.entries}, "since other parts are wide"
+        )
+
     by_file = defaultdict(list)
     for (file, _), (_, part) in parts.items():
         by_file[file].append(part.columns)
@@ -99,6 +106,7 @@ def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
         rows_read=rows,
         row_names=_row_names(files, types),
         total_rows=tuple(total_rows(parts)),
+        entries=_entries(parts),
     )
 
 
@@ -132,6 +140,15 @@ def _columns(parts: Parts, settings: IngestConfig) -> dict[str, ColumnType]:
     if len(totals) > MAX_COLUMNS + 2:
         raise ShardwiseError(f"The files have {len(totals):,} columns, and the limit is {MAX_COLUMNS:,}.", kind="limit")
     return settle_types(totals, settings.types)
+
+
+def _entries(parts: Parts) -> EntryCounts | None:
+    counts = [part.entries for _, part in parts.values() if part.entries]
+    if not counts:
+        return None
+    return EntryCounts(
+        values=sum(each.values for each in counts), largest_index=max(each.largest_index for each in counts)
+    )
 
 
 def _codes(roles: ColumnsConfig, parts: Parts, types: Schema, settings: IngestConfig) -> list[str]:

@@ -2,6 +2,7 @@
 
 from shardwise.artifacts import Artifact
 from shardwise.components.bad_rows import BadRows
+from shardwise.components.entries import ENTRIES, EntryCounts
 from shardwise.components.evaluate.measured import Evaluation
 from shardwise.components.ingest.notation import Notation
 from shardwise.components.ingest.totals import TotalRow
@@ -27,6 +28,11 @@ class IngestOutput(Record):
     row_names: tuple[str, ...] = ()
     """Columns that only number or name the rows."""
     total_rows: tuple[TotalRow, ...] = ()
+    entries: EntryCounts | None = None
+    """Of wide sparse rows."""
+
+    def holds_entries(self, column: str) -> bool:
+        return self.entries is not None and column == ENTRIES
 
 
 class ShardOutput(Record):

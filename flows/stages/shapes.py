@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from math import inf
 
-from shardwise.components.estimate import Column, Shape
+from shardwise.components.estimate import Column, Shape, SparseSize
 from shardwise.components.split.assign import TEST
 from shardwise.components.split.proof import Proof
 from shardwise.components.train.categories import TOP_VALUES, Mode
+from shardwise.components.train.indices import MOST_INDICES
+from shardwise.config.parameters import canonical
 from shardwise.config.root import Config
 from shardwise.config.sections.train import SampleConfig
 from shardwise.config.training_plan import TableSize, TrainingPlan, plan_training
@@ -22,7 +24,33 @@ def category_mode(config: Config, task: Task) -> Mode:
 
 def categories_of(job: Job) -> list[str]:
     types, named = job.output(ShardOutput).columns, job.config.columns.categorical
-    return [name for name in job.output(ValidateOutput).features if types[name] == "text" or name in named]
+    return [name for name in _plain_features(job) if types[name] == "text" or name in named]
+
+
+def _plain_features(job: Job) -> list[str]:
+    return [name for name in job.output(ValidateOutput).features if not job.output(IngestOutput).holds_entries(name)]
+
+
+def has_entries(job: Job) -> bool:
+    """Whether wide sparse entries are among the features."""
+    return any(map(job.output(IngestOutput).holds_entries, job.output(ValidateOutput).features))
+
+
+def least_rows_an_index(config: Config) -> int:
+    """No tree could split on an index that fewer rows have."""
+    return max(1, int(canonical(config.train.params).get("min_data_in_leaf", 20)))
+
+
+def _sparse_size(job: Job, rows: float) -> SparseSize:
+    """How many indices will be common enough is not known yet, so this is the most that there can be."""
+    ingested = job.output(IngestOutput)
+    if ingested.entries is None or not has_entries(job):
+        return SparseSize()
+    values_a_row = ingested.entries.values / ingested.rows_read
+    indices = min(
+        MOST_INDICES, ingested.entries.largest_index + 1, rows * values_a_row / least_rows_an_index(job.config)
+    )
+    return SparseSize(indices, values_a_row)
 
 
 def size_of(splits: Mapping[Split, SplitSummary], proof: Proof | None) -> TableSize:
@@ -66,7 +94,7 @@ def shape_of(job: Job, plan: TrainingPlan, train_rows: float, valid_rows: float,
                 is_category=sharded.columns[name] == "text" or name in config.columns.categorical,
                 density=validated.density[name],
             )
-            for name in validated.features
+            for name in _plain_features(job)
         ],
         classes=len(validated.target.classes) if validated.target.task == "multiclass" else 1,
         weighted=bool(config.columns.weight or config.columns.exposure) or sample.negatives < 1,
@@ -80,4 +108,5 @@ def shape_of(job: Job, plan: TrainingPlan, train_rows: float, valid_rows: float,
         parts=len(job.output(IngestOutput).pieces),
         folds_share_bins=plan.folds > 0 and folds_share_bins(job),
         plan=plan,
+        sparse=_sparse_size(job, train_rows * kept),
     )

@@ -96,7 +96,7 @@ def _review(
         "target": target,
         "labels": dict(labels) if target.classes else {},
         "expected": Expectations(
-            features=tuple(features),
+            features=tuple(name for name in features if not job.output(IngestOutput).holds_entries(name)),
             categorical=config.columns.categorical,
             declared=tuple(config.ingest.types),
             grouped=bool(config.columns.group_key) or config.split.method in ("time", "given"),

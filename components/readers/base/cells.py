@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwise.components.readers.base.blocks import Block
+from shardwise.components.readers.base.sparse_cells import SparseCells
 from shardwise.components.tables import NUMBER, Vector, matches, normalize
 from shardwise.errors import ShardwiseError
 
@@ -44,6 +45,8 @@ class Cells:
     """Columns that no model can use, and what they hold."""
     numbers: dict[str, Vector] = field(default_factory=dict)
     """By column of strings, which rows are numbers by the format's own rules, whatever the config's notation."""
+    sparse: SparseCells | None = None
+    """Further values, which are not in columns yet."""
 
 
 @dataclass(frozen=True)

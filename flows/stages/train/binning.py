@@ -15,6 +15,7 @@ from shardwise.components.train.parameters import Parameters, column_blocks
 from shardwise.config.parameters import canonical, difference_on_ranks
 from shardwise.errors import counted
 from shardwise.flows.stages.job import Job
+from shardwise.flows.stages.shapes import has_entries
 from shardwise.flows.stages.train.ranks import Placement
 from shardwise.flows.stages.train.trials import Trial
 from shardwise.flows.units.executor import Executor
@@ -40,7 +41,8 @@ def bin_whole(
 
     units = [unit("bins", examples, 1)]
     blocks = column_blocks(sampled.train_rows + sampled.valid_rows, width, params)
-    if len(blocks) > 1 and not job.executor.is_done(units[0]):  # The first release binned any table at once.
+    is_done_at_once = job.executor.is_done(units[0])  # The first release binned any table so.
+    if len(blocks) > 1 and not (is_done_at_once or has_entries(job)):
         units = [
             unit(f"bins of features {start + 1} to {stop}", examples.of_columns(start, stop), (stop - start) / width)
             for start, stop in blocks

@@ -5,16 +5,24 @@ from dataclasses import replace
 from math import ceil
 from typing import Any
 
+from shardwise.components.entries import ENTRIES
 from shardwise.components.split.assign import AssignedShard
 from shardwise.components.train.categories import MAX_TARGET_CLASSES, Feature, Mode, fit_categories
 from shardwise.components.train.examples import Examples
+from shardwise.components.train.indices import choose_indices
 from shardwise.components.train.selection import Exposure, Selection
 from shardwise.config.parameters import deviance_power
 from shardwise.config.sections.train import SampleConfig
-from shardwise.errors import ShardwiseError
+from shardwise.errors import ShardwiseError, counted
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, ValidateOutput
-from shardwise.flows.stages.shapes import categories_of, category_mode, folds_share_bins
+from shardwise.flows.stages.shapes import (
+    categories_of,
+    category_mode,
+    folds_share_bins,
+    has_entries,
+    least_rows_an_index,
+)
 from shardwise.flows.stages.train.trials import Trial
 
 _COLUMNS_A_UNIT = 4
@@ -85,8 +93,21 @@ def _pooled(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
 def _with_features(job: Job, trial: Trial, rows: Examples) -> Examples:
     types, names = job.output(ShardOutput).columns, job.output(ValidateOutput).features
     fitted = _fit_encoders(job, trial, rows, categories_of(job), category_mode(job.config, rows.selection.target.task))
+    if has_entries(job):
+        fitted[ENTRIES] = _choose_indices(job, trial, rows)
     features = tuple(fitted.get(name) or Feature(column=name, type=types[name]) for name in names)
     return rows.model_copy(update={"features": features})
+
+
+def _choose_indices(job: Job, trial: Trial, rows: Examples) -> Feature:
+    least_rows = least_rows_an_index(job.config)
+    arguments = {"assigned_shards": rows.assigned_shards, "selection": rows.selection, "least_rows": least_rows}
+    chosen = job.executor.run_one(trial.unit("indices", choose_indices, arguments))
+    if trial.number == 0:
+        fact = f"Of {chosen.seen:,} indices, {chosen.common:,} are in {counted(least_rows, 'training row')} or more"
+        kept = f"The {chosen.feature.indices:,} commonest" if chosen.feature.indices < chosen.common else "They"
+        job.listener.note(f"{fact}, as a leaf must be. {kept} are the features")
+    return chosen.feature
 
 
 def _fit_encoders(job: Job, trial: Trial, rows: Examples, categories: Sequence[str], mode: Mode) -> dict[str, Feature]:

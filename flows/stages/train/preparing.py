@@ -15,7 +15,7 @@ from shardwise.config.training_plan import TrainingPlan
 from shardwise.errors import ShardwiseError, counted
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import SplitOutput, ValidateOutput
-from shardwise.flows.stages.shapes import shape_of
+from shardwise.flows.stages.shapes import has_entries, shape_of
 from shardwise.flows.stages.train.binning import PlaceShards, bin_whole, share_edges
 from shardwise.flows.stages.train.examples import examples_for, rows_of
 from shardwise.flows.stages.train.trials import Trial
@@ -49,7 +49,8 @@ def prepare_trial(job: Job, plan: TrainingPlan, trial: Trial, fit: Fit) -> Prepa
     census = count_rows(job, trial, rows_of(job, trial, fit.fraction))
     examples, pooled = examples_for(job, trial, fit.fraction)
     features, width = len(examples.features), len(matrix_sources(examples.features))
-    binning, boosting = lightgbm_parameters(_params(job, trial, census), examples.selection.target, features, width)
+    params, target = _params(job, trial, census), examples.selection.target
+    binning, boosting = lightgbm_parameters(params, target, features, width, is_sparse=has_entries(job))
     if job.executor.is_distributed and not fit.is_one_a_worker:
         place_shards = share_edges(job, trial, examples, binning, shape, fit)
     else:

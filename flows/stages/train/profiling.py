@@ -22,7 +22,7 @@ def profile_of(job: Job, fitted: FittedTrial, importance: Mapping[str, float], d
     kinds: dict[str, Kind] = {name: "category" for name, kind in sharded.columns.items() if kind == "boolean"}
     kinds |= dict.fromkeys(categories_of(job), "category")
     kinds |= dict.fromkeys(_bound_to_move(job), "presence")
-    columns = [name for name, share in importance.items() if share][:_MOST_COLUMNS]
+    columns = [name for name, share in importance.items() if share and name in sharded.columns][:_MOST_COLUMNS]
     held_out: Split = "test" if job.rows.test else "valid"
     by_shard = zip(validated.samples, job.output(SplitOutput).assignments, fitted.scored, strict=True)
     arguments = {

@@ -2,13 +2,16 @@
 
 import json
 from collections import defaultdict
+from functools import partial
 
+from shardwise.artifacts import Store
 from shardwise.components.columns import training_only
 from shardwise.components.evaluate.decision import Decision
 from shardwise.components.predict.card import model_card
 from shardwise.components.predict.folder import ModelSpec, folder_files
 from shardwise.components.predict.probe import probe_hook
-from shardwise.components.train.categories import matrix_sources
+from shardwise.components.tables import read_table
+from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.examples import Examples
 from shardwise.config.sections.ingest import LAYOUT_SETTINGS, VALUE_SETTINGS
 from shardwise.flows.stages.inputs import library_versions
@@ -20,13 +23,15 @@ from shardwise.flows.stages.train.profiling import profile_of
 from shardwise.flows.stages.train.yardstick import judging_for
 from shardwise.flows.units.unit import Unit
 
+_MOST_INDICES_SHOWN = 1_000
+
 
 def publish(job: Job, final: Models, evaluated: Evaluated) -> TrainOutput:
     trained = TrainOutput(
         model=final.main.forest.artifact,
         rounds=final.main.rounds,
         classes=job.output(ValidateOutput).target.classes,
-        importance=_importance(final.main),
+        importance=_importance(job.store, final.main),
         evaluation=evaluated.evaluation,
         shards=final.main.examples.assigned_shards,
     )
@@ -40,13 +45,14 @@ def publish(job: Job, final: Models, evaluated: Evaluated) -> TrainOutput:
     return trained.model_copy(update={"files": folder_files(job.store, spec, forests, _texts(job, spec, trained))})
 
 
-def _importance(fitted: FittedTrial) -> dict[str, float]:
-    """Return each feature's share of the total gain, the largest first."""
-    features, gains = fitted.examples.features, fitted.forest.gain
+def _importance(store: Store, fitted: FittedTrial) -> dict[str, float]:
+    """Return each feature's share of the total gain, the largest first. Of sparse indices, only those with the most."""
+    encoder, gains = Encoder(fitted.examples.features, partial(read_table, store)), fitted.forest.gain
     total, shares = sum(gains) or 1, defaultdict[str, float](float)
-    for source, gain in zip(matrix_sources(features), gains, strict=True):
-        shares[features[source].column] += gain / total
-    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
+    for name, gain in zip(encoder.subjects, gains, strict=True):
+        shares[name] += gain / total
+    ranked = sorted(shares.items(), key=lambda pair: -pair[1])
+    return dict([pair for pair in ranked[:_MOST_INDICES_SHOWN] if pair[1]] if encoder.is_sparse else ranked)
 
 
 def _model_spec(job: Job, examples: Examples, decision: Decision) -> ModelSpec:

@@ -96,7 +96,7 @@ def test_ten_thousand_columns_are_read(project):
             "(?s)line 602.*over 32 MiB.*never closed",
         ),
         ("a.csv", lambda: ",".join(f"c{n}" for n in range(20_001)), "20,001 columns, and the limit is 20,000"),
-        ("a.svm", lambda: "1 4000000000:1\n", "a.svm uses the index 4,000,000,000, and the limit is 20,000"),
+        ("a.svm", lambda: "1 4000000000:1\n", "a.svm uses the index 4,000,000,000, and the limit is 10,000,000"),
         ("a.csv", lambda: "", "a.csv is empty"),
         ("a.jsonl", lambda: "\n\n", "a.jsonl is empty"),
         ("a.csv", lambda: "a,b\n", "a.csv has a header, but no rows"),

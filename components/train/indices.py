@@ -1,0 +1,43 @@
+"""Choose, from the training rows alone, which indices of wide sparse rows become features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from shardwise.artifacts import Store
+from shardwise.components.entries import ENTRIES, MAX_INDEX, parse_entries
+from shardwise.components.split.assign import TRAIN, AssignedShard
+from shardwise.components.tables import read_table, whole, write_table
+from shardwise.components.train.categories import Feature
+from shardwise.components.train.selection import Selected, Selection
+from shardwise.components.validate.profiles import largest
+from shardwise.fingerprints import versioned
+from shardwise.records import Record
+
+# However rare a feature is, LightGBM spends memory on it in every leaf, and some time in every row.
+MOST_INDICES = 65_535
+
+
+class Chosen(Record):
+    feature: Feature
+    seen: int
+    common: int
+    """How many indices enough rows have."""
+
+
+@versioned(1)
+def choose_indices(
+    store: Store, assigned_shards: Sequence[AssignedShard], selection: Selection, least_rows: int
+) -> Chosen:
+    counts = np.zeros(MAX_INDEX + 1, np.int32)
+    for assigned in assigned_shards:
+        column = whole(read_table(store, assigned.shard, [ENTRIES])[ENTRIES])
+        entries = parse_entries(column.take(Selected(store, assigned, selection, TRAIN).rows))
+        in_shard = np.bincount(entries.indices[entries.values != 0])
+        counts[: len(in_shard)] += in_shard
+    common = np.flatnonzero(counts >= least_rows)
+    kept = np.sort(common[largest(counts[common], MOST_INDICES)])
+    table = write_table(store, pa.table({"index": kept}))
+    feature = Feature(column=ENTRIES, type="text", encoding="sparse", table=table, indices=len(kept))
+    return Chosen(feature=feature, seen=int(np.count_nonzero(counts)), common=len(common))
