@@ -2,7 +2,6 @@ import gc
 import os
 import shutil
 import sys
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import pytest
 
 from tests.support.project import Project
 from tests.support.scored import Scores
-from tests.support.servers import Postgres, shared_prefect_server
+from tests.support.servers import running_postgres, shared_prefect_server
 
 SERVICES = {"postgres", "bucket", "server", "page"}
 
@@ -74,15 +73,17 @@ def lacking(request):
 
 
 @pytest.fixture(scope="session")
-def postgres(lacking):
+def postgres_programs(lacking):
     found = [*filter(None, [shutil.which("initdb")]), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
     if not found:
         lacking("PostgreSQL is not installed")
-    with tempfile.TemporaryDirectory() as folder:
-        server = Postgres(Path(found[-1]).parent, folder)
-        server.control("start")
+    return Path(found[-1]).parent
+
+
+@pytest.fixture(scope="session")
+def postgres(postgres_programs):
+    with running_postgres(postgres_programs) as server:
         yield server
-        server.control("stop")
 
 
 @pytest.fixture

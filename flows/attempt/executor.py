@@ -10,7 +10,7 @@ from functools import partial
 from itertools import groupby, islice
 from typing import Any
 
-from shardwise.artifacts import Artifact, Store
+from shardwise.artifacts import Store
 from shardwise.components.estimate import Fit, Shape
 from shardwise.components.sources.retry import Retries
 from shardwise.errors import counted, listing
@@ -155,10 +155,11 @@ class LiveExecutor(Executor):
             error.unit = unit.name  # type: ignore[attr-defined]
             raise
         finally:
-            if isinstance(unit.scratch, Artifact):
-                self._store.discard(unit.scratch)
-            elif unit.scratch:
+            if unit.scratch:
                 unit.scratch.unlink(missing_ok=True)
+        if not unit.is_checkpointed:
+            self._progress.unit_ran(unit)
+            return result
         seconds, function = time.monotonic() - started, unit.function.__name__
         text = self._lease.checkpoint(
             self._stage, unit.name, unit.fingerprint, function, result, seconds, stale.result if stale else None

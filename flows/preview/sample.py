@@ -17,7 +17,7 @@ from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError
-from shardwise.flows.stages.inputs import locate_now, without_retries
+from shardwise.flows.stages.inputs import locate_now
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput
 from shardwise.flows.stages.registry import STAGE_FUNCTIONS
@@ -58,7 +58,7 @@ class SampledSources(Sources):
         return self.paths[source]
 
     def _download(self, source: Source, settings: IngestConfig) -> Path:
-        remote = Remote(without_retries(settings))
+        remote = Remote(settings.without_retries())
         reader = reader_for_file(source.name, settings.format)
         if not (compression_of(source.name) == ".zip" or reader.needs_whole_file or reader.holds_tables):
             return remote.download(source, self._scratch, at_least=self.sample_bytes + _EXTRA_BYTES)
@@ -95,7 +95,7 @@ class SampleJob(Job):
         """Counting may take as long as reading, so a run does without."""
         from shardwise.components.ingest.query import query_in
 
-        settings = without_retries(self.config.ingest)
+        settings = self.config.ingest.without_retries()
         return Retries(settings.retry).call("query", query_in(settings, self.config.folder).count)
 
 

@@ -10,6 +10,7 @@ from shardwise.components.ingest.schema import conflicts, settle_notations, sett
 from shardwise.components.readers import reader_for
 from shardwise.components.readers.base.layout import Scanned
 from shardwise.components.shard.build import Piece
+from shardwise.components.sources.files import Source
 from shardwise.components.tables import Schema
 from shardwise.components.validate.findings import abridged
 from shardwise.config.sections.base import MAX_COLUMNS
@@ -17,6 +18,7 @@ from shardwise.config.sections.columns import ColumnsConfig
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.config.sections.transform import JoinConfig
 from shardwise.errors import ShardwiseError, counted, listing
+from shardwise.flows.stages.cluster_parts import ClusterParts
 from shardwise.flows.stages.ingest_findings import of_files, total_rows, unread_files
 from shardwise.flows.stages.inputs import lookup_settings
 from shardwise.flows.stages.job import Job
@@ -48,7 +50,7 @@ def read_lookup(job: Job, join: JoinConfig) -> IngestOutput:
 
 def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
     sources, declared = job.sources.locate(settings), Reading.declared_in(settings)
-    reader = _query_parts(job) if settings.sql else FileParts(job, settings, sources)
+    reader = _part_reader(job, settings, sources)
     parts: Parts = {}
     rows = bad = 0
     for read, part in reader.read(lambda _: declared, share=0 if is_lookup else 1):
@@ -110,10 +112,12 @@ def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
     )
 
 
-def _query_parts(job: Job) -> PartReader:
-    from shardwise.flows.stages.query_parts import QueryParts  # Only a query needs SQLAlchemy here.
+def _part_reader(job: Job, settings: IngestConfig, sources: Sequence[Source]) -> PartReader:
+    if settings.sql:
+        from shardwise.flows.stages.query_parts import QueryParts  # Only a query needs SQLAlchemy here.
 
-    return QueryParts(job)
+        return QueryParts(job)
+    return (ClusterParts if job.executor.is_distributed else FileParts)(job, settings, sources)
 
 
 def _give_up_if_over_budget(

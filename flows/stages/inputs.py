@@ -79,14 +79,7 @@ def locate_now(config: Config, settings: IngestConfig, versions: Mapping[str, in
         return locate(settings.files, config.folder, None, settings.versions(versions))
     from shardwise.components.sources.remote import Remote
 
-    return locate(settings.files, config.folder, Remote(without_retries(settings)), settings.versions(versions))
-
-
-def without_retries(settings: IngestConfig) -> IngestConfig:
-    retry = settings.retry.model_copy(
-        update={"attempts": 1, "timeout_seconds": min(10, settings.retry.timeout_seconds)}
-    )
-    return settings.model_copy(update={"retry": retry})
+    return locate(settings.files, config.folder, Remote(settings.without_retries()), settings.versions(versions))
 
 
 def library_versions() -> dict[str, Any]:

@@ -18,7 +18,6 @@ from shardwise.components.sources.database.ranges import Range
 from shardwise.components.sources.retry import Retries
 from shardwise.errors import ShardwiseError, counted
 from shardwise.fingerprints import fingerprint
-from shardwise.flows.stages.inputs import without_retries
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.parts import Choose, PartReader, Read, part_unit
 from shardwise.flows.units.unit import Unit
@@ -81,7 +80,7 @@ class QueryParts(PartReader):
             limit = rows_in(job.sources.sample_bytes or 0, columns)
             return fetch_range(job.store, "", columns, [], everything, job.config.shard.size, limit, query=self._query)
 
-        return {everything.name: Retries(without_retries(job.config.ingest).retry).call(everything.name, fetch)}
+        return {everything.name: Retries(job.config.ingest.without_retries().retry).call(everything.name, fetch)}
 
 
 def _describe(key: str | None, ranges: int, *, is_resumed: bool) -> str:

@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar, get_type_hints
 
-from shardwise.artifacts import Artifact
 from shardwise.config.sections.ingest import RetryConfig
 from shardwise.fingerprints import fingerprint_of_call
 from shardwise.records import Record
@@ -29,10 +28,12 @@ class Unit(Generic[Result]):
     share: float = 0
     """How much of its stage it is, for the progress bar."""
     rows: int = 0
-    scratch: Path | Artifact | None = None
+    scratch: Path | None = None
     """A file to remove once the unit is done."""
     is_tiny: bool = False
     """A task of its own would cost more than it does, so it shares one with its neighbours."""
+    is_checkpointed: bool = True
+    """If not, its result is of use to this attempt alone."""
     retry: RetryConfig | None = None
     """How to try it again after a fault of its source that may pass."""
     leads_workers: bool = False

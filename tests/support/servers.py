@@ -5,10 +5,12 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from uuid import uuid4
 
 import psycopg
@@ -36,27 +38,47 @@ def free_port():
 
 
 class Postgres:
-    def __init__(self, programs, folder):
+    def __init__(self, programs, folder, host="127.0.0.1", prefix=()):
+        """`prefix` runs a command on that host, if it is not this one."""
+        self._host, self._prefix = host, prefix
         self._programs, self._folder, self.port = programs, folder, free_port()
         self._user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
         if self._user:
             shutil.chown(folder, self._user)
         self._call("initdb", "--username=test", "--auth=trust", "--no-sync", "--encoding=UTF8")
+        with Path(folder, "data", "pg_hba.conf").open("a") as rules:
+            rules.write("host all all samenet trust\n")
 
     def control(self, action):
         self._call(
-            "pg_ctl", action, "-o", f"-p {self.port} -h 127.0.0.1 -k {self._folder} -F", "-l", "log", "-m", "fast"
+            "pg_ctl", action, "-o", f"-p {self.port} -h {self._host} -k {self._folder} -F", "-l", "log", "-m", "fast"
         )
 
+    @property
+    def url(self):
+        return f"postgresql://test:s3cret@{self._host}:{self.port}"
+
     def new_database(self):
-        name, server = f"d{uuid4().hex}", f"postgresql://test:s3cret@127.0.0.1:{self.port}"
+        name, server = f"d{uuid4().hex}", self.url
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
 
     def _call(self, program, *arguments):
-        command = [self._programs / program, "-D", "data", *arguments]
-        subprocess.run(command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL)
+        as_user = ["setpriv", f"--reuid={self._user}"] if self._user else []
+        command = [*self._prefix, *as_user, self._programs / program, "-D", "data", *arguments]
+        subprocess.run(command, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
+
+
+@contextmanager
+def running_postgres(programs, **place):
+    with tempfile.TemporaryDirectory() as folder:
+        server = Postgres(programs, folder, **place)
+        server.control("start")
+        try:
+            yield server
+        finally:
+            server.control("stop")
 
 
 class MoodyServer:

@@ -77,6 +77,11 @@ class Cut:
             return read_range(self.content, self.extent.offset, self.extent.length)
         return b"".join(self.content)
 
+    def write_to(self, path: Path) -> Path:
+        with path.open("wb") as file:
+            file.writelines([self.read()] if isinstance(self.content, Path) else self.content)
+        return path
+
 
 def read_range(path: Path, offset: int, length: int) -> bytes:
     with path.open("rb") as file:

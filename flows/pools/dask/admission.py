@@ -54,7 +54,7 @@ def require_installed_on_scheduler(client: Client) -> None:
 
 
 def shared_files(config: Config) -> list[Path]:
-    """Return the sources that workers read for themselves. Remote and compressed ones reach them through the store."""
+    """Return the sources that workers must see. Any others can reach them through the store."""
     sources = locate(
         [pattern for pattern in config.all_files if not is_url(pattern)], config.folder, None, config.ingest.versions()
     )

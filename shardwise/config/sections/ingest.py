@@ -112,6 +112,11 @@ class IngestConfig(Section):
         """By pattern, a Delta table's version: the one given, or else the one that a run has `recorded`."""
         return dict(recorded or {}) if self.version is None else dict.fromkeys(self.files, self.version)
 
+    def without_retries(self) -> Self:
+        """For a quick look, which is not to wait for a server that is away."""
+        retry = self.retry.model_copy(update={"attempts": 1, "timeout_seconds": min(10, self.retry.timeout_seconds)})
+        return self.model_copy(update={"retry": retry})
+
     @model_validator(mode="after")
     def _marks_differ(self) -> Self:
         if self.thousands is not None and self.thousands == self.decimal:

@@ -117,6 +117,15 @@ def test_every_kind_of_source_reaches_the_workers_and_leaves_nothing_in_the_stor
     wait_for(lambda: not list(cluster.folder.rglob("shardwise-*")), seconds=20)
 
 
+def test_a_source_that_the_workers_cannot_reach_is_read_by_the_run(project, bucket):
+    bucket.upload_file(project.write("data.csv", customers()), "data", "data.csv")
+    with Cluster(project.folder / "elsewhere", workers=0) as elsewhere:
+        elsewhere.add_worker(AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}")
+        project.configure(ingest={"files": "s3://data/data.csv"}, resources=elsewhere.resources())
+        assert shardwise.run("job.yaml", to="ingest").rows.read == 3_000
+    assert "Sources that a worker cannot reach are read here" in project.cli("logs").stdout
+
+
 def test_a_worker_killed_during_ingest_costs_only_its_unit(project, cluster):
     project.write("data.csv", customers(12_000))
     project.configure(shard={"size": "8KB"}, resources=cluster.resources())
