@@ -12,15 +12,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from shardwise.config.changes import as_written, as_yaml, changed_settings, storable
+from shardwise.config.changes import as_yaml, changed_settings, storable
 from shardwise.config.document import Document, read_document
 from shardwise.config.loading import examine
-from shardwise.config.origin import Origin
 from shardwise.config.root import Config
-from shardwise.config.secrets import is_url, with_secrets
-from shardwise.errors import ConfigError, Problem, ShardwiseError, UsageError, listing, suggest
+from shardwise.config.secrets import is_url
+from shardwise.errors import Problem, ShardwiseError, UsageError, listing, suggest
 from shardwise.flows.attempt.prefect_server import PrivateServer, private_server
 from shardwise.flows.commands.project_folder import config_path_now
+from shardwise.flows.commands.stored_config import changes_in_file, stored_config
 from shardwise.flows.delivery.outbox import deliver_owed, require_libraries, targets_of, tell_of_refusal
 from shardwise.flows.stages.inputs import (
     DECIDING_LIBRARIES,
@@ -98,7 +98,9 @@ def restart_run(
     with Workspace.current() as workspace:
         setup = read_setup(workspace.database, run_id)
         require_free(workspace.database, setup.run)
-        config, problems = _stored_config(setup, config_path_now(workspace, setup), overrides, observer)
+        path = config_path_now(workspace, setup)
+        _tell_of_file(setup, path, overrides or {}, observer)
+        config, problems = stored_config(setup, path, overrides)
         deliver_owed(config, workspace, observer.warn)
         request = request_for(config)
         changes = {key: new for key, (_, new) in changed_settings(setup.config, request.config).items()}
@@ -199,29 +201,16 @@ def _server(*, needed: bool) -> AbstractContextManager[PrivateServer | None]:
     return private_server() if needed and not has_own else nullcontext()
 
 
-def _stored_config(
-    setup: Setup, path: Path, overrides: Mapping[str, Any] | None, observer: Observer
-) -> tuple[Config, list[Problem]]:
-    """The file is read only for the secrets that are never stored, and to say whether it has changed."""
+def _tell_of_file(setup: Setup, path: Path, overrides: Mapping[str, Any], observer: Observer) -> None:
     if path != setup.config_path:
         observer.warn(f"Run {setup.run} was made in {setup.config_path.parent}. It now reads from {path.parent}.")
     elif not path.is_relative_to(Path.cwd()):
         observer.notice(f"Run {setup.run} takes its paths from {path.parent}.")
-    try:
-        document = read_document(path)
-        both = (setup.config, storable(examine(document)[0]))
-        changed = changed_settings(*(as_written(config, document.data) for config in both))
-    except ConfigError:
-        document, changed = Document({}, Origin(path)), {}
-    if changed := {key: values for key, values in changed.items() if key not in (overrides or {})}:
+    if changed := [key for key in changes_in_file(setup, path) if key not in overrides]:
         observer.notice(
             f"{path.name} differs from run {setup.run}'s config in {listing(changed)}. "
             "`restart` keeps the run's own; `shardwise run` would use the file's."
         )
-    stored = Document(as_written(setup.config, document.data), Origin(path, {(): f"run {setup.run}"})).overridden(
-        overrides
-    )
-    return examine(Document(with_secrets(stored.data, document.data), stored.origin))
 
 
 def _position(stage: str) -> int:
