@@ -1,6 +1,6 @@
 """How fast the dashboard draws a large workspace, and whether it slows a run: `python benchmarks/dashboard.py`.
 
-It needs Linux, and Chromium on PATH.
+It needs Linux, and Chromium on PATH. `--pages-only` leaves out the second part, which takes ten minutes.
 """
 
 import os
@@ -19,28 +19,41 @@ from sqlalchemy.orm import Session
 import shardwise
 from shardwise.flows.stages.outputs import ShardOutput
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.tables import Attempt, Event, MemoryReading, Metric, Run, StageRow, UnitRow
+from shardwise.metadata.tables import (
+    Attempt,
+    Event,
+    MemoryReading,
+    Metric,
+    ModelRow,
+    Run,
+    SearchTrialRow,
+    StageRow,
+    UnitRow,
+)
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.support.browser import chromium, start_dashboard
 from tests.support.project import Project, customers, wait_for
 
-RUNS, UNITS, BAD_ROWS = 1_000, 20_000, 100_000
+RUNS, TRIALS, UNITS, BAD_ROWS = 1_000, 500, 20_000, 100_000
 TURNS = 2
+TRAIN = {"rounds": 100, "early_stopping": 0, "tune": {"trials": 2}}
 WINDOW_SECONDS = 61  # It takes in one refresh of the charts.
 # Each page, and the last thing that it draws.
 PAGES = {
-    "": "Page, of",
+    "": "Times are in",
     "run?id=1": "Config",
     "run?id=1&view=Data": "on disk",
-    "run?id=1&view=Model": "Confusion matrix",
+    "run?id=1&view=Tuning": "Trials",
+    "run?id=1&view=Model": "Folder:",
+    "models": "Times are in",
     "compare": "The data is the same",
 }
 
 
 def inflate(session: Session) -> None:
     """Copy the one real run a thousand times, and give the original the records of a very long job."""
-    for table in (Run, Attempt, StageRow, Metric):
+    for table in (Run, Attempt, StageRow, Metric, ModelRow):
         rows = [dict(row) for row in session.execute(select(table.__table__)).mappings()]
         copies = [(run, dict(row)) for run in range(2, RUNS + 1) for row in rows]
         for run, row in copies:
@@ -52,6 +65,12 @@ def inflate(session: Session) -> None:
     sharded = ShardOutput.model_validate_json(stage.output)
     stage.output = sharded.model_copy(update={"shards": sharded.shards[:1] * UNITS}).model_dump_json()
     session.execute(update(StageRow).where(StageRow.run_id == 1).values(progress={"units": UNITS, "done": UNITS}))
+    trial = session.get_one(SearchTrialRow, (1, 0)).report
+    more = [
+        {"run_id": 1, "number": n, "report": trial | {"number": n, "score": 0.5 + n % 7 / 100}}
+        for n in range(2, TRIALS)
+    ]
+    session.execute(insert(SearchTrialRow), more)
     for table, make in {
         UnitRow: lambda n: {"fingerprint": str(n), "stage": "shard", "name": f"shard {n}", "attempt_id": 1},
         MemoryReading: lambda n: {"at": time.time() + 30 * n, "used_bytes": n << 16, "budget_bytes": 1 << 32},
@@ -69,7 +88,7 @@ def draw_seconds(page: Page, url: str, last_text: str) -> float:
 
 def main(project: Project) -> None:
     project.write("data.csv", project.write("data.csv", customers(200_000)).read_text() + "bad,row\n" * BAD_ROWS)
-    project.configure(ingest={"files": "data.csv", "bad_rows": {"max": BAD_ROWS}}, train={"early_stopping": 0})
+    project.configure(ingest={"files": "data.csv", "bad_rows": {"max": BAD_ROWS}}, train=TRAIN)
     shardwise.run("job.yaml")
     with Workspace.current() as workspace:
         workspace.database.write(inflate)
@@ -79,7 +98,8 @@ def main(project: Project) -> None:
         print(f"first load: {draw_seconds(page, address, PAGES['']):.1f} s")
         for path, last_text in PAGES.items():
             print(f"/{path}: {median(draw_seconds(page, f'{address}/{path}', last_text) for _ in range(3)):.1f} s")
-        slowdown(project, page, f"{address}/run?id=1")
+        if "--pages-only" not in sys.argv:
+            slowdown(project, page, f"{address}/run?id=1")
 
 
 def slowdown(project: Project, page: Page, url: str) -> None:
@@ -87,7 +107,7 @@ def slowdown(project: Project, page: Page, url: str) -> None:
 
     What is left of the drift hides a small loss of speed. The time spent waiting for a core is a second measure.
     """
-    run = project.start("restart", 1, "--set", "train.rounds=1000000")
+    run = project.start("restart", 1, "--set", "train.rounds=1000000", "--set", "train.tune=null")
     wait_for(lambda: shardwise.status(1).training.round > 1_000)
     time.sleep(WINDOW_SECONDS)
     booster = max(run.children(), key=lambda child: child.cpu_times().user)

@@ -135,10 +135,15 @@ def spell_estimate(seconds: float, rounds: int) -> str:
 def spell_number(value: float | None) -> str:
     if value is None:
         return ""
-    if 1e4 <= abs(value) < 1e9:
+    if 1e4 <= abs(value) < 1e15:
         return f"{value:,.0f}"
     is_ordinary = value == 0 or 1e-3 <= abs(value) < 1e4
     return f"{value:.4f}" if is_ordinary else f"{value:.4g}"
+
+
+def spell_value(value: float) -> str:
+    """For a column's own values, of which whole ones need no decimals."""
+    return f"{value:,.0f}" if abs(value) < 1e4 and value == round(value) else spell_number(value)
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> list[str]:

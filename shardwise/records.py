@@ -53,6 +53,20 @@ FindingCode = Literal[
     "threshold_unmet",
 ]
 
+# Those that put a model's score in doubt.
+UNDERMINING: tuple[FindingCode, ...] = (
+    "leak",
+    "ungrouped",
+    "duplicates",
+    "group_overlap",
+    "random_time_split",
+    "hook_sees_other_rows",
+    "no_better_than_constant",
+    "valid_test_gap",
+    "few_test_rows",
+    "threshold_unmet",
+)
+
 # Of new rows, which a model scores or is judged on.
 ScoringCode = Literal[
     "drift",

@@ -39,6 +39,8 @@ class Training(Record):
     checkpointed_round: int = 0
     resumed_from_round: int = 0
     best_round: int | None = None
+    rounds: int | None = None
+    """The most that it is to boost."""
 
 
 class Failure(Record):

@@ -59,6 +59,8 @@ def project(tmp_path, monkeypatch):
     project = Project(tmp_path)
     yield project
     project.end_processes()
+    if "streamlit" in sys.modules:  # The pages keep their workspace open.
+        sys.modules["streamlit"].cache_resource.clear()
 
 
 @pytest.fixture

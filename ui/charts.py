@@ -38,10 +38,12 @@ def draw(
     *,
     height: int = 260,
     under: Rows = (),
+    under_mark: Mapping[str, Any] | None = None,
+    marked: Mapping[str, Any] | None = None,
     caption: str | None = None,
     **channels: Channel,
 ) -> None:
-    """`under` gives the ends of a dashed line of reference, in the same fields. `caption` is written on each mark."""
+    """`under` is a line of reference, and `marked` one point, in the same fields. `caption` is written on each mark."""
     style = {"color": BLUE, "tooltip": True} | ({"type": mark} if isinstance(mark, str) else dict(mark))
     layers: list[dict[str, Any]] = [{"mark": style, "encoding": channels}]
     axes = {name: channels[name] for name in "xy"}
@@ -50,8 +52,11 @@ def draw(
         text = {"field": caption, "type": "quantitative", "format": ","}
         layers.append({"mark": {"type": "text", "color": ink, "fontSize": 13}, "encoding": axes | {"text": text}})
     if under:
-        guide = {"type": "line", "color": GRAY, "strokeDash": [4, 4], "strokeWidth": 1}
+        guide = {"type": "line", "color": GRAY, "strokeDash": [4, 4], "strokeWidth": 1, **(under_mark or {})}
         layers.insert(0, {"data": {"values": list(under)}, "mark": guide, "encoding": axes})
+    if marked:
+        dot = {"type": "circle", "color": _SERIES[1], "size": 120, "opacity": 1}
+        layers.append({"data": {"values": [marked]}, "mark": dot, "encoding": axes})
     st.vega_lite_chart(pa.Table.from_pylist(list(rows)), {"layer": layers}, height=height, width="stretch")
 
 

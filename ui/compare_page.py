@@ -9,24 +9,32 @@ import streamlit as st
 from shardwise.flows.commands.compare import compare_runs
 from shardwise.metadata.reports import list_runs, read_curve
 from shardwise.ui import charts
-from shardwise.ui.widgets import heading, how_to_start, table, workspace
+from shardwise.ui.widgets import has_runs, heading, how_to_start, table, workspace
+
+_MOST_RUNS = 6
 
 
 def show() -> None:
     st.title("Compare", anchor=False)
-    runs = list_runs(workspace().database) if workspace().exists else []
-    if not runs:
+    if not has_runs():
         return how_to_start()
+    runs = list_runs(workspace().database)
     names = {run.run: f"{run.run}: {run.name}" for run in runs}
     latest = min(runs, key=lambda run: run.state != "completed")
     usual = sorted(r.run for r in sorted(runs, key=lambda run: (run.state != "completed", run.name != latest.name))[:2])
-    chosen = st.multiselect("Runs", list(names), usual, format_func=names.__getitem__, max_selections=6)
+    if "runs" not in st.session_state:
+        asked = [int(word) for word in st.query_params.get("runs", "").split(",") if word.isdecimal()]
+        st.session_state["runs"] = [run for run in dict.fromkeys(asked) if run in names][:_MOST_RUNS] or usual
+    chosen = st.multiselect("Runs", list(names), format_func=names.__getitem__, max_selections=_MOST_RUNS, key="runs")
+    st.query_params["runs"] = ",".join(map(str, chosen))
     if len(chosen) < 2:
         return st.write("Choose at least two runs.")
     found = compare_runs(workspace(), chosen)
     for warning in found.warnings:
         st.warning(warning)
     heading("Metrics", "In brackets: 95% intervals." if found.intervals else None)
+    if found.best:
+        st.success(f"Run {found.best} is clearly the best.")
     for verdict in found.verdicts:
         st.text(verdict)
     if found.metrics:
@@ -44,7 +52,7 @@ def show() -> None:
     heading("Config")
     _side_by_side("setting", found.config, chosen, "The configs are the same.")
     heading("Data")
-    return _side_by_side("rows or input", found.data, chosen, "The data is the same.")
+    return _side_by_side("rows or input", found.data_table(), chosen, "The data is the same.")
 
 
 def _side_by_side(title: str, values: Mapping[str, Sequence[Any]], runs: Sequence[int], otherwise: str) -> None:

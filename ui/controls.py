@@ -1,12 +1,13 @@
-"""The buttons that act on a run."""
+"""The buttons that act on a run. Each acts only on the attempt, and the database, that it was drawn for."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 import streamlit as st
 
 from shardwise.config.changes import as_assignments
-from shardwise.flows.commands.detached_restart import launch_after, restart_detached
+from shardwise.errors import ShardwiseError
+from shardwise.flows.commands.detached_restart import Launch, launch_after, restart_detached
+from shardwise.flows.commands.plan import plan_redo
 from shardwise.metadata.claims import request_cancel
 from shardwise.metadata.reports import read_attempts
 from shardwise.records import STAGES, Stage
@@ -18,14 +19,14 @@ def header_buttons(status: RunStatus) -> None:
     if is_read_only():
         return
     if status.state == "running":
-        if st.button("Cancel run"):
+        if button("Cancel run", status):
             request_cancel(workspace().database, status.run)
-            st.toast("The run is stopping. Its finished work is kept.")
-    elif status.state in ("cancelled", "paused"):
+            st.caption("Stopping. Finished work is kept.", width="content")
+        return
+    if status.state in ("cancelled", "paused"):
         restart_buttons(status)
-    if status.state != "running":
-        with st.popover("Redo a stage"):
-            _confirm_redo(status)
+    if button("Redo a stage", status):
+        _confirm_redo(status)
 
 
 def restart_buttons(status: RunStatus) -> None:
@@ -33,45 +34,57 @@ def restart_buttons(status: RunStatus) -> None:
         st.code(f"shardwise restart {status.run}", language="bash")
         return
     stage = next((stage.name for stage in status.stages if stage.state != "completed"), STAGES[-1])
-    fix = status.error.fix if status.error else {}
+    fix = as_assignments(status.error.fix if status.error else {})
     with st.container(horizontal=True, vertical_alignment="center", width="content"):
-        _restart_button(f"Restart {stage}", status, None, {}, primary=not fix)
+        if button(f"Restart {stage}", status, primary=not fix):
+            restart(status)
+        if fix and button("Restart with this change", status, primary=True):
+            restart(status, assignments=fix)
         if fix:
-            _restart_button("Restart with this change", status, None, fix, primary=True)
-            st.code(" ".join(as_assignments(fix)), language=None, width="content")
+            st.code(" ".join(fix), language=None, width="content", wrap_lines=True)
+
+
+def button(label: str, status: RunStatus, *, primary: bool = False) -> bool:
+    launch = pending_launch(status)
+    # A late or second click then belongs to a button that is gone.
+    key = f"{label} {workspace().database.id} {status.run} {latest_attempt(status)}"
+    is_busy = launch is not None and launch.is_alive
+    return st.button(label, type="primary" if primary else "secondary", disabled=is_busy, key=key)
+
+
+def restart(status: RunStatus, stage: Stage | None = None, assignments: Sequence[str] = ()) -> None:
+    restart_detached(workspace(), status.run, latest_attempt(status), stage, assignments)
+    st.rerun()
 
 
 def launch_notice(status: RunStatus) -> None:
     """Between a click and the new attempt, say that it is coming, or why it never did."""
-    if launch := launch_after(status.run, _latest_attempt(status)):
+    if launch := pending_launch(status):
         if launch.is_alive:
             st.info("Starting…")
         else:
-            st.warning("The restart could not begin.")
+            st.warning("It did not begin.")
             st.code(launch.last_words, language=None, wrap_lines=True)
 
 
+def pending_launch(status: RunStatus) -> Launch | None:
+    return launch_after(workspace(), status.run, latest_attempt(status))
+
+
+def latest_attempt(status: RunStatus) -> int:
+    return read_attempts(workspace().database, status.run)[-1].id
+
+
+@st.dialog("Redo a stage")
 def _confirm_redo(status: RunStatus) -> None:
     stage = st.radio("Redo from", STAGES, index=len(STAGES) - 1, horizontal=True)
-    redone = ", ".join(STAGES[STAGES.index(stage) :])
-    st.write(f"This does all the work of **{redone}** again, and replaces this run's model. Other runs keep theirs.")
-    _restart_button(f"Yes, redo {redone}", status, stage, {}, primary=True)
-
-
-def _restart_button(
-    label: str, status: RunStatus, stage: Stage | None, overrides: Mapping[str, Any], *, primary: bool
-) -> None:
-    attempt = _latest_attempt(status)
-    launch = launch_after(status.run, attempt)
-    st.button(
-        label,
-        type="primary" if primary else "secondary",
-        disabled=bool(launch and launch.is_alive),
-        key=f"{label} after {attempt}",  # A late second click then belongs to a button that is gone.
-        on_click=restart_detached,
-        args=(workspace(), status.run, attempt, stage, overrides),
-    )
-
-
-def _latest_attempt(status: RunStatus) -> int:
-    return read_attempts(workspace().database, status.run)[-1].id
+    try:
+        plans = plan_redo(workspace(), status.run, stage)
+    except ShardwiseError as error:
+        st.text(str(error))
+        return
+    st.text("\n".join(f"{plan.name}: {'runs, ' if plan.action == 'run' else ''}{plan.reason}" for plan in plans))
+    if status.version:
+        st.write(f"The present model is kept as version {status.run}.{status.version}.")
+    if button(f"Yes, redo {', '.join(plan.name for plan in plans if plan.action == 'run')}", status, primary=True):
+        restart(status, stage)

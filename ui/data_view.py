@@ -1,15 +1,12 @@
 """What became of a run's rows, and what its columns hold."""
 
-from datetime import datetime, timedelta
-
 import streamlit as st
 
-from shardwise.components.validate.profiles import QUANTILES, Profile, Profiles
-from shardwise.errors import ShardwiseError, counted, listing, spell_bytes
+from shardwise.errors import counted, listing, spell_bytes, spell_number
 from shardwise.flows.stages.outputs import ShardOutput, SplitOutput, ValidateOutput
 from shardwise.metadata.reports import read_output
 from shardwise.reporting import RunStatus
-from shardwise.ui import charts, failure_view
+from shardwise.ui import charts, columns_view, failure_view
 from shardwise.ui.widgets import figure, findings, heading, table, workspace
 
 _MOST_BARS = 200
@@ -20,22 +17,23 @@ def show(status: RunStatus) -> None:
         st.caption("Rows and columns appear here once ingest has read the sources.")
         return
     database = workspace().database
-    _rows(status)
+    split_output = read_output(database, status.run, "split", SplitOutput)
+    _rows(status, split_output.rows_in_gap if split_output else 0)
     if status.findings:
         heading("Findings")
         findings(status.findings)
     if status.rows.bad and not (status.error and status.error.kind == "bad_rows"):
         heading("Bad rows")
         failure_view.bad_rows(status, key="data")
-    if split_output := read_output(database, status.run, "split", SplitOutput):
+    if split_output:
         _splits(split_output)
     if validated := read_output(database, status.run, "validate", ValidateOutput):
-        _columns(validated)
+        columns_view.overview(status.run, validated)
     if sharded := read_output(database, status.run, "shard", ShardOutput):
         _shards(sharded)
 
 
-def _rows(status: RunStatus) -> None:
+def _rows(status: RunStatus, in_gap: int) -> None:
     rows = status.rows
     counts = {name: count for name, count in rows if name not in ("read", "sampled_out")}
     if not rows.train:
@@ -45,6 +43,10 @@ def _rows(status: RunStatus) -> None:
         share = "under 0.1%" if 0 < count < rows.read / 1000 else f"{count / rows.read:.1%}"
         with column:
             figure(name, f"{count:,}", "the sum of the others" if name == "read" else share)
+    if in_gap:
+        st.caption(
+            f"Of the filtered rows, {in_gap:,} lie in `split.gap`, just before the valid or the test rows begin."
+        )
     if rows.sampled_out:
         st.caption(f"The sample leaves {rows.sampled_out:,} of the training rows unused.")
 
@@ -60,7 +62,7 @@ def _splits(split_output: SplitOutput) -> None:
                 **({"groups": f"{proof.groups[index]:,}"} if proof else {}),
                 "label": listing(
                     (
-                        f"{key}: {value:.4g}" if len(summary.labels) == 1 else f"{key}: {value:.1%}"
+                        f"{key}: {spell_number(value)}" if len(summary.labels) == 1 else f"{key}: {value:.1%}"
                         for key, value in summary.labels.items()
                     ),
                     10,
@@ -77,61 +79,6 @@ def _splits(split_output: SplitOutput) -> None:
         st.success(f"Checked on the written splits: none of the {sum(proof.groups):,} groups is in two.")
 
 
-def _columns(validated: ValidateOutput) -> None:
-    heading("Columns")
-    try:
-        profiles = Profiles.model_validate_json(workspace().store().read_text(validated.profiles)).columns
-    except ShardwiseError:
-        st.caption("The profiles' file is gone. A restart makes it again.")
-        return
-    roles = dict.fromkeys(validated.features, "feature") | {validated.target.label: "label"}
-    overview = [
-        {
-            "column": profile.name,
-            "role": roles.get(profile.name, ""),
-            "type": profile.type,
-            "missing": profile.missing / profile.rows,
-            "distinct": profile.distinct,
-            "range": ""
-            if profile.minimum is None
-            else f"{_spell(profile, profile.minimum)} to {_spell(profile, profile.maximum or 0)}",
-            "shape": profile.bars or [count for _, count in profile.commonest],
-        }
-        for profile in profiles
-    ]
-    formats = {
-        "missing": st.column_config.NumberColumn(format="percent"),
-        "distinct": st.column_config.NumberColumn("distinct, about", format="localized"),
-        "shape": st.column_config.BarChartColumn(color=charts.BLUE, y_min=0),
-    }
-    table(overview, column_config=formats)
-    by_name = {profile.name: profile for profile in profiles}
-    label = list(by_name).index(validated.target.label)
-    _profile(by_name[st.selectbox("A closer look at", list(by_name), label, width=360)])
-
-
-def _profile(profile: Profile) -> None:
-    left, right = st.columns(2)
-    if profile.commonest:
-        with left:
-            charts.bars(dict(profile.commonest), "rows with the commonest values")
-    if profile.bars:
-        scale = 1000 if profile.type == "timestamp" else 1
-        edges = [edge * scale for edge in profile.bar_edges]
-        rows = [{"from": a, "to": b, "rows": n} for a, b, n in zip(edges, edges[1:], profile.bars, strict=False)]
-        start = {
-            "field": "from",
-            "type": "temporal" if scale > 1 else "quantitative",
-            "title": None,
-            "scale": {"zero": False},
-        }
-        with right:
-            charts.draw(rows, "rect", x=start, x2={"field": "to"}, y=charts.amount("rows", zero=True), y2={"datum": 0})
-            st.text(
-                "   ".join(f"{q:.0%}: {_spell(profile, v)}" for q, v in zip(QUANTILES, profile.quantiles, strict=True))
-            )
-
-
 def _shards(sharded: ShardOutput) -> None:
     sizes = [shard.rows for shard in sharded.shards]
     stored = spell_bytes(sum(shard.artifact.size for shard in sharded.shards))
@@ -143,9 +90,3 @@ def _shards(sharded: ShardOutput) -> None:
         ]
         shards = {"field": "shard", "type": "ordinal", "axis": {"labelOverlap": True, "labelAngle": 0}}
         charts.draw(rows, "bar", height=180, x=shards, y=charts.amount("rows", zero=True))
-
-
-def _spell(profile: Profile, value: float) -> str:
-    if profile.type == "timestamp" and 0 < value + 6e10 < 3e11:  # the years that Python can show
-        return f"{datetime(1970, 1, 1) + timedelta(seconds=value):%Y-%m-%d}"
-    return f"{value:,.6g}"

@@ -6,7 +6,7 @@ from shardwise.components.bad_rows import BadRows, count_causes, first_bad_rows,
 from shardwise.errors import ShardwiseError
 from shardwise.metadata.reports import read_bad_row_batches
 from shardwise.reporting import RunStatus
-from shardwise.ui import controls
+from shardwise.ui import controls, recovery
 from shardwise.ui.download import spreadsheet_csv
 from shardwise.ui.widgets import table, workspace
 
@@ -27,9 +27,11 @@ def show(status: RunStatus) -> None:
             if error.details:
                 with st.expander("Traceback" if error.kind in ("internal", "hook") else "Last output"):
                     st.code(error.details, language=None)
+            recovery.show(status)
             if error.kind == "bad_rows":
                 bad_rows(status, key="error")
-    controls.launch_notice(status)
+    else:
+        recovery.show(status)
 
 
 def bad_rows(status: RunStatus, *, key: str) -> None:

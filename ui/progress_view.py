@@ -1,5 +1,6 @@
 """How a run is going: memory, learning, retries, attempts, log and config."""
 
+from bisect import bisect
 from datetime import timedelta
 
 import streamlit as st
@@ -9,6 +10,7 @@ from shardwise.errors import spell_seconds
 from shardwise.metadata.reports import read_attempts, read_curve, read_log, read_memory, read_setup
 from shardwise.reporting import RunStatus
 from shardwise.ui import charts
+from shardwise.ui.clock import for_chart, name_zone, spell_time
 from shardwise.ui.pace import pace_of
 from shardwise.ui.widgets import heading, table, workspace
 
@@ -24,7 +26,7 @@ def show(status: RunStatus) -> None:
             {
                 "attempt": number,
                 "state": attempt.state,
-                "started": f"{attempt.started:%Y-%m-%d %H:%M:%S}",
+                "started": spell_time(attempt.started),
                 "time": "" if attempt.state == "running" else spell_seconds(attempt.seconds),
                 "process": f"{attempt.pid} on {attempt.host}",
                 "changes": " ".join(as_assignments(attempt.changes)),
@@ -33,6 +35,7 @@ def show(status: RunStatus) -> None:
             for number, attempt in enumerate(attempts, start=1)
         ]
     )
+    name_zone()
     with st.expander("Config"):
         setup = read_setup(workspace().database, status.run)
         st.text(str(setup.config_path))
@@ -47,14 +50,15 @@ def _live(run: int) -> None:
     with left:
         heading("Memory")
         if readings := read_memory(database, run):
+            starts = [attempt.started for attempt in read_attempts(database, run)]
             rows = [
-                {"time": at, "GiB": size / 2**30, "line": name}
+                {"time": for_chart(at), "GiB": size / 2**30, "line": name, "attempt": bisect(starts, at)}
                 for at, used, budget in readings
                 for name, size in (("used", used), ("budget", budget))
             ]
             is_long = readings[-1][0] - readings[0][0] > timedelta(hours=1)
             axis = {"format": "%b %d %H:%M" if is_long else "%H:%M:%S", "tickCount": 5, "labelSeparation": 16}
-            time = {"field": "time", "type": "temporal", "title": None, "axis": axis}
+            time = {"field": "time", "type": "temporal", "title": None, "axis": axis, "scale": {"type": "utc"}}
             lines = charts.series("line", [charts.BLUE, charts.GRAY])
             charts.draw(
                 rows,
@@ -62,6 +66,7 @@ def _live(run: int) -> None:
                 x=time,
                 y=charts.amount("GiB", zero=True),
                 color=lines,
+                detail=charts.category("attempt"),
             )
         else:
             st.caption("Nothing has been measured yet.")
@@ -75,7 +80,10 @@ def _live(run: int) -> None:
     with st.container():
         if retries := read_log(database, run, last=200, kinds=["retry"]):
             heading("Network retries")
-            table([{"time": f"{line.time:%Y-%m-%d %H:%M:%S}", "cause": line.message} for line in reversed(retries)])
+            table([{"time": spell_time(line.time), "cause": line.message} for line in reversed(retries)])
     heading("Log")
-    log = (f"{line.time:%b %d %H:%M:%S}  {line.message}" for line in read_log(database, run, last=_LOG_LINES))
+    log = (
+        f"{spell_time(line.time, '%b %d %H:%M:%S')}  {line.message}"
+        for line in read_log(database, run, last=_LOG_LINES)
+    )
     st.code("\n".join(log), language=None, wrap_lines=True)

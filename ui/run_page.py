@@ -1,30 +1,34 @@
 """One run: whether it is alive, how far it is, what went wrong, and what to press."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import streamlit as st
 
 from shardwise.errors import UsageError, counted, spell_seconds
-from shardwise.figures import headline_first, spell_like
-from shardwise.metadata.reports import read_attempts
-from shardwise.reporting import RunStatus, StageStatus
-from shardwise.ui import controls, data_view, failure_view, model_view, progress_view
+from shardwise.flows.stages.outputs import SplitOutput
+from shardwise.metadata.reports import read_attempts, read_output
+from shardwise.reporting import RunStatus, StageStatus, State
+from shardwise.ui import controls, data_view, failure_view, model_view, progress_view, recovery, tuning_view, verdict
 from shardwise.ui.pace import Pace, pace_of
-from shardwise.ui.widgets import figure, how_to_start, state_badge, workspace
+from shardwise.ui.widgets import has_runs, how_to_start, state_badge, workspace
 
-_VIEWS = {"Progress": progress_view.show, "Data": data_view.show, "Model": model_view.show}
+_VIEWS = {"Progress": progress_view.show, "Data": data_view.show, "Tuning": tuning_view.show, "Model": model_view.show}
 
 
 class _Milestone(NamedTuple):
     """What must change before the rest of the page is worth drawing again."""
 
-    states: list[str]
+    database: str
+    states: list[State]
     attempt: int
     pace: Pace
+    is_launching: bool | None
+    file_written: int | None
 
 
 def show() -> None:
-    if not workspace().exists:
+    if not has_runs():
         st.title("Run", anchor=False)
         return how_to_start()
     wanted = st.query_params.get("id")
@@ -34,7 +38,18 @@ def show() -> None:
     if wanted is None:
         st.query_params["id"] = str(status.run)
     milestone = _milestone(status)
-    st.fragment(_summary, run_every=milestone.pace.strip)(status.run, milestone)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.title(f"Run {status.run}", anchor=False, width="content")
+        state_badge(status.state)
+        st.text(status.name, width="stretch")
+        controls.header_buttons(status)
+    # Each part keeps its container whether or not it has content, so that nothing below moves or folds up.
+    with st.container():
+        controls.launch_notice(status)
+        failure_view.show(status)
+    st.fragment(_stages, run_every=milestone.pace.strip)(status.run, milestone)
+    with st.container():
+        verdict.scores(status)
     chosen = st.segmented_control(
         "View",
         list(_VIEWS),
@@ -44,53 +59,57 @@ def show() -> None:
         bind="query-params",
         label_visibility="collapsed",
     )
-    _VIEWS[chosen or "Progress"](status)
-    return None
+    return _VIEWS[chosen or "Progress"](status)
 
 
 def _milestone(status: RunStatus) -> _Milestone:
-    attempt = read_attempts(workspace().database, status.run)[-1]
-    return _Milestone([status.state, *(stage.state for stage in status.stages)], attempt.id, pace_of(status, attempt))
+    database = workspace().database
+    attempt, launch = read_attempts(database, status.run)[-1], controls.pending_launch(status)
+    states = [status.state, *(stage.state for stage in status.stages)]
+    is_launching = launch.is_alive if launch else None
+    return _Milestone(
+        database.id, states, attempt.id, pace_of(status, attempt), is_launching, recovery.file_written(status)
+    )
 
 
-def _summary(run: int, drawn_at: _Milestone) -> None:
+def _stages(run: int, drawn_at: _Milestone) -> None:
+    if not has_runs() or workspace().database.id != drawn_at.database:
+        st.rerun()
     status = workspace().status(run)
+    recovery.follow_run_of_file(status)
     if _milestone(status) != drawn_at:
         st.rerun()
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.title(f"Run {run}", anchor=False, width="content")
-        state_badge(status.state)
-        st.text(status.name, width="stretch")
-        controls.header_buttons(status)
-    # Each part keeps its container whether or not it has content, so that nothing below moves or folds up.
-    with st.container():
-        failure_view.show(status)
     for column, stage in zip(st.columns(len(status.stages), border=True), status.stages, strict=True):
         with column:
             _stage(stage, status)
-    if split := next((name for name in ("test", "folds", "valid") if status.metrics.get(name)), None):
-        for column, name in zip(st.columns(5), headline_first(list(status.metrics[split]), status), strict=False):
-            span = (status.intervals or {}).get(split, {}).get(name)
-            notes = [f"95%: {spell_like(span[0], span)} to {spell_like(span[1], span)}"] if span else []
-            notes.append(f"constant prediction: {spell_like(status.baseline[split][name], span)}")
-            with column:
-                value = spell_like(status.metrics[split][name], span)
-                figure(f"{split} {name.replace('_', ' ')}", value, "  \n".join(notes))
 
 
 def _stage(stage: StageStatus, status: RunStatus) -> None:
-    with st.container(horizontal=True, horizontal_alignment="distribute"):
+    with st.container(horizontal=True, horizontal_alignment="distribute", gap="xsmall"):
         st.markdown(f"**{stage.name}**", width="content")
         state_badge(stage.state)
     if stage.state == "pending":
         return
     st.progress(stage.fraction)
-    lines = [f"{stage.done:,} of {counted(stage.units, 'unit')}, {stage.reused:,} reused"]
-    if stage.name == "train" and status.training.round:
-        saved = f", saved at {status.training.checkpointed_round:,}" if stage.state != "completed" else ""
-        lines.append(f"round {status.training.round:,}{saved}")
+    # Training makes its units as it goes, so their count says nothing of what is left.
+    lines = list(_training(stage, status)) if stage.name == "train" else []
+    lines = lines or [f"{stage.done:,} of {counted(stage.units, 'unit')}, {stage.reused:,} reused"]
     speed = f", {stage.rows_per_second:,.0f} rows/s" if stage.rows_per_second else ""
     lines.append(spell_seconds(stage.seconds) + speed)
     if stage.seconds_left:
         lines.append(f"**{spell_seconds(stage.seconds_left)} left**")
     st.caption("  \n".join(lines))
+
+
+def _training(stage: StageStatus, status: RunStatus) -> Iterator[str]:
+    training, split = status.training, read_output(workspace().database, status.run, "split", SplitOutput)
+    if status.tuning:
+        yield f"{status.tuning.done:,} of {counted(status.tuning.trials, 'trial')}"
+    if split and split.folds and not status.has_earlier_model and (status.folds or not status.tuning):
+        yield f"{len(status.folds or ()):,} of {counted(len(split.folds.rows), 'fold')}"
+    if training.round:
+        most = f" of {training.rounds:,}" if training.rounds else ""
+        saved = f", saved at {training.checkpointed_round:,}" if stage.state != "completed" else ""
+        yield f"round {training.round:,}{most}{saved}"
+    elif stage.state == "running":
+        yield "preparing the rows"

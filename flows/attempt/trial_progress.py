@@ -21,7 +21,8 @@ class TrialProgress(TrialListener):
         self._unwritten: deque[Curve] = deque()
         self._lock = threading.Lock()
 
-    def boosting_planned(self, share_a_round: float, rows: int) -> None:
+    def boosting_planned(self, rounds: int, share_a_round: float, rows: int) -> None:
+        self._training = self._training.model_copy(update={"rounds": rounds})
         self._share_a_round, self._rows = share_a_round, rows
 
     def rounds_boosted(self, curve: Curve) -> None:

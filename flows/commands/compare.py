@@ -1,20 +1,21 @@
 """Set runs side by side: settings, data and metrics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from shardwise.components.evaluate.measured import Evaluation
+from shardwise.components.evaluate.measured import Evaluation, Judged
 from shardwise.components.evaluate.pairing import Difference, paired_difference
 from shardwise.config.changes import changed_settings, differences, flatten
 from shardwise.figures import spell_figure
 from shardwise.flows.stages.outputs import SplitOutput, TrainOutput
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.reports import read_models, read_output, read_setup
+from shardwise.metadata.reports import Setup, read_models, read_output, read_setup
 from shardwise.metrics.table import direction_of, telling
 from shardwise.records import Record
-from shardwise.reporting import Interval
+from shardwise.reporting import Interval, RunStatus
 
 _REMEASURE = "shardwise restart {} --stage train"
+_JUDGED: tuple[Judged, ...] = ("test", "folds")
 
 
 class Comparison(Record):
@@ -32,6 +33,12 @@ class Comparison(Record):
     verdicts: list[str]
     """Whether each further run is better than the first, in words."""
     warnings: list[str]
+    best: int | None = None
+    """The run that is clearly better than each of the others, if one is."""
+
+    def data_table(self) -> dict[str, list[str | None]]:
+        """Return `data` in words, so that no fingerprint is taken for a count."""
+        return {name: list(map(_spell_datum, values)) for name, values in self.data.items()}
 
     def metrics_table(self) -> list[list[str]]:
         """Return a row of text for each metric: its name, its value in each run, and any differences."""
@@ -47,7 +54,13 @@ class Comparison(Record):
     def metrics_heading(self) -> list[str]:
         first, *others = self.runs
         differences = [f"run {run} - run {first}" for run in others if self.difference]
-        return [*(f"run {run}" for run in self.runs), *differences]
+        return [*(f"run {run} (best)" if run == self.best else f"run {run}" for run in self.runs), *differences]
+
+
+def _spell_datum(value: int | str | None) -> str | None:
+    if isinstance(value, int):
+        return f"{value:,}"
+    return value and f"fingerprint {value}"
 
 
 def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
@@ -67,6 +80,8 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
         warnings.append(
             "The runs were tested on different rows or labels, so their metrics are not directly comparable."
         )
+    config = changed_settings(*(setup.config for setup in setups))
+    warnings += _measured_differently(setups, statuses, config)
     evaluations = [_evaluation(workspace, run) for run in runs]
     warnings += [
         f"Run {run}'s {split} figures chose among its trials, so they flatter it."
@@ -76,7 +91,7 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
     difference = _differences(evaluations)
     return Comparison(
         runs=list(runs),
-        config=changed_settings(*(setup.config for setup in setups)),
+        config=config,
         data=rows | inputs,
         metrics=_by_name([flatten(status.metrics) for status in statuses]),
         intervals=_by_name([flatten(status.intervals or {}) for status in statuses]),
@@ -87,7 +102,38 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
             if evaluations[0].splits and evaluations[place].splits
         ],
         warnings=warnings,
+        best=_clearly_best(runs, evaluations),
     )
+
+
+def _measured_differently(
+    setups: Sequence[Setup], statuses: Sequence[RunStatus], changed: Mapping[str, Any]
+) -> Iterator[str]:
+    weights = {setup.config["columns"].get("weight") for setup in setups}
+    if len(weights) > 1 or any(f"transform.derive.{name}" in changed for name in weights):
+        yield "The runs weigh their rows differently, so their metrics are not directly comparable."
+    sizes = {status.rows.valid for status in statuses if status.metrics.get("valid")}
+    is_split_otherwise = any(key.startswith("split.") and key != "split.folds" for key in changed)
+    if len(sizes) > 1 or (sizes and is_split_otherwise):
+        yield "The runs have different valid rows, so their valid metrics and learning curves are not comparable."
+
+
+def _clearly_best(runs: Sequence[int], evaluations: Sequence[Evaluation]) -> int | None:
+    """They are judged by the first run's headline, on the test rows or else on the folds."""
+    if not all(each.results.headline for each in evaluations):
+        return None
+    name = _telling(evaluations[0])
+    split = next((split for split in _JUDGED if all(split in each.splits for each in evaluations)), None)
+    if split is None:
+        return None
+    measured = {run: evaluation.splits[split] for run, evaluation in zip(runs, evaluations, strict=True)}
+
+    def beats(run: int, other: int) -> bool:
+        difference = paired_difference(measured[run], measured[other], name)
+        return difference is not None and difference.verdict(direction_of(name)) == "clearly better"
+
+    winners = (run for run in measured if all(beats(run, other) for other in measured if other != run))
+    return next(winners, None) if len(measured) > 1 else None
 
 
 def _by_name(by_run: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -132,7 +178,7 @@ def _verdict(
             return f"Run {runs[each]} is from before there were intervals. To get them: {_REMEASURE.format(runs[each])}"
     headlines = [_telling(evaluations[each]) for each in (place, 0)]
     names = dict.fromkeys([*headlines, *(name for each in evaluations[0].metrics.values() for name in each)])
-    for key in (f"{split}.{name}" for name in names for split in ("test", "folds")):
+    for key in (f"{split}.{name}" for name in names for split in _JUDGED):
         difference = differences[key][place] if key in differences else None
         split, name = key.split(".", 1)
         if difference and direction_of(name):

@@ -1,15 +1,13 @@
-"""Restart a run in a process of its own, which outlives whoever asked."""
+"""Restart a run, or run its file, in a process of its own, which outlives whoever asked."""
 
 import os
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from shardwise.config.changes import as_assignments
 from shardwise.flows.pools.child_processes import last_lines
 from shardwise.flows.workspace import Workspace
 from shardwise.records import Stage
@@ -29,21 +27,39 @@ class Launch:
         return last_lines(self.output)
 
 
-# By run and by the attempt that they are to follow. The database settles races with other processes.
-_launches: dict[tuple[int, int], Launch] = {}
+# By database, by run and by the attempt that they are to follow. The database settles races with other processes.
+_launches: dict[tuple[str, int, int], Launch] = {}
 _lock = threading.Lock()
 
 
 def restart_detached(
-    workspace: Workspace, run: int, after_attempt: int, stage: Stage | None, overrides: Mapping[str, Any]
+    workspace: Workspace, run: int, after_attempt: int, stage: Stage | None, assignments: Sequence[str]
 ) -> None:
     """Run `shardwise restart`. Asking twice after the same attempt starts one."""
-    command = [sys.executable, "-P", "-m", "shardwise", "restart", str(run), f"--after-attempt={after_attempt}"]
+    arguments = ["restart", str(run), f"--after-attempt={after_attempt}", *(f"--set={each}" for each in assignments)]
     if stage:
-        command.append(f"--stage={stage}")
-    command += [f"--set={each}" for each in as_assignments(overrides)]
+        arguments.append(f"--stage={stage}")
+    _launch(workspace, run, after_attempt, arguments)
+
+
+def run_detached(workspace: Workspace, run: int, after_attempt: int, config_path: Path) -> None:
+    """Run `shardwise run`, in the place of a restart."""
+    _launch(workspace, run, after_attempt, ["run", str(config_path)])
+
+
+def launch_after(workspace: Workspace, run: int, attempt: int) -> Launch | None:
+    """Return what was to follow the attempt. While that is the latest, a restart has not begun."""
+    return _launches.get((workspace.database.id, run, attempt))
+
+
+def forget_launch(workspace: Workspace, run: int, attempt: int) -> None:
+    _launches.pop((workspace.database.id, run, attempt), None)
+
+
+def _launch(workspace: Workspace, run: int, after_attempt: int, arguments: Sequence[str]) -> None:
+    command = [sys.executable, "-P", "-m", "shardwise", *arguments]
     with _lock:
-        earlier = launch_after(run, after_attempt)
+        earlier = launch_after(workspace, run, after_attempt)
         if earlier and earlier.is_alive:
             return
         output = workspace.root / "logs" / f"restart-{run}.txt"
@@ -53,10 +69,5 @@ def restart_detached(
             process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, env=environment, start_new_session=True
             )
-        _launches[run, after_attempt] = Launch(process, output)
+        _launches[workspace.database.id, run, after_attempt] = Launch(process, output)
     threading.Thread(target=process.wait, daemon=True).start()  # Unless it is waited for, it ends as a zombie.
-
-
-def launch_after(run: int, attempt: int) -> Launch | None:
-    """Return the restart that was to follow the attempt. While that is the latest, the restart has not begun."""
-    return _launches.get((run, attempt))

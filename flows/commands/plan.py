@@ -16,7 +16,9 @@ from shardwise.config.training_plan import TrainingPlan
 from shardwise.errors import ShardwiseError, listing
 from shardwise.figures import spell_limit
 from shardwise.flows.attempt.budget import Budget
+from shardwise.flows.commands.project_folder import config_path_now
 from shardwise.flows.commands.run import is_up_to_date, request_for
+from shardwise.flows.commands.stored_config import stored_config
 from shardwise.flows.delivery.outbox import require_libraries
 from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import free_disk, local_capacity
@@ -130,7 +132,8 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
     budget = Budget(config, lambda: capacity)
     with Workspace.current() as workspace:
         own, last = _earlier_runs(workspace, config)
-        finished_stages, shape, warnings = _dry_run(config, workspace, budget, own)
+        resumed = own if own and workspace.status(own.run).state != "completed" else None
+        finished_stages, shape, warnings = _dry_run(config, workspace, budget, own, resumed, STAGES)
         if own and is_up_to_date(workspace, own.run, current_inputs(config), STAGES):
             finished_stages = len(STAGES)  # `run` leaves a finished run alone, whatever code it was made with.
         free = free_disk(workspace.artifacts_disk) if workspace.artifacts_disk else None
@@ -158,6 +161,19 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
     return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, release=_release(config), **sized)
 
 
+def plan_redo(workspace: Workspace, run: int, stage: Stage) -> list[StagePlan]:
+    """Say what `restart --stage` would do. If the data has changed, that begins before the stage."""
+    setup = read_setup(workspace.database, run)
+    config, problems = stored_config(setup, config_path_now(workspace, setup), None)
+    config.origin.reject(problems)
+    budget = Budget(config, lambda: local_capacity(config.resources))
+    asked = STAGES.index(stage)
+    first = _dry_run(config, workspace, budget, setup, setup, STAGES[:asked]).finished_stages
+    plans = list(_stage_plans(config, setup, first, recorded_versions(setup.inputs) if asked else None))
+    plans[asked] = StagePlan(name=stage, action="run", reason="as asked")
+    return plans
+
+
 def _release(config: Config) -> str | None:
     if not config.release:
         return None
@@ -180,11 +196,17 @@ def _earlier_runs(workspace: Workspace, config: Config) -> tuple[Setup | None, S
     return None, read_setup(database, last) if last else None
 
 
-def _dry_run(config: Config, workspace: Workspace, budget: Budget, own: Setup | None) -> _DryRun:
+def _dry_run(
+    config: Config,
+    workspace: Workspace,
+    budget: Budget,
+    own: Setup | None,
+    resumed: Setup | None,
+    stages: Sequence[Stage],
+) -> _DryRun:
     executor = _Checkpoints(workspace, config, budget)
-    resumed = own if own and workspace.status(own.run).state != "completed" else None
     job = Job(config, executor.store, executor, _RememberedScans(workspace, config, resumed))
-    for position, stage in enumerate(STAGES):
+    for position, stage in enumerate(stages):
         executor.fresh_since = own.fresh_since[stage] if own else 0
         try:
             job.perform(stage, STAGE_FUNCTIONS[stage])
@@ -194,12 +216,14 @@ def _dry_run(config: Config, workspace: Workspace, budget: Budget, own: Setup | 
             # The preview reports absent files, with their lines in the config.
             warnings = [] if error.kind == "no_files" else [f"{stage} would fail: {error}"]
             return _DryRun(position, executor.shape, warnings)
-    return _DryRun(len(STAGES), executor.shape, [])
+    return _DryRun(len(stages), executor.shape, [])
 
 
-def _stage_plans(config: Config, last: Setup | None, first: int) -> Iterator[StagePlan]:
+def _stage_plans(
+    config: Config, last: Setup | None, first: int, versions: Mapping[str, int] | None = None
+) -> Iterator[StagePlan]:
     changed = changed_settings(last.config, request_for(config).config) if last else {}
-    inputs = current_inputs(config) or {}
+    inputs = current_inputs(config, versions) or {}
     unfinished = "not finished" if last else "not run yet"
     for position, stage in enumerate(STAGES):
         if position < first:

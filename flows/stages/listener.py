@@ -12,7 +12,7 @@ from shardwise.reporting import FoldFigures, RowCounts, SearchTrial, Tuning
 class TrialListener:
     """Hears of one trial. By itself it does nothing."""
 
-    def boosting_planned(self, share_a_round: float, rows: int) -> None:
+    def boosting_planned(self, rounds: int, share_a_round: float, rows: int) -> None:
         """Each round is that share of the stage, and goes over that many rows."""
 
     def rounds_boosted(self, curve: Curve) -> None:

@@ -77,6 +77,8 @@ class SplitOutput(Record):
     test_rows: str
     """Equal for runs that test on the same rows with the same labels, however they were sharded."""
     folds: Folds | None = None
+    rows_in_gap: int = 0
+    """They count as filtered."""
 
 
 class TrainOutput(Record):
@@ -90,3 +92,5 @@ class TrainOutput(Record):
     """The model folder, by path within it."""
     shards: tuple[AssignedShard, ...] = ()
     """Which rows it knows."""
+    curve: dict[str, list[float]] = {}
+    """By metric, its value on the watched rows after each round."""

@@ -39,7 +39,8 @@ def split(job: Job) -> SplitOutput:
     ]
     assigned = list(job.executor.run(units))
     assignments, splits = [each.artifact for each in assigned], _summarize(assigned, bool(target.classes))
-    job.count_rows(filtered=job.rows.filtered + sum(each.rows[GAP] for each in assigned))
+    rows_in_gap = sum(each.rows[GAP] for each in assigned)
+    job.count_rows(filtered=job.rows.filtered + rows_in_gap)
     job.count_rows(**{name: summary.rows for name, summary in splits.items()})
 
     proof = (
@@ -64,7 +65,9 @@ def split(job: Job) -> SplitOutput:
     folds = deal_folds(job, assigned_shards, splits, count, _number(config.split.gap) or 0) if count else None
     if not folds:
         _require_rows_to_decide_on(config, splits)
-    return SplitOutput(assignments=assignments, splits=splits, proof=proof, test_rows=test_rows, folds=folds)
+    return SplitOutput(
+        assignments=assignments, splits=splits, proof=proof, test_rows=test_rows, folds=folds, rows_in_gap=rows_in_gap
+    )
 
 
 def expected_shares(config: Config) -> dict[Split, float | None]:

@@ -108,7 +108,7 @@ def compare(
         found = compare_runs(workspace, runs)
     heading = found.metrics_heading()
     rows: list[list[object]] = [["", *heading[: len(runs)]]]
-    for title, section in (("Config", found.config), ("Data", found.data)):
+    for title, section in (("Config", found.config), ("Data", found.data_table())):
         rows.append([f"{title}:" if section else f"{title}: the same", *[""] * len(runs)])
         for name, values in section.items():
             rows.append([f"  {name}", *map(_compared, values)])

@@ -91,3 +91,14 @@ def as_yaml(settings: Mapping[str, Any]) -> str:
     text = StringIO()
     YAML().dump(Document({}, Origin(Path())).overridden(settings).data, text)
     return text.getvalue().rstrip()
+
+
+def described_settings(section: type[Section] = Config, prefix: str = "") -> dict[str, str]:
+    """Return each dotted key that takes a value, with its description."""
+    found = {}
+    for name, field in section.model_fields.items():
+        key, inner = prefix + (field.alias or name), section_of(field.annotation)
+        if inner is None or key == "train.sample":  # It also takes a word.
+            found[key] = field.description or ""
+        found |= described_settings(inner, f"{key}.") if inner else {}
+    return found

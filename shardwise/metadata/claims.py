@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import fingerprint
 from shardwise.metadata.database import Database, clock
+from shardwise.metadata.finished import Finished
 from shardwise.metadata.lease import Lease
 from shardwise.metadata.liveness import has_crashed, process_table, start_time
 from shardwise.metadata.reports import crash_report, find_run
@@ -164,6 +165,7 @@ def _begin(
     for target, endings in request.deliveries.items():
         session.add(Delivery(run_id=run.id, attempt_id=attempt.id, target=target, endings=list(endings)))
     is_first = run.state == "pending"
+    finished = Finished.of(session, run, redo_from) if run.key == request.key else Finished()
     fresh = {"state": "running", "attempt_id": attempt.id, "heartbeat_at": now, "cancel_requested": False}
     session.execute(update(Run).where(Run.id == run.id).values(**_identity(request), **fresh, rows={}, tuning=None))
     stages = update(StageRow).where(StageRow.run_id == run.id)
@@ -183,4 +185,4 @@ def _begin(
     else:
         verb = "resumes"
     session.add(Event(run_id=run.id, at=now, kind="attempt", message=f"Run {run.id} ({request.config['name']}) {verb}"))
-    return Lease(database, run.id, attempt.id)
+    return Lease(database, run.id, attempt.id, finished)

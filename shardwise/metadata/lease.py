@@ -1,7 +1,7 @@
 """All that a live attempt writes. Every write first checks that the attempt still holds its run."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from sqlalchemy import delete, exists, or_, select, update
@@ -11,6 +11,7 @@ from shardwise.artifacts import artifacts_in
 from shardwise.errors import ShardwiseError
 from shardwise.metadata.aliases import ModelId, add_move, aliases_in
 from shardwise.metadata.database import Database, clock, upsert
+from shardwise.metadata.finished import Finished
 from shardwise.metadata.tables import (
     Attempt,
     Checkpoint,
@@ -44,6 +45,7 @@ class Lease:
     database: Database
     run_id: int
     attempt_id: int
+    finished_before: Finished = field(default_factory=Finished, compare=False)
 
     def beat(self) -> bool:
         """Show that the attempt lives. Return whether it has been asked to stop."""
@@ -189,6 +191,8 @@ class Lease:
             session.execute(
                 update(Attempt).where(Attempt.id == self.attempt_id).values(state=state, ended_at=clock(session))
             )
+            if state == "cancelled":
+                self.finished_before.restore(session, self.run_id)
             for table in (StageRow, TrialRow):
                 running = update(table).where(table.run_id == self.run_id, table.state == "running")
                 session.execute(running.values(state=state))

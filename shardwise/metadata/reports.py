@@ -27,7 +27,7 @@ from shardwise.metadata.tables import (
     TrialRow,
 )
 from shardwise.records import STAGES, Finding, Record, Stage
-from shardwise.reporting import Failure, RunStatus, SearchTrial, StageStatus, State, Training
+from shardwise.reporting import Failure, Release, RunStatus, SearchTrial, StageStatus, State, Training
 
 # For a run of the first release, and one whose rows do not define its own headline.
 _HEADLINES = ("auc", "ndcg@10", "rmse", "accuracy")
@@ -74,6 +74,13 @@ class ModelVersion(Record):
     output: str
 
 
+class ModelSummary(Record):
+    run: int
+    version: int
+    name: str
+    release: Release | None
+
+
 class LogLine(Record):
     id: int
     time: datetime
@@ -101,6 +108,10 @@ def find_run(session: Session, run_id: int | None) -> Run:
     if run is None:
         raise UsageError(f"There is no run {run_id}.", f"The latest is {latest}; `shardwise runs` lists them.")
     return run
+
+
+def has_any_run(database: Database) -> bool:
+    return database.read(lambda session: session.scalar(select(Run.id).limit(1))) is not None
 
 
 def no_runs() -> UsageError:
@@ -190,6 +201,22 @@ def read_setup(database: Database, run_id: int | None) -> Setup:
 
 def latest_run_of(database: Database, config_path: Path) -> int | None:
     return database.read(lambda s: s.scalar(select(func.max(Run.id)).where(Run.config_path == str(config_path))))
+
+
+def latest_attempt_of(database: Database, config_path: Path) -> tuple[int, int]:
+    """Return the id of the newest attempt at any run of the file, and that run."""
+    attempts = select(Attempt.id, Run.id).join(Run, Run.id == Attempt.run_id).where(Run.config_path == str(config_path))
+    found = database.read(lambda session: session.execute(attempts.order_by(Attempt.id.desc())).first())
+    return (found[0], found[1]) if found else (0, 0)
+
+
+def list_models(database: Database) -> list[ModelSummary]:
+    """Return every run's models, the newest first."""
+    columns = (ModelRow.run_id.label("run"), ModelRow.version, Run.name, ModelRow.release)
+    models = (
+        select(*columns).join(Run, Run.id == ModelRow.run_id).order_by(ModelRow.run_id.desc(), ModelRow.version.desc())
+    )
+    return database.read(lambda session: [ModelSummary(**row) for row in session.execute(models).mappings()])
 
 
 def read_output(database: Database, run_id: int, stage: Stage, kind: type[_Output]) -> _Output | None:
@@ -282,7 +309,7 @@ def crash_report(session: Session, run: Run, attempt: Attempt) -> Failure:
     stage = session.scalar(select(StageRow.name).where(StageRow.run_id == run.id, StageRow.state == "running"))
     readings = select(MemoryReading).where(MemoryReading.run_id == run.id, MemoryReading.at >= attempt.started_at)
     last = session.scalar(readings.order_by(MemoryReading.id.desc()).limit(1))
-    seen = f"{local_time(run.heartbeat_at):%Y-%m-%d %H:%M:%S}"
+    seen = f"{local_time(run.heartbeat_at):%Y-%m-%d %H:%M:%S %Z}"
     message = f"Process {attempt.pid} on {attempt.host} vanished; it was last seen at {seen}"
     message += f", using {spell_bytes(last.used_bytes)} of a {spell_bytes(last.budget_bytes)} budget." if last else "."
     if last and last.used_bytes > 0.85 * last.budget_bytes:

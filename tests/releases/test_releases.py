@@ -7,7 +7,6 @@ from contextlib import closing
 import pyarrow.csv as csv
 import pytest
 from sklearn.metrics import roc_auc_score
-from streamlit.testing.v1 import AppTest
 
 import shardwise
 from shardwise.config.document import Document, read_document
@@ -17,8 +16,8 @@ from shardwise.flows.commands.export_model import export_model
 from shardwise.flows.commands.run import request_for
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.claims import latest_run
-from shardwise.ui import widgets
 from tests.releases.fixture import MADE_IN, PROGRAM, RUNS, Release, ask
+from tests.support.pages import draw_all
 from tests.support.project import COMMAND, scores
 
 # `plan` makes these anew, from this machine and from today's estimator.
@@ -164,20 +163,9 @@ def test_a_released_model_can_be_the_one_to_beat(release):
     assert "than the present model, 1.1: on the" in status.release.reason
 
 
-def _run_page():
-    from shardwise.ui import run_page
-
-    run_page.show()
-
-
-@pytest.mark.parametrize(("view", "heading"), [("Progress", "Attempts"), ("Data", "Splits"), ("Model", "Learning")])
-def test_the_dashboard_shows_an_old_run(release, monkeypatch, view, heading):
-    monkeypatch.setattr(sys, "argv", ["app.py", "local"])
-    widgets.workspace.clear()
-    app = AppTest.from_function(_run_page, default_timeout=60)
-    app.query_params["id"] = str(RUNS["completed"])
-    app.session_state["view"] = view
-    app.run()
-    widgets.workspace().__exit__()
-    assert list(app.exception) == []
-    assert any(heading in markdown.value for markdown in app.markdown)
+@pytest.mark.slow
+def test_every_page_of_the_dashboard_shows_it(release):
+    said = draw_all(list(RUNS.values()))
+    assert all(
+        each in said for each in ("Attempts", "Splits", "Learning curve", "Feature importance", "Promote a model")
+    )

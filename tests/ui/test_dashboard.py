@@ -1,21 +1,34 @@
+import json
 import re
+import shutil
 import socket
 import sys
+from zoneinfo import ZoneInfo
 
 import psutil
 import pytest
 from playwright.sync_api import expect
-from streamlit.testing.v1 import AppTest
 
 import shardwise
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_attempts
-from shardwise.ui import widgets
+from tests.support import hosts
 from tests.support.browser import CHROMIUM, chromium, start_dashboard
-from tests.support.project import TASKS, customers
+from tests.support.project import COMMAND, ROOT, customers, wait_for
 
 pytestmark = pytest.mark.slow
 
+VISIT = """
+import json, sys
+from tests.support.browser import chromium
+with chromium() as browser:
+    page, texts = browser.new_page(), []
+    for path, last_words in json.loads(sys.argv[2]).items():
+        page.goto(f"http://{sys.argv[1]}:8501/{path}")
+        page.get_by_text(last_words).first.wait_for()
+        texts.append(page.inner_text("body"))
+print(json.dumps(texts))
+"""
 ENDLESS = {"rounds": 10**6, "early_stopping": 0, "checkpoint_seconds": 0.5, "params": {"num_threads": 1}}
 
 
@@ -24,7 +37,7 @@ def page(lacking, project):
     if CHROMIUM is None:
         lacking("there is no Chromium on PATH")
     with chromium() as browser:
-        page = browser.new_page(viewport={"width": 1400, "height": 2400})
+        page = browser.new_page(viewport={"width": 1400, "height": 2400}, timezone_id="Asia/Tokyo")
         page.requested = []
         page.on("request", lambda request: page.requested.append(request.url))
         yield page
@@ -76,8 +89,11 @@ def test_a_bad_row_is_shown_and_one_click_finishes_the_run(project, page):
     for view, proof in (("Data", "A closer look at"), ("Model", "Confusion matrix")):
         page.get_by_text(view, exact=True).click()
         expect(page.get_by_text(proof)).to_be_visible()
-    expect(page.locator("svg").get_by_text(image[:12]).first).to_be_visible()
+    page.get_by_role("combobox", name="A closer look at").fill("seen.png")
+    page.get_by_role("option", name="seen.png").click()
+    expect(page.get_by_text(f"{image} ").filter(has_text="of the gain")).to_be_visible()
     page.get_by_role("button", name="Redo a stage").click()
+    expect(page.get_by_text("The present model is kept as version 1.1")).to_be_visible()
     page.get_by_role("button", name="Yes, redo train").click()
     project.wait_until(lambda status: len(attempts()) == 3 and status.state == "completed")
     assert [url for url in page.requested if "seen.png" in url or not url.startswith((address, "blob:", "data:"))] == []
@@ -95,7 +111,7 @@ def test_a_killed_run_is_restarted_watched_and_cancelled(project, page):
 
     page.get_by_role("button", name="Restart train").click()
     expect(page.get_by_text("Boosting resumes from round")).to_be_visible()
-    rounds = page.get_by_text(re.compile(r"round [\d,]+, saved at"))
+    rounds = page.get_by_text(re.compile(r"round [\d,]+ of 1,000,000, saved at"))
     expect(rounds).not_to_have_text(rounds.inner_text())
     expect(page.get_by_text("checkpoint_seconds")).to_be_visible()  # The config is still unfolded.
 
@@ -125,25 +141,95 @@ def test_it_listens_on_loopback_for_local_names_only(project):
     assert (handshake("localhost"), handshake("rebound.example")) == (b"101", b"403")
 
 
-def _run_page():
-    from shardwise.ui import run_page
+def test_a_fix_is_checked_and_tried_from_the_page_and_a_mended_file_can_be_run(project, page):
+    project.write("data.csv", project.write("data.csv", customers()).read_text().replace(",30,", ",unknown,"))
+    project.configure(ingest={"files": "data.csv"})
+    _, address = start_dashboard(project)
+    page.goto(f"{address}/run")
+    expect(page.get_by_text("There are no runs yet")).to_be_visible()
+    project.cli("run", "job.yaml", status=1)
+    page.get_by_text("Restart with other settings").click()
 
-    run_page.show()
+    def try_with(key, value):
+        page.get_by_role("textbox", name=key).fill(value)
+        page.get_by_role("textbox", name=key).press("Enter")
+        page.get_by_role("button", name="Check and restart").click()
+
+    try_with("ingest.types", "{age: txt}")
+    expect(page.get_by_text("ingest.types.age: cannot be 'txt'. Did you mean 'text'?")).to_be_visible()
+    try_with("ingest.types", "{age: integer}")
+    project.wait_until(lambda status: len(attempts()) == 2 and status.state == "failed")
+    assert attempts()[-1].changes == {"ingest.types.age": "integer"}
+
+    project.configure(ingest={"files": "data.csv", "null_values": "unknown"})
+    expect(page.get_by_text('ingest.null_values: [] in the run, ["unknown"] in the file')).to_be_visible()
+    page.get_by_role("button", name="Run the file").click()
+    expect(page.get_by_text("test auc")).to_be_visible()
+    assert (page.url, shardwise.status(2).rows.bad) == (f"{address}/run?id=2", 0)
 
 
-@pytest.mark.parametrize(
-    ("task", "chart"), [("multiclass", "Confusion matrix"), ("regression", "Residuals"), ("ranking", "NDCG")]
-)
-def test_every_task_s_views_draw_and_a_read_only_dashboard_has_no_buttons(project, monkeypatch, task, chart):
-    project.configure(columns=TASKS[task], split={"folds": 2}, evaluate={"segments": ["city"]})
+def test_a_search_is_watched_to_its_end_and_its_model_promoted_and_rolled_back(project, page):
+    project.configure(release={"require": {"auc": 0.6}}, train={"rounds": 2})
     shardwise.run("job.yaml")
-    widgets.workspace.clear()
-    for mode, view in (("local", "Data"), ("read-only", "Model")):
-        monkeypatch.setattr(sys, "argv", ["app.py", mode])
-        app = AppTest.from_function(_run_page, default_timeout=60)
-        app.session_state["view"] = view
-        app.run()
-        assert (list(app.exception), bool(app.button)) == ([], mode == "local")
-    assert any(chart in markdown.value for markdown in app.markdown)
-    assert {"Folds", "By city (test)"} <= {text.value for text in app.text}
-    widgets.workspace().__exit__()
+    _, address = start_dashboard(project)
+    project.configure(release={"require": {"auc": 0.999}}, train={"rounds": 30, "tune": {"trials": 12}})
+    process = project.start("run", "job.yaml")
+    project.wait_until(lambda status: status.run == 2, process)
+    page.goto(f"{address}/run?id=2&view=Tuning")
+    expect(page.get_by_role("button", name="Cancel run")).to_be_visible()
+    expect(page.get_by_text("Tuning: 12 of 12 trials done. The best is trial")).to_be_visible()
+    expect(page.get_by_text("Score by trial")).to_be_visible()
+    assert process.wait(60) == 0
+
+    page.get_by_role("link", name="Models").click()
+    expect(page.get_by_text("2.1 was not promoted to job@production")).to_be_visible()
+    for button, change, confirmation, run in (
+        ("Promote", "will name 2.1, instead of 1.1", "Yes, promote", 2),
+        ("Roll back to 1.1", "will name 1.1 again, instead of 2.1", "Yes, roll back", 1),
+    ):
+        page.get_by_role("button", name=button, exact=True).click()
+        expect(page.get_by_text(change)).to_be_visible()
+        assert project.json("models")[0]["run"] != run
+        page.get_by_role("button", name=confirmation).click()
+        expect(page.get_by_text(f"job@production names the model {run}.1")).to_be_visible()
+        assert project.json("models")[0]["run"] == run
+
+    page.goto(address)
+    page.get_by_role("textbox", name="Name").fill("job ")
+    page.get_by_role("textbox", name="Name").press("Enter")
+    expect(page).to_have_url(re.compile("name=job"))
+    page.get_by_role("link", name="Run 1").click()
+    expect(page.get_by_text("Times are in Asia/Tokyo")).to_be_visible()
+    expect(
+        page.get_by_text(f"{attempts()[0].started.astimezone(ZoneInfo('Asia/Tokyo')):%H:%M:%S}  Run 1")
+    ).to_be_visible()
+    page.go_back()
+    expect(page.get_by_role("textbox", name="Name")).to_have_value("job ")
+    page.goto(f"{address}/compare?runs=2,1")
+    expect(page.get_by_text(re.compile("Run 1 is .* than run 2"))).to_be_visible()
+
+    shutil.rmtree(".shardwise")
+    shardwise.run("job.yaml", overrides={"name": "anew"}, to="ingest")
+    page.goto(address)
+    expect(page.get_by_role("cell", name="anew")).to_be_visible()
+    expect(page.get_by_role("link", name="Run 2")).to_have_count(0)
+
+
+def test_beyond_loopback_it_is_read_only(project, lacking):
+    if not (hosts.can_be_made() and CHROMIUM):
+        lacking("there are no network namespaces, or no Chromium")
+    project.configure(release={})
+    shardwise.run("job.yaml")
+    shardwise.restart(stage="train")
+    with hosts.Network(project.folder) as network:
+        server, visitor = network.add("server"), network.add("visitor")
+        server.start("env", f"--chdir={project.folder}", COMMAND, "ui", "--host", server.address)
+        wait_for(lambda: ":8501" in server.call("ss", "--listening", "--tcp", "--numeric"))
+        pages = {"run?id=1": "Attempts", "models": "Times are in"}
+        seen = json.loads(
+            visitor.call("env", f"--chdir={ROOT}", sys.executable, "-c", VISIT, server.address, json.dumps(pages))
+        )
+    for text in seen:
+        assert "This dashboard is read-only" in text
+        assert not re.search("Redo a stage|Promote|Roll back", text)
+    assert "job@production names the model 1.2" in seen[1]

@@ -56,7 +56,7 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
     ranks = Ranks(
         executor, listener, partial(place_shards, executor), binning, params, machine_params, stopping, seconds
     )
-    listener.boosting_planned(trial.phases.boosting * trial.share / trial.rounds, census.rows)
+    listener.boosting_planned(trial.rounds, trial.phases.boosting * trial.share / trial.rounds, census.rows)
 
     stretches: list[Stretch] = []
     history, resumed_from = History(), None

@@ -34,6 +34,7 @@ def publish(job: Job, final: Models, evaluated: Evaluated) -> TrainOutput:
         importance=_importance(job.store, final.main),
         evaluation=evaluated.evaluation,
         shards=final.main.examples.assigned_shards,
+        curve=final.main.history.metrics,
     )
     decision = evaluated.decided.decision
     for_new_rows = {

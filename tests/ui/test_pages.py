@@ -1,0 +1,89 @@
+"""What the pages say, drawn without a browser."""
+
+import numpy as np
+import pytest
+
+import shardwise
+from shardwise.flows.commands.plan import plan_redo
+from shardwise.flows.workspace import Workspace
+from tests.support.pages import draw, draw_all, words
+from tests.support.project import TASKS, customers, linear
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("task", "chart"), [("multiclass", "Confusion matrix"), ("regression", "Residuals"), ("ranking", "NDCG")]
+)
+def test_every_task_s_views_draw_and_a_read_only_dashboard_has_no_buttons(project, task, chart):
+    project.configure(columns=TASKS[task], split={"folds": 2}, evaluate={"segments": ["city"]})
+    shardwise.run("job.yaml")
+    assert draw("run", "Data").button
+    app = draw("run", "Model", "read-only")
+    assert not app.button
+    assert all(each in words(app) for each in (chart, "Folds", "By city (test)", "2 of 2 folds", " of 20"))
+
+
+def test_a_leak_stands_beside_the_score_and_the_gap_the_weights_and_a_broken_rule_are_named(project):
+    columns = {"y": lambda rng, a, b, noise: a + noise > 0, "day": np.arange(4_000) // 40, "w": np.arange(4_000) % 3}
+    table = linear(**columns)
+    project.write("data.csv", table.append_column("answer", table["y"]))
+    project.configure(
+        ingest={"files": "data.csv", "bad_rows": {"max": 40}},
+        columns={"label": "y", "time": "day", "weight": "w"},
+        validate={"rules": ["day > 0"]},
+        split={"method": "time", "gap": 2},
+    )
+    shardwise.run("job.yaml")
+    assert "'answer' all but determines the label" in words(draw("run", "Progress"))
+    data, model = draw("run", "Data"), draw("run", "Model")
+    assert "160 lie in `split.gap`" in words(data)
+    assert data.dataframe[0].value["text"][0].startswith("day=0, a=0.1257")
+    assert "Accuracy and the other metrics are weighted" in words(model)
+    assert "b\n0.00% of the gain" in words(model.selectbox[0].select("b").run())
+
+
+def test_a_redo_says_what_new_data_would_run_and_a_cancel_leaves_what_was_finished(project):
+    project.write("day-1.csv", customers())
+    project.configure(ingest={"files": "day-*.csv"})
+    first = shardwise.run("job.yaml")
+    process = project.start("restart", "--stage=train")
+    project.wait_until(lambda status: status.state == "running", process)
+    project.cli("cancel")
+    cancelled = shardwise.status()
+    assert [stage.state for stage in cancelled.stages[:-1]] == ["completed"] * 4
+    assert (cancelled.state, cancelled.rows, cancelled.findings) == ("cancelled", first.rows, first.findings)
+    assert "Learning curve" in words(draw("run", "Model"))
+
+    with Workspace.current() as workspace:
+        assert [plan.action for plan in plan_redo(workspace, 1, "train")] == ["reuse"] * 4 + ["run"]
+        project.write("day-2.csv", customers(seed=1))
+        reasons = [plan.reason for plan in plan_redo(workspace, 1, "train")]
+    assert reasons == ["day-2.csv added", "follows ingest", "follows shard", "follows validate", "as asked"]
+
+
+def test_compare_marks_a_clear_best_and_warns_of_other_weights_and_valid_rows(project):
+    project.configure()
+    unlike = {"columns.weight": "importance", "split.fractions": {"train": 0.7, "valid": 0.2, "test": 0.1}}
+    for overrides in ({"train.rounds": 1}, {}, unlike):
+        shardwise.run("job.yaml", overrides=overrides)
+    alike, unlike = (words(draw("compare", runs=runs)) for runs in ("1,2", "2,3"))
+    assert ("Run 2 is clearly the best" in alike, "not comparable" in alike) == (True, False)
+    assert all(each in unlike for each in ("weigh their rows differently", "different valid rows"))
+    assert "clearly the best" not in unlike
+
+
+@pytest.mark.cluster
+def test_every_page_draws_from_postgres_and_s3(project, postgres, bucket, monkeypatch):
+    monkeypatch.setenv("SHARDWISE_DATABASE_URL", postgres.new_database())
+    monkeypatch.setenv("SHARDWISE_ARTIFACTS_URL", "s3://data/artifacts")
+    assert "There are no runs yet" in words(draw("run"))
+    project.write("data.csv", project.write("data.csv", customers()).read_text() + "bad,row\n")
+    setup = {"ingest": {"files": "data.csv", "bad_rows": {"max": 1}}, "release": {}}
+    for train in ({"rounds": 5}, {"rounds": 5, "tune": {"trials": 2}}):
+        project.configure(train=train, **setup)
+        shardwise.run("job.yaml")
+    monkeypatch.setenv("SHARDWISE_WORKSPACE", "elsewhere")
+    said = draw_all([1, 2])
+    assert all(each in said for each in ("Bad rows", "2 of 2 trials", "Quantiles, about", "names the model 2.1"))
+    assert "gone" not in said

@@ -1,0 +1,113 @@
+"""A run's columns: what each holds, and how much the model makes of it."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+import streamlit as st
+
+from shardwise.components.validate.profiles import QUANTILES, Profile, Profiles
+from shardwise.errors import ShardwiseError, spell_value
+from shardwise.flows.stages.outputs import TrainOutput, ValidateOutput
+from shardwise.metadata.reports import read_models, read_output
+from shardwise.ui import charts
+from shardwise.ui.widgets import heading, table, workspace
+
+
+def overview(run: int, validated: ValidateOutput) -> None:
+    heading(
+        "Columns", "Distinct values, their counts and the quantiles are estimates. Missing shares and ranges are exact."
+    )
+    profiles = _profiles(validated)
+    if not profiles:
+        st.caption("The profiles' file is gone. A restart makes it again.")
+        return
+    roles = dict.fromkeys(validated.features, "feature") | {validated.target.label: "label"}
+    rows = [
+        {
+            "column": name,
+            "role": roles.get(name, ""),
+            "type": profile.type,
+            "missing": profile.missing / profile.rows,
+            "distinct": profile.distinct,
+            "range": _range(profile),
+            "shape": profile.bars or [count for _, count in profile.commonest],
+        }
+        for name, profile in profiles.items()
+    ]
+    formats = {
+        "missing": st.column_config.NumberColumn(format="percent"),
+        "distinct": st.column_config.NumberColumn("distinct, about", format="localized"),
+        "shape": st.column_config.BarChartColumn(color=charts.BLUE, y_min=0),
+    }
+    table(rows, column_config=formats)
+    models = read_models(workspace().database, run)
+    shares = TrainOutput.model_validate_json(models[-1].output).importance if models else {}
+    _find(profiles, shares, first=validated.target.label)
+
+
+def importance(run: int, shares: Mapping[str, float]) -> None:
+    if not shares:
+        return
+    heading("Feature importance", "Each feature's share of the total gain.")
+    bar = st.column_config.ProgressColumn("share", format="percent", max_value=max(shares.values()) or 1, color="blue")
+    table([{"feature": name, "share": share} for name, share in shares.items()], column_config={"share": bar})
+    validated = read_output(workspace().database, run, "validate", ValidateOutput)
+    _find(_profiles(validated) if validated else {}, shares, first=next(iter(shares)))
+
+
+def _profiles(validated: ValidateOutput) -> dict[str, Profile]:
+    try:
+        profiles = Profiles.model_validate_json(workspace().store().read_text(validated.profiles))
+    except ShardwiseError:
+        return {}
+    return {profile.name: profile for profile in profiles.columns}
+
+
+@st.fragment
+def _find(profiles: Mapping[str, Profile], shares: Mapping[str, float], first: str) -> None:
+    names = list({**shares, **profiles})
+    name = st.selectbox(
+        "A closer look at", names, names.index(first), help="Type any part of a name.", filter_mode="contains"
+    )
+    lines = [name]
+    if name in shares:
+        lines.append(f"{shares[name]:.2%} of the gain, in place {list(shares).index(name) + 1:,} of {len(shares):,}.")
+    if profile := profiles.get(name):
+        missing = f"{profile.missing:,} of {profile.rows:,} rows are missing"
+        lines.append(f"{profile.type.capitalize()}, with about {profile.distinct:,} values; {missing}.")
+    st.text("\n".join(lines))
+    if profile:
+        _profile(profile)
+
+
+def _range(profile: Profile) -> str:
+    if profile.minimum is None or profile.maximum is None:
+        return ""
+    return f"{_spell(profile, profile.minimum)} to {_spell(profile, profile.maximum)}"
+
+
+def _profile(profile: Profile) -> None:
+    left, right = st.columns(2)
+    if profile.commonest:
+        with left:
+            charts.bars(dict(profile.commonest), "rows with the commonest values, about")
+    if profile.bars:
+        scale = 1000 if profile.type == "timestamp" else 1
+        edges = [edge * scale for edge in profile.bar_edges]
+        rows = [{"from": a, "to": b, "rows": n} for a, b, n in zip(edges, edges[1:], profile.bars, strict=False)]
+        start = {
+            "field": "from",
+            "type": "temporal" if scale > 1 else "quantitative",
+            "title": None,
+            "scale": {"type": "utc"} if scale > 1 else {"zero": False},
+        }
+        with right:
+            charts.draw(rows, "rect", x=start, x2={"field": "to"}, y=charts.amount("rows", zero=True), y2={"datum": 0})
+            pairs = zip(QUANTILES, profile.quantiles, strict=True)
+            st.text("Quantiles, about: " + "; ".join(f"{level:.0%} {_spell(profile, value)}" for level, value in pairs))
+
+
+def _spell(profile: Profile, value: float) -> str:
+    if profile.type == "timestamp" and 0 < value + 6e10 < 3e11:  # the years that Python can show
+        return f"{datetime(1970, 1, 1) + timedelta(seconds=value):%Y-%m-%d}"
+    return spell_value(value)
