@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from difflib import get_close_matches
@@ -142,8 +143,8 @@ def spell_number(value: float | None) -> str:
 
 
 def spell_value(value: float) -> str:
-    """For a column's own values, of which whole ones need no decimals."""
-    return f"{value:,.0f}" if abs(value) < 1e4 and value == round(value) else spell_number(value)
+    """For a column's own values, which need no zeros at the end."""
+    return re.sub(r"\.0+$|(\.\d*[1-9])0+$", r"\1", spell_number(value))
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> list[str]:

@@ -39,7 +39,9 @@ def _rows(status: RunStatus, in_gap: int) -> None:
     if not rows.train:
         counts = {"bad": rows.bad, "filtered": rows.filtered, "not yet split": rows.read - rows.bad - rows.filtered}
     heading("Rows")
-    for column, (name, count) in zip(st.columns(6), {"read": rows.read, **counts}.items(), strict=False):
+    for column, (name, count) in zip(
+        st.container(key="rows").columns(6), {"read": rows.read, **counts}.items(), strict=False
+    ):
         share = "under 0.1%" if 0 < count < rows.read / 1000 else f"{count / rows.read:.1%}"
         with column:
             figure(name, f"{count:,}", "the sum of the others" if name == "read" else share)

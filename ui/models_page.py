@@ -61,8 +61,11 @@ def _promotion(models: Sequence[ModelSummary], aliases: Sequence[Alias]) -> None
         alias = st.text_input("Alias", "production", width=200).strip()
         if st.button("Promote"):
             address = f"{names[chosen]}@{alias}"
-            present = next((f", instead of {each.model}" for each in aliases if str(each) == address), "")
-            change = f"{address} will name {chosen}{present}."
+            present = next((each.model for each in aliases if str(each) == address), None)
+            if present == chosen:
+                st.text(f"{address} names {chosen} already.")
+                return
+            change = f"{address} will name {chosen}" + (f", instead of {present}." if present else ".")
             _confirm(change, "Yes, promote", lambda: promote_model(str(chosen), alias), _as_seen(aliases))
 
 

@@ -93,7 +93,8 @@ def _stage(stage: StageStatus, status: RunStatus) -> None:
     st.progress(stage.fraction)
     # Training makes its units as it goes, so their count says nothing of what is left.
     lines = list(_training(stage, status)) if stage.name == "train" else []
-    lines = lines or [f"{stage.done:,} of {counted(stage.units, 'unit')}, {stage.reused:,} reused"]
+    units = f"{stage.done:,} of {counted(stage.units, 'unit')}, {stage.reused:,} reused"
+    lines = lines or ["nothing to do" if stage.state == "completed" and not stage.units else units]
     speed = f", {stage.rows_per_second:,.0f} rows/s" if stage.rows_per_second else ""
     lines.append(spell_seconds(stage.seconds) + speed)
     if stage.seconds_left:

@@ -15,7 +15,7 @@ def scores(status: RunStatus) -> None:
     split = _judged_split(status)
     if split is None:
         return
-    cells = st.container(key="figures").columns(_FIGURES)
+    cells = st.columns(_FIGURES)
     for cell, name in zip(cells, headline_first(list(status.metrics[split]), status), strict=False):
         span = (status.intervals or {}).get(split, {}).get(name)
         notes = [f"95%: {spell_like(span[0], span)} to {spell_like(span[1], span)}"] if span else []
