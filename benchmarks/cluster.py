@@ -20,13 +20,18 @@ from harness import GIB, shardwise
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.support.dask_cluster import Cluster
 
+INGEST = """
+import psutil, shardwise
+shardwise.run("job.yaml", to="ingest")
+print(psutil.Process().io_counters().read_chars)
+"""
+
 
 def bytes_read_in_ingest(cluster: Cluster, folder: Path, config: dict) -> int:
     """Return all that the run's own process reads until ingest ends, from files and sockets, its own code included."""
     (folder / "job.yaml").write_text(json.dumps(config | {"resources": cluster.resources()}))
-    script = "import psutil, shardwise; shardwise.run('job.yaml', to='ingest'); print(psutil.Process().io_counters().read_chars)"
     shutil.rmtree(folder / ".shardwise", ignore_errors=True)
-    return int(subprocess.run([sys.executable, "-c", script], cwd=folder, check=True, capture_output=True).stdout)
+    return int(subprocess.run([sys.executable, "-c", INGEST], cwd=folder, check=True, capture_output=True).stdout)
 
 
 def ingest(data: Path) -> None:

@@ -19,7 +19,6 @@ def overview(run: int, validated: ValidateOutput) -> None:
     )
     profiles = _profiles(validated)
     if not profiles:
-        st.caption("The profiles' file is gone. A restart makes it again.")
         return
     roles = dict.fromkeys(validated.features, "feature") | {validated.target.label: "label"}
     rows = [
@@ -58,7 +57,8 @@ def importance(run: int, shares: Mapping[str, float]) -> None:
 def _profiles(validated: ValidateOutput) -> dict[str, Profile]:
     try:
         profiles = Profiles.model_validate_json(workspace().store().read_text(validated.profiles))
-    except ShardwiseError:
+    except ShardwiseError as error:
+        st.text(f"The profiles cannot be shown. {error}")
         return {}
     return {profile.name: profile for profile in profiles.columns}
 

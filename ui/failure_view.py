@@ -35,15 +35,15 @@ def show(status: RunStatus) -> None:
 
 
 def bad_rows(status: RunStatus, *, key: str) -> None:
-    store = workspace().store()
     batches = [BadRows.model_validate(batch) for batch in read_bad_row_batches(workspace().database, status.run)]
     causes = count_causes(batches)
     if 1 < len(causes) < causes.total():
         table([{"cause": reason, "column": column, "rows": count} for (reason, column), count in causes.most_common()])
     try:
+        store = workspace().store()
         first = first_bad_rows(store, batches, _SHOWN_ROWS)
-    except ShardwiseError:
-        st.caption("The bad rows' files are gone. A restart finds them again.")
+    except ShardwiseError as error:
+        st.text(f"The bad rows cannot be shown. {error}")
         return
     ordered = first.sort_by("reason").select(["reason", "file", "line", "column", "text"])
     table(ordered.rename_columns({"reason": "cause"}))

@@ -57,7 +57,9 @@ def _promotion(models: Sequence[ModelSummary], aliases: Sequence[Alias]) -> None
     heading("Promote a model")
     names = {ModelId(model.run, model.version): model.name for model in models}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        chosen = st.selectbox("Model", list(names), format_func=lambda model: f"{model}: {names[model]}", width=320)
+        chosen = st.selectbox(
+            "Model", list(names), format_func=lambda model: f"{model}: {names[model]}", width=320, key="model"
+        )
         alias = st.text_input("Alias", "production", width=200).strip()
         if st.button("Promote"):
             address = f"{names[chosen]}@{alias}"

@@ -9,11 +9,11 @@ import streamlit as st
 
 from shardwise.config.changes import described_settings
 from shardwise.config.document import parse_overrides
-from shardwise.errors import ShardwiseError
-from shardwise.flows.commands.detached_restart import forget_launch, run_detached
+from shardwise.errors import ConfigError, ShardwiseError
+from shardwise.flows.commands.detached_restart import run_detached
 from shardwise.flows.commands.project_folder import config_path_now
 from shardwise.flows.commands.stored_config import changes_in_file, stored_config
-from shardwise.metadata.reports import Setup, latest_attempt_of, read_setup
+from shardwise.metadata.reports import Setup, read_setup
 from shardwise.reporting import RunStatus
 from shardwise.ui import controls
 from shardwise.ui.widgets import is_read_only, workspace
@@ -24,15 +24,18 @@ _ONLY_IN_THE_FILE = (
     *("name", "ingest.files", "ingest.sql", "ingest.headers", "transform.python", "transform.join"),
     *("resources.dask", "notify", "release.mlflow"),
 )
-_FOLLOWING = "following the file after attempt"
+_FOLLOWING = "is following the file"
 
 
 def show(status: RunStatus) -> None:
     if status.state not in _STOPPED:
         return
     setup, path = _setup(status)
-    if changes := changes_in_file(setup, path):
-        _offer_file(status, path, changes)
+    try:
+        if path.is_file() and (changes := changes_in_file(setup, path)):
+            _offer_file(status, path, changes)
+    except ConfigError as error:
+        st.container(border=True).text(f"A restart keeps the run's own config. The file has a mistake:\n{error}")
     if not is_read_only():
         with st.expander("Restart with other settings"):
             _settings_form(status, setup, path)
@@ -46,13 +49,11 @@ def file_written(status: RunStatus) -> int | None:
 
 def follow_run_of_file(status: RunStatus) -> None:
     """Turn to the run that "Run the file" has begun, once there is one."""
-    if _FOLLOWING in st.session_state:
-        attempt, run = latest_attempt_of(workspace().database, _setup(status)[1])
-        if attempt > st.session_state[_FOLLOWING]:
-            del st.session_state[_FOLLOWING]
-            forget_launch(workspace(), status.run, controls.latest_attempt(status))
-            st.query_params["id"] = str(run)
-            st.rerun()
+    launch = controls.pending_launch(status) if _FOLLOWING in st.session_state else None
+    if launch and (run := launch.run_begun(workspace())):
+        del st.session_state[_FOLLOWING]
+        st.query_params["id"] = str(run)
+        st.rerun()
 
 
 def _setup(status: RunStatus) -> tuple[Setup, Path]:
@@ -66,7 +67,7 @@ def _offer_file(status: RunStatus, path: Path, changes: dict[str, list[Any]]) ->
         lines = (f"{key}: {_spell(own)} in the run, {_spell(file)} in the file" for key, (own, file) in changes.items())
         st.code("\n".join(lines), language=None, wrap_lines=True)
         if not is_read_only() and controls.button("Run the file", status):
-            st.session_state[_FOLLOWING], _ = latest_attempt_of(workspace().database, path)
+            st.session_state[_FOLLOWING] = True
             run_detached(workspace(), status.run, controls.latest_attempt(status), path)
             st.rerun()
 
@@ -78,14 +79,18 @@ def _settings_form(status: RunStatus, setup: Setup, path: Path) -> None:
     keys = st.multiselect("Settings", list(offered), list(dict.fromkeys(advised)), placeholder="Choose some")
     assignments = []
     for key in keys:
-        typed = st.text_input(key, placeholder=f"Now {_spell(_value_at(setup.config, key))}", help=offered[key])
-        if typed.strip():
+        present = _value_at(setup.config, key)
+        spelled = "" if present is None else _spell(present)
+        typed = st.text_input(key, spelled, placeholder="Unset", help=offered[key]).strip()
+        if typed and typed != spelled:
             assignments.append(f"{key}={typed}")
-    st.caption("Write values as in the config: `100`, `4GiB`, `';'`, `[NA, -999]`, `{age: text}`.")
+    st.caption(
+        "A value replaces the present one. Write it as in the config: `100`, `4GiB`, `';'`, `[NA, -999]`, `{age: text}`."
+    )
     if not controls.button("Check and restart", status):
         return
     if not assignments:
-        st.warning("Give at least one setting a value.")
+        st.warning("Change at least one setting.")
         return
     try:
         config, problems = stored_config(setup, path, parse_overrides(assignments))
@@ -94,7 +99,7 @@ def _settings_form(status: RunStatus, setup: Setup, path: Path) -> None:
         st.warning("Nothing was started.")
         st.text(str(error).replace("--set: ", ""))
     else:
-        controls.restart(status, assignments=assignments)
+        controls.restart(status, assignments)
 
 
 def _value_at(settings: Any, key: str) -> Any:

@@ -37,12 +37,10 @@ def _thresholds(points: Rows, own: float | None, split: str) -> None:
     heading(
         f"Precision and recall ({split})", "Slide to see what another threshold would give. The model keeps its own."
     )
-    rising = sorted(points, key=lambda point: point["threshold"])
-    start = next((place for place, point in enumerate(rising) if point["threshold"] >= (own or 0.5)), len(rising) - 1)
-    if len(rising) > 1:
-        places = range(len(rising))
-        start = st.select_slider("Threshold", places, start, format_func=lambda at: f"{rising[at]['threshold']:.4g}")
-    chosen = rising[start]
+    # The slider knows its steps by their labels, so of those that read alike it takes one.
+    steps = {f"{point['threshold']:.4g}": point for point in sorted(points, key=lambda point: point["threshold"])}
+    label = min(steps, key=lambda label: abs(float(label) - (0.5 if own is None else own)))
+    chosen = steps[st.select_slider("Threshold", list(steps), label) if len(steps) > 1 else label]
     figures = (f"{name.replace('_', ' ')} {spell_number(chosen[name])}" for name in chosen if name != "threshold")
     st.text(f"From a probability of {chosen['threshold']:.4g}: {', '.join(figures)}")
     left, right = st.columns(2)

@@ -1,9 +1,13 @@
 """A run's score, and beside it all that says how far to trust it."""
 
+from collections.abc import Sequence
+
 import streamlit as st
 
 from shardwise.figures import describe_release, headline_first, spell_figure, spell_like
+from shardwise.flows.stages.outputs import TrainOutput
 from shardwise.metadata.aliases import ModelId, read_aliases
+from shardwise.metadata.reports import read_models
 from shardwise.records import UNDERMINING, Finding
 from shardwise.reporting import RunStatus
 from shardwise.ui.widgets import figure, findings, heading, workspace
@@ -15,6 +19,8 @@ def scores(status: RunStatus) -> None:
     split = _judged_split(status)
     if split is None:
         return
+    if status.has_earlier_model:
+        st.caption(f"These scores are of the model {status.run}.{status.version}, from an earlier attempt.")
     cells = st.columns(_FIGURES)
     for cell, name in zip(cells, headline_first(list(status.metrics[split]), status), strict=False):
         span = (status.intervals or {}).get(split, {}).get(name)
@@ -60,4 +66,8 @@ def _judged_split(status: RunStatus) -> str | None:
 
 
 def _doubts(status: RunStatus) -> list[Finding]:
-    return [finding for finding in status.findings if finding.code in UNDERMINING]
+    """A later attempt's findings say nothing of an earlier model."""
+    found: Sequence[Finding] = status.findings
+    if status.has_earlier_model:
+        found = TrainOutput.model_validate_json(read_models(workspace().database, status.run)[-1].output).findings
+    return [finding for finding in found if finding.code in UNDERMINING]

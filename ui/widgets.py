@@ -7,6 +7,7 @@ or escaped HTML.
 
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -35,7 +36,8 @@ COLORS: dict[State, Literal["gray", "blue", "green", "red", "orange"]] = {
 def workspace() -> Workspace:
     """A database that is made anew is another file, but an open connection would go on reading the deleted one."""
     current = Workspace.current()
-    file = current.root / "metadata.db"
+    url = current.database_url or ""
+    file = Path(url.removeprefix("sqlite:///")) if url.startswith("sqlite:///") else current.root / "metadata.db"
     return _opened(current, file.stat().st_ino if file.exists() else None)
 
 

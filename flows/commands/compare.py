@@ -1,5 +1,6 @@
 """Set runs side by side: settings, data and metrics."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -60,7 +61,9 @@ class Comparison(Record):
 def _spell_datum(value: int | str | None) -> str | None:
     if isinstance(value, int):
         return f"{value:,}"
-    return value and f"fingerprint {value}"
+    if value and re.fullmatch("[0-9a-f]{8}", value):
+        return f"fingerprint {value}"
+    return "unknown" if value == "?" else value
 
 
 def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:

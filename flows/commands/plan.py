@@ -16,9 +16,7 @@ from shardwise.config.training_plan import TrainingPlan
 from shardwise.errors import ShardwiseError, listing
 from shardwise.figures import spell_limit
 from shardwise.flows.attempt.budget import Budget
-from shardwise.flows.commands.project_folder import config_path_now
 from shardwise.flows.commands.run import is_up_to_date, request_for
-from shardwise.flows.commands.stored_config import stored_config
 from shardwise.flows.delivery.outbox import require_libraries
 from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import free_disk, local_capacity
@@ -133,7 +131,7 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
     with Workspace.current() as workspace:
         own, last = _earlier_runs(workspace, config)
         resumed = own if own and workspace.status(own.run).state != "completed" else None
-        finished_stages, shape, warnings = _dry_run(config, workspace, budget, own, resumed, STAGES)
+        finished_stages, shape, warnings = dry_run(config, workspace, budget, own, resumed, STAGES)
         if own and is_up_to_date(workspace, own.run, current_inputs(config), STAGES):
             finished_stages = len(STAGES)  # `run` leaves a finished run alone, whatever code it was made with.
         free = free_disk(workspace.artifacts_disk) if workspace.artifacts_disk else None
@@ -157,24 +155,11 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
             sized |= {"seconds": round(budget.seconds(shape, fit, pending)), "rounds": shape.rounds}
         if fit.peak_bytes > budget.bytes:
             warnings.append(str(budget.refusal(shape, fit)))
-    stages = list(_stage_plans(config, last, finished_stages))
-    return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, release=_release(config), **sized)
+    stages = list(stage_plans(config, last, finished_stages, "not finished" if last else "not run yet"))
+    return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, release=describe_promotion(config), **sized)
 
 
-def plan_redo(workspace: Workspace, run: int, stage: Stage) -> list[StagePlan]:
-    """Say what `restart --stage` would do. If the data has changed, that begins before the stage."""
-    setup = read_setup(workspace.database, run)
-    config, problems = stored_config(setup, config_path_now(workspace, setup), None)
-    config.origin.reject(problems)
-    budget = Budget(config, lambda: local_capacity(config.resources))
-    asked = STAGES.index(stage)
-    first = _dry_run(config, workspace, budget, setup, setup, STAGES[:asked]).finished_stages
-    plans = list(_stage_plans(config, setup, first, recorded_versions(setup.inputs) if asked else None))
-    plans[asked] = StagePlan(name=stage, action="run", reason="as asked")
-    return plans
-
-
-def _release(config: Config) -> str | None:
+def describe_promotion(config: Config) -> str | None:
     if not config.release:
         return None
     conditions = [f"test {name} is {spell_limit(name, limit)}" for name, limit in config.release.require.items()]
@@ -196,7 +181,7 @@ def _earlier_runs(workspace: Workspace, config: Config) -> tuple[Setup | None, S
     return None, read_setup(database, last) if last else None
 
 
-def _dry_run(
+def dry_run(
     config: Config,
     workspace: Workspace,
     budget: Budget,
@@ -219,12 +204,11 @@ def _dry_run(
     return _DryRun(len(stages), executor.shape, [])
 
 
-def _stage_plans(
-    config: Config, last: Setup | None, first: int, versions: Mapping[str, int] | None = None
+def stage_plans(
+    config: Config, last: Setup | None, first: int, unfinished: str, versions: Mapping[str, int] | None = None
 ) -> Iterator[StagePlan]:
     changed = changed_settings(last.config, request_for(config).config) if last else {}
     inputs = current_inputs(config, versions) or {}
-    unfinished = "not finished" if last else "not run yet"
     for position, stage in enumerate(STAGES):
         if position < first:
             yield StagePlan(name=stage, action="reuse", reason="up to date")
@@ -233,7 +217,7 @@ def _stage_plans(
         # A setting of an earlier stage that changed nothing there is why this one runs.
         concerned = STAGES[: position + 1] if position == first else (stage,)
         keys = [key.removeprefix(f"{stage}.").removeprefix("params.") for key in changed if stage_of(key) in concerned]
-        if last and config.ingest.sql and stage == "ingest":
+        if last and config.ingest.sql and stage == "ingest" and versions is None:
             reasons.append("the database may have changed; unchanged rows will cost no further work")
         if keys:
             reasons.append(f"{listing(keys)} changed")

@@ -109,7 +109,7 @@ def restart_run(
         if not (problems or changes or stage) and is_up_to_date(workspace, setup.run, inputs, STAGES):
             observer.up_to_date(setup.run)
             return workspace.status(setup.run)
-        if news := _news_of_data(setup, inputs or {}, workspace.status(setup.run).version):
+        if news := news_of_data(setup, inputs or {}, workspace.status(setup.run).version):
             observer.warn(news)
 
         def claim() -> Lease:
@@ -144,7 +144,7 @@ def is_up_to_date(workspace: Workspace, run_id: int, inputs: Inputs | None, stag
     )
 
 
-def _news_of_data(setup: Setup, inputs: Inputs, version: int | None) -> str | None:
+def news_of_data(setup: Setup, inputs: Inputs, version: int | None) -> str | None:
     changes = [*changed_inputs(setup.inputs, inputs, "ingest"), *changed_inputs(setup.inputs, inputs, "shard")]
     if not changes:
         return None
@@ -206,7 +206,11 @@ def _tell_of_file(setup: Setup, path: Path, overrides: Mapping[str, Any], observ
         observer.warn(f"Run {setup.run} was made in {setup.config_path.parent}. It now reads from {path.parent}.")
     elif not path.is_relative_to(Path.cwd()):
         observer.notice(f"Run {setup.run} takes its paths from {path.parent}.")
-    if changed := [key for key in changes_in_file(setup, path) if key not in overrides]:
+    try:
+        changed = [key for key in changes_in_file(setup, path) if key not in overrides]
+    except ConfigError:
+        return
+    if changed:
         observer.notice(
             f"{path.name} differs from run {setup.run}'s config in {listing(changed)}. "
             "`restart` keeps the run's own; `shardwise run` would use the file's."

@@ -25,10 +25,8 @@ def stored_config(setup: Setup, path: Path, overrides: Mapping[str, Any] | None)
 
 
 def changes_in_file(setup: Setup, path: Path) -> dict[str, list[Any]]:
-    """Map each setting that differs to the run's value and the file's. A file that cannot be read has none."""
-    try:
-        document = read_document(path)
-        both = (setup.config, storable(examine(document)[0]))
-    except ConfigError:
-        return {}
-    return changed_settings(*(as_written(config, document.data) for config in both))
+    """Map each setting that differs to the run's value and the file's. Raise a `ConfigError` for a faulty file."""
+    document = read_document(path)
+    config, problems = examine(document)
+    config.origin.reject(problems)
+    return changed_settings(*(as_written(each, document.data) for each in (setup.config, storable(config))))

@@ -11,7 +11,7 @@ from shardwise.components.shard.transform import Transforms
 from shardwise.components.split.assign import AssignedShard
 from shardwise.components.split.proof import Proof
 from shardwise.components.validate.target import Target
-from shardwise.records import ColumnType, Record, Split
+from shardwise.records import ColumnType, Finding, Record, Split
 
 
 class IngestOutput(Record):
@@ -94,3 +94,5 @@ class TrainOutput(Record):
     """Which rows it knows."""
     curve: dict[str, list[float]] = {}
     """By metric, its value on the watched rows after each round."""
+    findings: tuple[Finding, ...] = ()
+    """Its run's, when it was made."""

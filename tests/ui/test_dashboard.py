@@ -161,6 +161,8 @@ def test_a_fix_is_checked_and_tried_from_the_page_and_a_mended_file_can_be_run(p
     project.wait_until(lambda status: len(attempts()) == 2 and status.state == "failed")
     assert attempts()[-1].changes == {"ingest.types.age": "integer"}
 
+    project.configure(ingest={"files": "data.csv", "null_value": "unknown"})
+    expect(page.get_by_text("ingest.null_value: unknown key. Did you mean 'null_values'?")).to_be_visible()
     project.configure(ingest={"files": "data.csv", "null_values": "unknown"})
     expect(page.get_by_text('ingest.null_values: [] in the run, ["unknown"] in the file')).to_be_visible()
     page.get_by_role("button", name="Run the file").click()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shardwise
-from shardwise.flows.commands.plan import plan_redo
+from shardwise.flows.commands.plan_restart import news_for_restart, plan_redo
 from shardwise.flows.workspace import Workspace
 from tests.support.pages import draw, draw_all, words
 from tests.support.project import TASKS, customers, linear
@@ -45,20 +45,26 @@ def test_a_leak_stands_beside_the_score_and_the_gap_the_weights_and_a_broken_rul
 
 def test_a_redo_says_what_new_data_would_run_and_a_cancel_leaves_what_was_finished(project):
     project.write("day-1.csv", customers())
-    project.configure(ingest={"files": "day-*.csv"})
+    project.configure(ingest={"files": "day-*.csv"}, train={"rounds": 5, "tune": {"trials": 2}}, release={})
     first = shardwise.run("job.yaml")
     process = project.start("restart", "--stage=train")
     project.wait_until(lambda status: status.state == "running", process)
-    project.cli("cancel")
+    process.terminate()
+    process.wait(60)
     cancelled = shardwise.status()
     assert [stage.state for stage in cancelled.stages[:-1]] == ["completed"] * 4
     assert (cancelled.state, cancelled.rows, cancelled.findings) == ("cancelled", first.rows, first.findings)
+    assert cancelled.tuning.trials == len(project.json("trials")) == 2
     assert "Learning curve" in words(draw("run", "Model"))
 
     with Workspace.current() as workspace:
-        assert [plan.action for plan in plan_redo(workspace, 1, "train")] == ["reuse"] * 4 + ["run"]
+        assert [plan.action for plan in plan_redo(workspace, 1, "train").stages] == ["reuse"] * 4 + ["run"]
+        assert news_for_restart(workspace, 1) is None
         project.write("day-2.csv", customers(seed=1))
-        reasons = [plan.reason for plan in plan_redo(workspace, 1, "train")]
+        plans, consequences = plan_redo(workspace, 1, "train")
+        assert "day-2.csv added" in news_for_restart(workspace, 1)
+    assert consequences == ["The present model is kept as version 1.1.", "The model becomes job@production."]
+    reasons = [plan.reason for plan in plans]
     assert reasons == ["day-2.csv added", "follows ingest", "follows shard", "follows validate", "as asked"]
 
 

@@ -35,6 +35,7 @@ def publish(job: Job, final: Models, evaluated: Evaluated) -> TrainOutput:
         evaluation=evaluated.evaluation,
         shards=final.main.examples.assigned_shards,
         curve=final.main.history.metrics,
+        findings=tuple(finding for found in job.findings.values() for finding in found),
     )
     decision = evaluated.decided.decision
     for_new_rows = {
@@ -80,11 +81,10 @@ def _model_spec(job: Job, examples: Examples, decision: Decision) -> ModelSpec:
 
 def _texts(job: Job, spec: ModelSpec, trained: TrainOutput) -> dict[str, str]:
     config, ingested = job.config, job.output(IngestOutput)
-    findings = [finding for found in job.findings.values() for finding in found]
     evaluation = trained.evaluation
     metrics = {"metrics": evaluation.metrics, "baseline": evaluation.baseline}
     metrics |= evaluation.results.model_dump(exclude_none=True)
     card = model_card(
-        config, spec, ingested.files, job.rows, trained.rounds, trained.evaluation, findings, library_versions()
+        config, spec, ingested.files, job.rows, trained.rounds, trained.evaluation, trained.findings, library_versions()
     )
     return {"metrics.json": json.dumps(metrics, indent=1), "README.md": card}
