@@ -7,45 +7,32 @@ DATA is a folder that holds a click log, as for clicks.py.
 
 import argparse
 import json
-import shutil
+import re
 import subprocess
 import sys
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from clicks import click_config
-from harness import GIB, shardwise
+from harness import GIB, SHARDWISE, shardwise
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.support.dask_cluster import Cluster
 
-INGEST = """
-import psutil, shardwise
-shardwise.run("job.yaml", to="ingest")
-print(psutil.Process().io_counters().read_chars)
-"""
-
-
-def bytes_read_in_ingest(cluster: Cluster, folder: Path, config: dict) -> int:
-    """Return all that the run's own process reads until ingest ends, from files and sockets, its own code included."""
-    (folder / "job.yaml").write_text(json.dumps(config | {"resources": cluster.resources()}))
-    shutil.rmtree(folder / ".shardwise", ignore_errors=True)
-    return int(subprocess.run([sys.executable, "-c", INGEST], cwd=folder, check=True, capture_output=True).stdout)
-
 
 def ingest(data: Path) -> None:
-    """The same run on a thousand of the rows shows what is read whatever the data."""
-    with TemporaryDirectory(dir=data.absolute().parent) as scratch, Cluster(Path(scratch)) as cluster:
-        folder, files = Path(scratch), sorted(data.glob("*.tsv"))
-        with files[0].open() as file:
-            (folder / "few.tsv").write_text("".join(islice(file, 1_000)))
-        _, few, whole = (
-            bytes_read_in_ingest(cluster, folder, click_config(each, 1)) for each in (folder, folder, data)
+    """Count what the run's own process reads of the sources, its look at their start included. It needs strace."""
+    files = sorted(data.absolute().glob("*.tsv"))
+    with TemporaryDirectory(dir=data.absolute().parent) as folder, Cluster(Path(folder)) as cluster:
+        Path(folder, "job.yaml").write_text(json.dumps(click_config(data, 1) | {"resources": cluster.resources()}))
+        trace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=read,pread64", "--output=trace"]
+        trace += [f"--trace-path={file}" for file in files]
+        subprocess.run(
+            [*trace, SHARDWISE, "run", "job.yaml", "--to=ingest"], cwd=folder, check=True, capture_output=True
         )
+        read = sum(map(int, re.findall(r"= (\d+)$", Path(folder, "trace").read_text(), re.MULTILINE)))
     size = sum(file.stat().st_size for file in files)
-    print(f"ingest reads {whole / 1e6:.1f} MB here, against {few / 1e6:.1f} MB for a few rows")
-    print(f"  the difference is {(whole - few) / size:.2%} of the sources' {size / 1e6:,.0f} MB")
+    print(f"ingest on two workers: the run reads {read / 1e6:.1f} MB of {size / 1e6:,.0f}, or {read / size:.2%}")
 
 
 def main() -> None:

@@ -30,6 +30,10 @@ class EntryCounts(Record):
     values: int
     largest_index: int
 
+    @classmethod
+    def of(cls, entries: Entries) -> "EntryCounts":
+        return cls(values=len(entries.indices), largest_index=int(entries.indices.max(initial=0)))
+
 
 def parse_entries(column: pa.Array) -> Entries:
     text = pc.ascii_trim_whitespace(column.cast(pa.string()).fill_null(""))

@@ -12,7 +12,7 @@ from xxhash import xxh3_128_hexdigest
 from shardwise.artifacts import Artifact, Store, file_stamp
 from shardwise.components import bad_rows
 from shardwise.components.bad_rows import BadRows, keep_bad_rows
-from shardwise.components.entries import EntryCounts
+from shardwise.components.entries import ENTRIES, EntryCounts, parse_entries
 from shardwise.components.ingest.looks import Look
 from shardwise.components.ingest.notation import Notation
 from shardwise.components.ingest.totals import Sum, sums_of
@@ -22,7 +22,7 @@ from shardwise.components.readers.base.blocks import Block
 from shardwise.components.readers.base.cells import Cells, Faults
 from shardwise.components.readers.base.layout import Layout, Span, read_range
 from shardwise.components.sources.files import source_changed
-from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, write_rows
+from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, whole, write_rows
 from shardwise.config.sections.ingest import VALUE_SETTINGS, IngestConfig
 from shardwise.fingerprints import versioned
 from shardwise.records import ColumnType, Record
@@ -116,8 +116,15 @@ def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place:
         left_out=parsed.left_out,
         bad=keep_bad_rows(store, parsed.bad),
         sums=sums_of(parsed.table),
-        entries=parsed.entries,
+        entries=parsed.entries or _exported_entries(parsed.table),
     )
+
+
+def _exported_entries(table: pa.Table) -> EntryCounts | None:
+    """Wide rows that were exported are wide again, whatever the format."""
+    if ENTRIES not in table.column_names:
+        return None
+    return EntryCounts.of(parse_entries(whole(table[ENTRIES])))
 
 
 def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Path) -> Parsed:

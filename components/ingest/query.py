@@ -111,11 +111,11 @@ def fetch_range(
 def scan_query(
     store: Store, settings: IngestConfig, part_bytes: int, retries: Retries
 ) -> Iterator[tuple[Scanned, Iterator[Cut]]]:
-    """Go through the ranges with no checkpoints, keeping each only until the next is asked for."""
+    """Go through the ranges with no checkpoints, each kept only until the next. Without any, the order is the query's."""
     assert settings.sql
     query, key = query_in(settings, Path.cwd()), settings.sql.partition_by
     survey = retries.call(Range().name, partial(survey_query, store, "", key, part_bytes, query=query))
-    order = sort_order(survey.columns, key, label=None)
+    order = sort_order(survey.columns, key, label=None) if key else []
     for rows in survey.ranges:
         fetch = partial(fetch_range, store, "", survey.columns, order, rows, part_bytes, query=query)
         fetched = retries.call(rows.name, fetch)

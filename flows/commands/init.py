@@ -156,7 +156,9 @@ def _ingest_lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     files = settings.pop("files")
     yield "ingest:"
     if sql := settings.pop("sql", None):
-        yield from _sql_lines(sql)
+        url = ingest["sql"]["url"]
+        has_password = re.search(r"(?i)://[^/@]*:[^/]*@|[?&][^=]*(pass|pwd|secret|token|key|odbc)", url)
+        yield from _sql_lines(sql if has_password else sql | {"url": url})
     else:
         yield f"  files: {_spell(files[0] if len(files) == 1 else files)}  # {job.output(IngestOutput).layout}"
     yield from (f"  {key}: {_spell(value)}" for key, value in settings.items())

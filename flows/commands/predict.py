@@ -31,6 +31,8 @@ def predict_to_file(
     loaded = load_model(model)
     scorer = Scorer(loaded._trained, keep, explain)
     remote = Remote(reading_settings(scorer, files, overrides))
+    if remote.settings.sql and (key := remote.settings.sql.partition_by):
+        scorer = Scorer(loaded._trained, [key, *keep], explain)  # The rows come in its order, not the query's.
     sources = locate(files, Path.cwd(), remote, remote.settings.versions())
     spare_inputs(path, [Path(source.address) for source in sources])
     if path.exists():

@@ -127,7 +127,7 @@ def restart_run(
 def request_for(config: Config) -> Request:
     has_local_database = config.ingest.sql is not None and config.ingest.sql.url.startswith("sqlite")
     is_portable = all(map(is_url, config.all_files)) and not (config.transform.python or has_local_database)
-    return Request(str(config.origin.path), storable(config), is_portable, targets_of(config))
+    return Request(str(config.origin.path), storable(config), is_portable, targets_of(config), bool(config.ingest.sql))
 
 
 def is_up_to_date(workspace: Workspace, run_id: int, inputs: Inputs | None, stages: Sequence[Stage]) -> bool:

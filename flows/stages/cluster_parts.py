@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from shardwise.artifacts import Artifact
 from shardwise.components.ingest.part import Part, Place
 from shardwise.components.ingest.staging import PartKey, Staged, fetch_and_stage, stage
-from shardwise.components.sources.files import Source, require_unchanged
+from shardwise.components.sources.files import Source, require_unchanged, source_changed
 from shardwise.config.secrets import expand_variables
 from shardwise.config.sections.ingest import IngestConfig
+from shardwise.errors import ShardwiseError
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.parts import Choose, FileParts, Planned, Read, part_unit
 from shardwise.flows.units.unit import Unit
@@ -23,12 +25,20 @@ class ClusterParts(FileParts):
         self._has_told_of_obstacle = False
 
     def read(self, choose: Choose, *, share: float = 0) -> Iterator[tuple[Read, Part]]:
-        for read, part in super().read(choose, share=share):
-            if copy := self._copies.pop(read.key, None):
-                self._readers[copy] -= 1
-                if not self._readers[copy]:
-                    self._job.store.discard(copy)
-            yield read, part
+        try:
+            for read, part in super().read(choose, share=share):
+                self._release_copy(read.key)
+                yield read, part
+        finally:
+            with suppress(ShardwiseError):  # The store may be what failed. `gc` removes what is left.
+                for key in list(self._copies):
+                    self._release_copy(key)
+
+    def _release_copy(self, key: PartKey) -> None:
+        if copy := self._copies.pop(key, None):
+            self._readers[copy] -= 1
+            if not self._readers[copy]:
+                self._job.store.discard(copy)
 
     def _plan(self, choose: Choose) -> Iterator[tuple[Source, Planned]]:
         known = {source: self._without_scanning(source, choose) for source in self._sources}
@@ -63,10 +73,12 @@ class ClusterParts(FileParts):
         return stage(job.store, source, path, self._scan_options, wanted, job.executor.raise_if_stopped)
 
     def _from_staged(self, source: Source, staged: Staged, choose: Choose) -> Planned:
-        require_unchanged(source)
-        self._remember(source, staged.files)
         self._copies.update(staged.copies)
         self._readers.update(copy for _, copy in staged.copies)
+        require_unchanged(source)
+        if source.stamp is None and self._scans.get(source, staged.files) != staged.files:
+            raise source_changed(source.name)
+        self._remember(source, staged.files)
         for read in self._chosen(source, choose):
             if copy := self._copies.get(read.key):
                 yield read, part_unit(read, Place(copy, 0, read.extent.length))

@@ -58,7 +58,8 @@ class QueryParts(PartReader):
     def _fetch_all(self) -> dict[str, Fetched]:
         job, key, context = self._job, self._sql.partition_by, {"query": self._query}
         retry = job.config.ingest.retry
-        shared = {"reading": fingerprint(job.sources.run, self._sql), "part_bytes": job.config.shard.size}
+        reading = fingerprint(job.sources.run, self._query.address.identity, self._query.sql)
+        shared = {"reading": reading, "part_bytes": job.config.shard.size}
         surveying = Unit("the query's ranges", survey_query, shared | {"key": key}, context, retry=retry)
         is_resumed = job.executor.is_done(surveying)
         survey = job.executor.run_one(surveying)

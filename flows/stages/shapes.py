@@ -37,7 +37,7 @@ def has_entries(job: Job) -> bool:
 
 
 def least_rows_an_index(config: Config) -> int:
-    """No tree could split on an index that fewer rows have."""
+    """A rarer index could not fill a leaf. Presets and searches have no say, since their trials share the features."""
     return max(1, int(canonical(config.train.params).get("min_data_in_leaf", 20)))
 
 

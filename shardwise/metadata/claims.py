@@ -32,6 +32,8 @@ from shardwise.metadata.tables import (
 )
 from shardwise.records import STAGES, Stage
 
+_FAULTS_OF_DATA = ("bad_rows", "no_rows", "data", "ambiguous", "finding", "split", "torn_query")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -43,6 +45,8 @@ class Request:
     """It names no local file, so it is the same run from whatever folder."""
     deliveries: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By target, the endings that it is to hear of."""
+    keeps_its_rows: bool = False
+    """A run reads its source once, so it would never see the data mended."""
 
     @property
     def key(self) -> str:
@@ -64,7 +68,7 @@ def claim_config(database: Database, request: Request, inputs: Json | None, vers
 
     def work(session: Session) -> Lease:
         run = _latest(session, request)
-        if run is None or (run.state == "completed" and run.inputs != inputs):
+        if run is None or (run.state == "completed" and run.inputs != inputs) or _is_stuck(session, run, request):
             now = clock(session)
             run = Run(**_identity(request), state="pending", created_at=now, heartbeat_at=now)
             session.add(run)
@@ -119,6 +123,11 @@ def _identity(request: Request) -> dict[str, Any]:
 
 def _latest(session: Session, request: Request) -> Run | None:
     return session.scalar(select(Run).where(Run.key == request.key).order_by(Run.id.desc()).limit(1))
+
+
+def _is_stuck(session: Session, run: Run, request: Request) -> bool:
+    error = session.get(Error, run.attempt_id) if request.keeps_its_rows and run.state == "failed" else None
+    return error is not None and error.failure["kind"] in _FAULTS_OF_DATA
 
 
 def _require_free(session: Session, run: Run) -> None:

@@ -22,7 +22,7 @@ class SparseCells:
 
     @property
     def counts(self) -> EntryCounts:
-        return EntryCounts(values=len(self.spelled), largest_index=int(self.entries.indices.max(initial=0)))
+        return EntryCounts.of(self.entries)
 
     @property
     def is_wide(self) -> bool:

@@ -33,11 +33,18 @@ class Address:
         except (ArgumentError, ValueError):  # The text may hold a password, so it is not repeated.
             hint = "Write it as postgresql://user@host/name or sqlite:///path."
             raise ShardwiseError("ingest.sql.url is no database URL.", hint, kind="config") from None
+        if "@" in (url.host or ""):
+            raise ShardwiseError("The password in ingest.sql.url must have @ written as %40.", kind="config")
         if url.get_backend_name() == "sqlite":
             return cls(_read_only_file(url, folder))
         if url.get_backend_name() in ("postgres", "postgresql"):
             return cls(_noticing_silence(url.set(drivername="postgresql+psycopg"), settings.retry.timeout_seconds))
         return cls(url)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Which database it is, and as whom it is read."""
+        return self.url.host, self.url.port, self.url.database, self.url.username
 
     @property
     def is_postgres(self) -> bool:

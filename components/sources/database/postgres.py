@@ -15,6 +15,8 @@ from shardwise.components.sources.retry import Transient
 
 _DIALECT = PGDialect(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
 _BATCH_VALUE_BYTES = 8
+# A statement has at most 1,664 expressions, so later columns are sorted by the one that selects them.
+_SORTED_AS_THEY_ARE = 50
 
 _TEXTS = ("text", "character varying")
 _DECIMALS = ("numeric", "money")
@@ -62,7 +64,7 @@ class PostgresQuery(Query):
     def _statement(self, columns: Sequence[Column], order: Sequence[Column], rows: Range, limit: int | None) -> str:
         """ADBC holds all rows of a statement with parameters. So the range's ends are bound to settings instead."""
         values = [_selected(each).label(f"value{place}") for place, each in enumerate(columns)]
-        statement = select(*values).order_by(*(_sorted_by(each, rows.key) for each in order))
+        statement = select(*values).order_by(*(_sorted_by(each, rows.key, place) for place, each in enumerate(order)))
         key_type = next((each.type for each in columns if each.name == rows.key), "text")
         statement = self.within(statement, rows, _setting("low", key_type), _setting("high", key_type)).limit(limit)
         return str(statement.compile(dialect=_DIALECT, compile_kwargs={"literal_binds": True}))
@@ -79,8 +81,8 @@ def _selected(column: Column) -> ColumnElement[Any]:
     return literal_column(_SELECTED.get(column.type or "", "{0}::text").format(_qualified(column)))
 
 
-def _sorted_by(column: Column, key: str | None) -> ColumnElement[Any]:
-    has_order = column.type in _SELECTED or column.name == key
+def _sorted_by(column: Column, key: str | None, place: int) -> ColumnElement[Any]:
+    has_order = column.name == key or (column.type in _SELECTED and place < _SORTED_AS_THEY_ARE)
     return literal_column(_qualified(column)) if has_order else _selected(column)
 
 

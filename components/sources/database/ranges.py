@@ -1,7 +1,7 @@
 """Cut the values of `partition_by` into ranges that stay as they are while rows come and go."""
 
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
 from math import floor, isfinite
@@ -37,10 +37,15 @@ class Range(Record):
 
 def ranges_between(key: str, marks: Sequence[Any]) -> list[Range]:
     """`marks` are the keys of every so-manyth row, in the database's own order. The ranges hold every row once."""
-    distinct = list(dict.fromkeys(marks))
+    distinct = list(dict.fromkeys(map(_in_utc, marks)))
     bounds = [_as_bound(_roundest(before, mark)) for before, mark in pairwise(distinct)]
     ranges = [Range(key=key, low=low, high=high) for low, high in pairwise([None, *bounds, None])]
     return [*ranges, Range(key=key, is_null=True)]
+
+
+def _in_utc(mark: Any) -> Any:
+    """Python reckons with a zone's times as its clocks show them, and those go back an hour in autumn."""
+    return mark.astimezone(UTC) if isinstance(mark, datetime) and mark.tzinfo else mark
 
 
 def _roundest(before: Any, mark: Any) -> Any:

@@ -106,7 +106,7 @@ def _choose_indices(job: Job, trial: Trial, rows: Examples) -> Feature:
     if trial.number == 0:
         fact = f"Of {chosen.seen:,} indices, {chosen.common:,} are in {counted(least_rows, 'training row')} or more"
         kept = f"The {chosen.feature.indices:,} commonest" if chosen.feature.indices < chosen.common else "They"
-        job.listener.note(f"{fact}, as a leaf must be. {kept} are the features")
+        job.listener.note(f"{fact} (train.params.min_data_in_leaf). {kept} are the features")
     return chosen.feature
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from shardwise.config.formats import Format
+from shardwise.config.secrets import is_url
 from shardwise.config.sections.base import Affects, Files, Names, Section, Texts, plain_login
 from shardwise.records import ColumnType
 
@@ -25,6 +26,13 @@ def _one_byte(text: str) -> str:
     if len(text.encode()) > 1 or text in ("\n", "\r"):
         raise ValueError("must be one ASCII character")
     return text
+
+
+def _database_url(text: str) -> str:
+    """In any other form, its password could not be found, and would be stored."""
+    if not is_url(text) and not re.match(r"\$\{\w+\}[\w/.-]*$", text):
+        raise ValueError("must look like postgresql://user@host/name, sqlite:///path or ${NAME}")
+    return plain_login(text)
 
 
 def _one_statement(query: str) -> str:
@@ -55,7 +63,7 @@ class RetryConfig(Section):
 
 
 class SqlConfig(Section):
-    url: Annotated[str, AfterValidator(plain_login)] = Field(
+    url: Annotated[str, AfterValidator(_database_url)] = Field(
         description="A SQLAlchemy URL, such as postgresql://user@host/name. ${NAME} is read from the environment."
     )
     query: Annotated[str, AfterValidator(_one_statement)] = Field(description="One SELECT, in the database's own SQL.")

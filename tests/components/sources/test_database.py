@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import openpyxl
@@ -163,12 +163,18 @@ def test_decimals_zones_and_postgres_s_other_types_survive(project, warehouse):
 
 
 def test_times_with_a_zone_can_be_the_key(project, warehouse):
-    hours = "generate_series('2024-10-26+00'::timestamptz, '2024-10-28+00', '10 min')"
+    others = ", ".join(f"0 AS c{n}" for n in range(25))  # So a range has two rows, also where the clocks go back.
+    hours = "generate_series('2024-10-27 00:05+00'::timestamptz, '2024-10-27 02:05+00', '5 min')"
     warehouse.execute(f"ALTER DATABASE {warehouse.url.rpartition('/')[2]} SET TimeZone = 'Europe/Berlin'")
-    job = read(project, warehouse, "1KB", query=f"SELECT at, 1 AS a, 2 AS b, 3 AS c FROM {hours} AS at", key="at")
-    start = datetime(2024, 10, 26, tzinfo=UTC).replace(tzinfo=None)
-    assert job.cells["at"] == [start + timedelta(minutes=10 * step) for step in range(289)]
+    job = read(project, warehouse, "1KB", query=f"SELECT at, {others} FROM {hours} AS at", key="at")
+    start = datetime(2024, 10, 27, 0, 5)
+    assert job.cells["at"] == [start + timedelta(minutes=5 * step) for step in range(25)]
     assert len(job.table["_file"].unique()) > 10
+
+
+def test_a_table_of_a_thousand_converted_columns_is_read(project, warehouse):
+    query = "SELECT " + ", ".join(f"n::real AS r{n}" for n in range(1_000)) + " FROM generate_series(1, 3) AS n"
+    assert read(project, warehouse, query=query).cells["r999"] == [1, 2, 3]
 
 
 def test_a_stray_value_in_sqlite_is_a_bad_row_with_its_place(project, sqlite):
@@ -214,7 +220,8 @@ def test_postgres_is_only_read_and_a_failure_among_the_rows_is_not_retried(proje
     ("ingest", "message"),
     [
         ({"sql": {"url": "sqlite:///absent.db", "query": "SELECT 1"}}, "There is no SQLite database"),
-        ({"sql": {"url": "me:s3cret@host", "query": "SELECT 1"}}, "ingest.sql.url is no database URL"),
+        ({"sql": {"url": "me:s3cret@host", "query": "SELECT 1"}}, "ingest.sql.url: must look like"),
+        ({"sql": {"url": "postgresql://host:port", "query": "SELECT 1"}}, "ingest.sql.url is no database URL"),
         ({"sql": {"url": "abacus://host", "query": "SELECT 1"}}, "There is no driver for abacus://"),
         ({"sql": {"url": "${NO_SUCH_URL}", "query": "SELECT 1"}}, "that environment variable is not set"),
         ({"sql": {"url": "sqlite:///a.db", "query": "SELECT 1"}, "files": "a.csv"}, "does not go with ingest.sql"),
@@ -235,26 +242,35 @@ def test_init_writes_a_config_for_a_query_and_predict_reads_one(project, sqlite)
     assert shardwise.load_config("new.yaml").ingest.sql.query == given["ingest.sql.query"]
 
     job = project.inline(ingest=sqlite.ingest(key="id"))
-    predicted, warnings = project.predict(job.model, keep=["id"], **given, **{"ingest.sql.partition_by": "spend"})
+    expected = scores(job.model, orders())[:, 0]
+    backwards = given | {"ingest.sql.query": "SELECT age, spend, city, id FROM orders ORDER BY id DESC"}
+    predicted, warnings = project.predict(job.model, **backwards)
+    np.testing.assert_array_equal(predicted["probability"], expected[::-1])
     assert warnings == []
-    np.testing.assert_array_equal(predicted.sort_by("id")["probability"], scores(job.model, orders())[:, 0])
+    by_range, _ = project.predict(job.model, **backwards, **{"ingest.sql.partition_by": "id"})
+    assert by_range.select(["id", "probability"]) == pa.table(
+        {"id": orders()["id"].cast(by_range["id"].type), "probability": expected}
+    )
 
 
 @pytest.mark.slow
 def test_a_new_run_reads_again_and_unchanged_ranges_reuse_all_later_work(project, sqlite):
+    sqlite.fill(orders().slice(0, 0))
+    project.configure(ingest=sqlite.ingest(key="id"), shard={"size": "120KB"}, train={"rounds": 2})
+    with pytest.raises(shardwise.RunFailed, match="The query gives no rows"):
+        shardwise.run("job.yaml")
     sqlite.fill(orders(3_000))
-    project.configure(ingest=sqlite.ingest(key="id"), shard={"size": "60KB"})
     assert project.json("plan", "job.yaml")["rows"] == 3_000
     first = shardwise.run("job.yaml")
     assert "the database may have changed" in project.json("plan", "job.yaml")["stages"][0]["reason"]
     same = shardwise.run("job.yaml")
-    assert (same.run, same.metrics) == (2, first.metrics)
-    assert not [name for name in project.units_run_by(attempt=2) if "query" not in name or "from line" in name]
+    assert (same.run, same.metrics) == (3, first.metrics)
+    assert not [name for name in project.units_run_by(attempt=3) if "query" not in name or "from line" in name]
 
     sqlite.execute("DELETE FROM orders WHERE id = 30")
     changed = shardwise.run("job.yaml")
     assert changed.rows.read == 2_999
-    assert len([name for name in project.units_run_by(attempt=3) if "from line" in name]) == 1
+    assert len([name for name in project.units_run_by(attempt=4) if "from line" in name]) == 1
     assert fresh(changed)["validate"] == 2 < stage(changed, "validate").done  # one shard, and the review
 
 

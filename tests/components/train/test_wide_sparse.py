@@ -45,6 +45,9 @@ def test_files_frames_and_a_plain_booster_agree_and_only_common_indices_are_feat
     assert job.codes == {("still_improving", None)}
     assert job.exported["index:value"].to_pylist() == list(map(spell, entries))
 
+    project.write("again.csv", job.exported.select(["label", "index:value"]))
+    assert project.inline(**SETUP | {"ingest": {"files": "again.csv"}}).metrics["auc"] > 0.95
+
     booster = lgb.Booster(model_file=job.model / "model.txt")
     known = [int(name[1:]) for name in booster.feature_name()[1:]]
     assert known == [7, *range(100, 150), 90_211, 10_000_000]
