@@ -70,7 +70,7 @@ def training_seconds(shape: Shape, fit: Fit, cores: int) -> Phases:
     )
     trees, held_out = shape.rounds * shape.classes, max(0, shape.rows - shape.train_rows)
     lookups += 200 * shape.sparse.values_a_row
-    by_row = 3 * held.train_rows * shape.sparse.indices  # LightGBM first looks up every index in every row.
+    by_row = 10 * held.train_rows * shape.sparse.indices  # LightGBM first looks up every index in every row.
     return Phases(
         encoders=sampled.train_rows * lookups * each,
         bins=(held.train_rows + held.valid_rows) * (70 * width + lookups) * together,

@@ -15,9 +15,6 @@ from shardwise.components.validate.profiles import largest
 from shardwise.fingerprints import versioned
 from shardwise.records import Record
 
-# However rare a feature is, LightGBM spends memory on it in every leaf, and some time in every row.
-MOST_INDICES = 65_535
-
 
 class Chosen(Record):
     feature: Feature
@@ -28,8 +25,9 @@ class Chosen(Record):
 
 @versioned(1)
 def choose_indices(
-    store: Store, assigned_shards: Sequence[AssignedShard], selection: Selection, least_rows: int
+    store: Store, assigned_shards: Sequence[AssignedShard], selection: Selection, least_rows: int, most: int
 ) -> Chosen:
+    """There is a `most`, since LightGBM spends time on every feature in every row, however rare it is."""
     counts = np.zeros(MAX_INDEX + 1, np.int32)
     for assigned in assigned_shards:
         column = whole(read_table(store, assigned.shard, [ENTRIES])[ENTRIES])
@@ -37,7 +35,7 @@ def choose_indices(
         in_shard = np.bincount(entries.indices[entries.values != 0])
         counts[: len(in_shard)] += in_shard
     common = np.flatnonzero(counts >= least_rows)
-    kept = np.sort(common[largest(counts[common], MOST_INDICES)])
+    kept = np.sort(common[largest(counts[common], most)])
     table = write_table(store, pa.table({"index": kept}))
     feature = Feature(column=ENTRIES, type="text", encoding="sparse", table=table, indices=len(kept))
     return Chosen(feature=feature, seen=int(np.count_nonzero(counts)), common=len(common))

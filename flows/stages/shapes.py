@@ -7,7 +7,6 @@ from shardwise.components.estimate import Column, Shape, SparseSize
 from shardwise.components.split.assign import TEST
 from shardwise.components.split.proof import Proof
 from shardwise.components.train.categories import TOP_VALUES, Mode
-from shardwise.components.train.indices import MOST_INDICES
 from shardwise.config.parameters import canonical
 from shardwise.config.root import Config
 from shardwise.config.sections.train import SampleConfig
@@ -48,7 +47,9 @@ def _sparse_size(job: Job, rows: float) -> SparseSize:
         return SparseSize()
     values_a_row = ingested.entries.values / ingested.rows_read
     indices = min(
-        MOST_INDICES, ingested.entries.largest_index + 1, rows * values_a_row / least_rows_an_index(job.config)
+        job.config.train.indices,
+        ingested.entries.largest_index + 1,
+        rows * values_a_row / least_rows_an_index(job.config),
     )
     return SparseSize(indices, values_a_row)
 

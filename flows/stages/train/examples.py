@@ -102,10 +102,12 @@ def _with_features(job: Job, trial: Trial, rows: Examples) -> Examples:
 def _choose_indices(job: Job, trial: Trial, rows: Examples) -> Feature:
     least_rows = least_rows_an_index(job.config)
     arguments = {"assigned_shards": rows.assigned_shards, "selection": rows.selection, "least_rows": least_rows}
+    arguments["most"] = job.config.train.indices
     chosen = job.executor.run_one(trial.unit("indices", choose_indices, arguments))
     if trial.number == 0:
         fact = f"Of {chosen.seen:,} indices, {chosen.common:,} are in {counted(least_rows, 'training row')} or more"
-        kept = f"The {chosen.feature.indices:,} commonest" if chosen.feature.indices < chosen.common else "They"
+        is_cut = chosen.feature.indices < chosen.common
+        kept = f"The {chosen.feature.indices:,} commonest (train.indices)" if is_cut else "They"
         job.listener.note(f"{fact} (train.params.min_data_in_leaf). {kept} are the features")
     return chosen.feature
 

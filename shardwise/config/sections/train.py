@@ -82,6 +82,9 @@ class TrainConfig(Section):
     categories: Literal["auto", "top", "target"] = Field(
         default="auto", description="top keeps the 254 commonest values; target encodes by the label; auto picks."
     )
+    indices: int = Field(
+        default=20_000, ge=1, le=1_000_000, description="How many of wide sparse rows' commonest indices are features."
+    )
     sample: SampleConfig | Literal["fit"] | None = Field(
         default=None, description="Train on part of the rows. fit takes the most that the memory budget holds."
     )

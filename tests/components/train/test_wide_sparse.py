@@ -9,7 +9,6 @@ import pytest
 from scipy import sparse
 
 import shardwise
-from shardwise.components.train import indices
 from shardwise.errors import ShardwiseError
 from shardwise.flows.commands.evaluate import evaluate_model
 from shardwise.flows.commands.export_model import export_model
@@ -119,10 +118,9 @@ def test_a_model_of_columns_passes_over_an_index_that_it_cannot_know(project):
     assert project.predict(model, "new.svm")[0]["prediction"].to_pylist() == [1, 0]
 
 
-def test_of_too_many_indices_the_commonest_are_taken_and_of_none_the_model_is_constant(project, monkeypatch):
+def test_of_too_many_indices_the_commonest_are_taken_and_of_none_the_model_is_constant(project):
     write_rows(project)
-    monkeypatch.setattr(indices, "MOST_INDICES", 3)
-    job = project.inline(**SETUP)
+    job = project.inline(train={"indices": 3}, **SETUP)
     assert lgb.Booster(model_file=job.model / "model.txt").feature_name()[1:] == [f"f{index}" for index in TELLING]
     assert any("53 are in 20 training rows or more" in note and "The 3 commonest" in note for note in job.notes)
     assert project.inline(train={"params": {"min_data_in_leaf": 1_500}}, **SETUP).metrics["auc"] == 0.5
