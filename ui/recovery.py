@@ -85,7 +85,7 @@ def _settings_form(status: RunStatus, setup: Setup, path: Path) -> None:
         if typed and typed != spelled:
             assignments.append(f"{key}={typed}")
     st.caption(
-        "A value replaces the present one. Write it as in the config: `100`, `4GiB`, `';'`, `[NA, -999]`, `{age: text}`."
+        "A value replaces the old. Write it as in the config: `100`, `4GiB`, `';'`, `[NA, -999]`, `{age: text}`."
     )
     if not controls.button("Check and restart", status):
         return

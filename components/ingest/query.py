@@ -111,7 +111,7 @@ def fetch_range(
 def scan_query(
     store: Store, settings: IngestConfig, part_bytes: int, retries: Retries
 ) -> Iterator[tuple[Scanned, Iterator[Cut]]]:
-    """Go through the ranges with no checkpoints, each kept only until the next. Without any, the order is the query's."""
+    """Go through the ranges with no checkpoints, one at a time. Without a key, the order is the query's own."""
     assert settings.sql
     query, key = query_in(settings, Path.cwd()), settings.sql.partition_by
     survey = retries.call(Range().name, partial(survey_query, store, "", key, part_bytes, query=query))

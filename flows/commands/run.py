@@ -17,7 +17,7 @@ from shardwise.config.document import Document, read_document
 from shardwise.config.loading import examine
 from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
-from shardwise.errors import Problem, ShardwiseError, UsageError, listing, suggest
+from shardwise.errors import ConfigError, Problem, ShardwiseError, UsageError, listing, suggest
 from shardwise.flows.attempt.prefect_server import PrivateServer, private_server
 from shardwise.flows.commands.project_folder import config_path_now
 from shardwise.flows.commands.stored_config import changes_in_file, stored_config
