@@ -12,8 +12,8 @@ def test_missing_and_infinite_labels_are_bad_rows(project):
     project.write("a.csv", "x,price\n1,10.5\n2,\n3,inf\n4,12.0\n")
     job = project.inline("validate", ingest={"files": "a.csv", "bad_rows": {"max": 2}}, columns={"label": "price"})
     assert [tuple(row.values()) for row in job.bad_rows] == [
-        ("a.csv", 3, None, "price", "missing label", None),
-        ("a.csv", 4, None, "price", "infinite label", None),
+        ("a.csv", 3, None, "price", "missing label", "price=, x=2"),
+        ("a.csv", 4, None, "price", "infinite label", "price=inf, x=3"),
     ]
 
 
