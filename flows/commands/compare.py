@@ -79,12 +79,13 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
         for status in statuses
         if status.has_earlier_model
     ]
+    config = changed_settings(*(setup.config for setup in setups))
     if len({output.test_rows for output in outputs.values() if output}) > 1:
         warnings.append(
             "The runs were tested on different rows or labels, so their metrics are not directly comparable."
         )
-    config = changed_settings(*(setup.config for setup in setups))
-    warnings += _measured_differently(setups, statuses, config)
+    else:
+        warnings += _measured_differently(setups, statuses, config)
     evaluations = [_evaluation(workspace, run) for run in runs]
     warnings += [
         f"Run {run}'s {split} figures chose among its trials, so they flatter it."
