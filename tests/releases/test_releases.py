@@ -1,5 +1,6 @@
 """What users stored with a release opens whole, and what they wrote against it still runs."""
 
+import re
 import sqlite3
 import sys
 from contextlib import closing
@@ -22,6 +23,8 @@ from tests.support.project import COMMAND, scores
 
 # `plan` makes these anew, from this machine and from today's estimator.
 ESTIMATES = ("free_disk_bytes", "disk_bytes", "peak_memory_bytes")
+# A time in a message has gained the name of its zone.
+ZONE = re.compile(r"(?<=\d\d:\d\d:\d\d) UTC")
 # The unit functions that have been removed, or whose version has been raised, since the first release.
 RETIRED = {"write_manifest", "read_part", "build_shard", "check_shard", "review_columns", "assign_shard", "score_shard"}
 # Those whose arguments hold what a retired one made, and no longer in the same form.
@@ -59,6 +62,8 @@ def assert_keeps(old, new, place="answer"):
             assert_keeps(before, now, f"{place}[{index}]")
     elif isinstance(old, float):
         assert new == pytest.approx(old, rel=0, abs=1e-12), place
+    elif place.endswith(".message"):
+        assert ZONE.sub("", new) == ZONE.sub("", old), place
     else:
         assert new == old, place
 
