@@ -126,7 +126,7 @@ class RecordingExecutor(InlineExecutor):
             yield unit.decode(self._results[unit.fingerprint])
 
     def is_done(self, unit):
-        return unit.fingerprint in self._results
+        return unit.is_checkpointed and unit.fingerprint in self._results
 
     def _perform(self, unit):
         self.ran.append(unit)
