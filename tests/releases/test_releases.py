@@ -99,9 +99,11 @@ def test_every_setting_keeps_its_default_and_its_choices(release):
     old, new = release.answers["schema"], shardwise.Config.model_json_schema()
     sections = [(old, new), *((section, new["$defs"][name]) for name, section in old["$defs"].items())]
     for before, now in sections:
-        assert set(now.get("required", ())) <= set(before.get("required", ()))
+        required = set(before.get("required", ()))
+        assert set(now.get("required", ())) <= required
         for name, setting in before["properties"].items():
-            assert now["properties"][name].get("default") == setting.get("default"), name
+            if name not in required:
+                assert now["properties"][name].get("default") == setting.get("default"), name
             assert choices(now["properties"][name]) >= choices(setting), name
 
 
