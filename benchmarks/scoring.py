@@ -70,9 +70,9 @@ def one_row(folder: Path) -> None:
         ours, bare = milliseconds(partial(model.predict_one, FLIGHT)), milliseconds(partial(booster.predict, encoded))
         table = milliseconds(partial(model.predict, [FLIGHT]), 200)
         print(f"predict_one, with {name}: {ours:.3f} ms; Booster.predict: {bare:.3f} ms; as a table: {table:.1f} ms")
-    for name, absent in {"without": ["pandas", "sklearn"], "with": []}.items():
+    for name, absent in {"neither": ["pandas", "sklearn"], "pandas": ["sklearn"], "both": []}.items():
         start = partial(subprocess.run, [sys.executable, "-c", COLD_START, model.folder, *absent], check=True)
-        print(f"load_model from a cold start, {name} pandas and scikit-learn: {milliseconds(start, 7) / 1000:.2f} s")
+        print(f"load_model from a cold start, with {name} installed: {milliseconds(start, 7) / 1000:.2f} s")
 
 
 def click_log(folder: Path, data: Path) -> None:
