@@ -8,7 +8,7 @@ import streamlit as st
 from shardwise.components.validate.profiles import QUANTILES, Profile, Profiles
 from shardwise.errors import ShardwiseError, spell_value
 from shardwise.flows.stages.outputs import TrainOutput, ValidateOutput
-from shardwise.metadata.reports import read_models, read_output
+from shardwise.metadata.reports import read_models, read_output, read_setup
 from shardwise.ui import charts
 from shardwise.ui.widgets import heading, table, workspace
 
@@ -20,7 +20,7 @@ def overview(run: int, validated: ValidateOutput) -> None:
     profiles = _profiles(validated)
     if not profiles:
         return
-    roles = dict.fromkeys(validated.features, "feature") | {validated.target.label: "label"}
+    roles = _roles(run, validated)
     rows = [
         {
             "column": name,
@@ -52,6 +52,13 @@ def importance(run: int, shares: Mapping[str, float]) -> None:
     table([{"feature": name, "share": share} for name, share in shares.items()], column_config={"share": bar})
     validated = read_output(workspace().database, run, "validate", ValidateOutput)
     _find(_profiles(validated) if validated else {}, shares, first=next(iter(shares)))
+
+
+def _roles(run: int, validated: ValidateOutput) -> dict[str, str]:
+    columns = read_setup(workspace().database, run).config["columns"]
+    roles = dict.fromkeys(columns.get("group") or (), "group")
+    roles |= {columns[role]: role for role in ("query", "time", "weight", "exposure") if columns.get(role)}
+    return roles | dict.fromkeys(validated.features, "feature") | {validated.target.label: "label"}
 
 
 def _profiles(validated: ValidateOutput) -> dict[str, Profile]:

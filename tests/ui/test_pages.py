@@ -39,6 +39,9 @@ def test_a_leak_stands_beside_the_score_and_the_gap_the_weights_and_a_broken_rul
     data, model = draw("run", "Data"), draw("run", "Model")
     assert "160 lie in `split.gap`" in words(data)
     assert data.dataframe[0].value["text"][0].startswith("day=0, a=0.1257")
+    [overview] = [frame.value for frame in data.dataframe if "role" in frame.value]
+    roles = dict(zip(overview["column"], overview["role"], strict=True))
+    assert [roles[name] for name in ("y", "day", "w", "a")] == ["label", "time", "weight", "feature"]
     assert "Accuracy and the other metrics are weighted" in words(model)
     assert "b\n0.00% of the gain" in words(model.selectbox[0].select("b").run())
 
