@@ -88,9 +88,9 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
         warnings += _measured_differently(setups, statuses, config)
     evaluations = [_evaluation(workspace, run) for run in runs]
     warnings += [
-        f"Run {run}'s {split} figures chose among its trials, so they flatter it."
+        f"Run {run}'s figures on {' and '.join(evaluation.results.flattered)} chose its best trial, so they flatter it."
         for run, evaluation in zip(runs, evaluations, strict=True)
-        for split in evaluation.results.flattered or ()
+        if evaluation.results.flattered
     ]
     difference = _differences(evaluations)
     return Comparison(
