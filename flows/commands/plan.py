@@ -94,7 +94,7 @@ class _Checkpoints(InlineExecutor):
         return self._budget.best_fit(shape)
 
     def _result(self, unit: Unit[Any]) -> str | None:
-        found = find_checkpoint(self._workspace.database, unit.fingerprint)
+        found = find_checkpoint(self._workspace.database, unit.fingerprint) if self._workspace.exists else None
         return found.result if found and reusable(found, self.store, self.fresh_since) else None
 
 

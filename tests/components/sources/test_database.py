@@ -20,6 +20,7 @@ import shardwise
 from shardwise.components.sources.database.ranges import ranges_between
 from shardwise.errors import ShardwiseError
 from shardwise.flows.commands.init import write_config
+from shardwise.flows.commands.plan import plan_run
 from tests.support.project import FEATURES, customers, fresh, scores, stage, wait_for
 
 
@@ -232,6 +233,15 @@ def test_a_wrong_setting_is_named(project, ingest, message):
     with pytest.raises(ShardwiseError, match=message):
         project.inline("ingest", ingest=ingest)
     assert not list(project.folder.glob("*.db"))
+
+
+def test_plan_sizes_a_query_or_names_its_fault_before_there_is_a_workspace(project, sqlite):
+    sqlite.fill(orders())
+    project.configure(ingest=sqlite.ingest(key="id"))
+    planned = plan_run(project.folder / "job.yaml", {})
+    assert (planned.rows, planned.warnings) == (600, [])
+    [warning] = plan_run(project.folder / "job.yaml", {"ingest.sql.query": "SELECT * FROM gone"}).warnings
+    assert "no such table: gone" in warning
 
 
 def test_init_writes_a_config_for_a_query_and_predict_reads_one(project, sqlite):
