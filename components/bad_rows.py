@@ -2,14 +2,14 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwise.artifacts import Artifact, Store
-from shardwise.components.tables import read_table, write_table
+from shardwise.components.tables import RESERVED, Vector, as_text, read_table, write_table
 from shardwise.config.sections.ingest import BadRowsConfig
 from shardwise.errors import ShardwiseError, counted
 from shardwise.records import Record
@@ -26,6 +26,7 @@ SCHEMA = pa.schema(
 )
 SHOWN = 5
 KEPT_BYTES = 10_000
+_QUOTED_COLUMNS, _QUOTED_CHARACTERS = 20, 50
 
 _HINTS = {
     "not valid UTF-8": "If the file is in another encoding, set ingest.encoding, such as cp1252.",
@@ -57,6 +58,17 @@ def keep_bad_rows(store: Store, rows: pa.Table) -> BadRows | None:
     counts = rows.group_by(["reason", "column"], use_threads=False).aggregate([([], "count_all")])
     causes = tuple((cause["reason"], cause["column"], cause["count_all"]) for cause in counts.to_pylist())
     return BadRows(count=len(rows), artifact=write_table(store, rows), causes=causes)
+
+
+def spell_values(table: pa.Table, positions: Vector, blamed: Iterable[str | None]) -> pa.Array:
+    """A row with no text of its own is quoted by its first values, the blamed ones before all."""
+    others = (name for name in table.column_names if name not in RESERVED)
+    names = list(dict.fromkeys([*filter(None, blamed), *others]))[:_QUOTED_COLUMNS]
+    pairs = []
+    for name in names:
+        values = as_text(table[name].take(positions)).dictionary_decode().fill_null("")
+        pairs.append(pc.binary_join_element_wise(name, pc.utf8_slice_codeunits(values, 0, _QUOTED_CHARACTERS), "="))
+    return pc.binary_join_element_wise(*pairs, ", ")
 
 
 def count_causes(batches: Sequence[BadRows]) -> Counter[tuple[str, str | None]]:

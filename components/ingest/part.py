@@ -149,7 +149,7 @@ def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Pa
     sound = faults.cause_of[cells.records] < 0
     if not sound.all():
         table = compact(table.filter(sound))
-    return Parsed(table, seen, cells.left_out, describe_faults(faults, layout.file, lines, decoded.block), entries)
+    return Parsed(table, seen, cells.left_out, describe_faults(faults, layout.file, lines, decoded.original), entries)
 
 
 def _add_sparse_values(cells: Cells, file: str, wide: bool | None) -> EntryCounts | None:
@@ -186,7 +186,7 @@ def looks_in(seen: Seen) -> Counter[Look]:
     return Counter({Look(look): count for look, count in seen.looks.items()})
 
 
-def describe_faults(faults: Faults, file: str, lines: Vector, block: Block | None) -> pa.Table:
+def describe_faults(faults: Faults, file: str, lines: Vector, original: Block | pa.Table | None) -> pa.Table:
     records = np.flatnonzero(faults.cause_of >= 0)
     if not len(records):
         return bad_rows.SCHEMA.empty_table()
@@ -194,8 +194,11 @@ def describe_faults(faults: Faults, file: str, lines: Vector, block: Block | Non
         pa.array(texts, pa.string()).take(faults.cause_of[records]) for texts in zip(*faults.causes, strict=True)
     )
     offsets = texts = pa.nulls(len(records))
-    if block is not None:
-        offsets, kept = block.offsets[records], pc.binary_slice(block.records.take(records), 0, bad_rows.KEPT_BYTES)
+    if isinstance(original, pa.Table):
+        texts = bad_rows.spell_values(original, records, blamed=(column for column, _ in faults.causes))
+    elif original is not None:
+        offsets = original.offsets[records]
+        kept = pc.binary_slice(original.records.take(records), 0, bad_rows.KEPT_BYTES)
         try:
             texts = kept.cast(pa.string())
         except pa.ArrowInvalid:

@@ -27,4 +27,4 @@ class QueryReader(ArrowReader):
         columns = cells.columns | untyped
         in_order = {name: columns[name] for name in table.column_names if name in columns}
         cells = replace(cells, records=np.arange(len(table)), columns=in_order, numbers=numbers_among(untyped))
-        return Decoded(cells, Faults(len(table)), lines=np.arange(len(table)), ordinals=ordinals)
+        return Decoded(cells, Faults(len(table)), np.arange(len(table)), ordinals, original=pa.table(in_order))

@@ -37,7 +37,6 @@ MAX_CLASSES = 1_000
 # A sample's own columns. The spaces keep them apart from a user's, whose names are trimmed.
 POSITION, LUCK, CONTENT = " position", " luck", " content"
 _LONGEST_TEXT_BYTES, _KEPT_CHARACTERS = 48, 20
-_QUOTED_COLUMNS, _QUOTED_CHARACTERS = 20, 50
 
 Fault = tuple[Vector, str | None, str]
 """The rows that have it, the column to blame, and the reason."""
@@ -106,20 +105,10 @@ def separate_bad_rows(table: pa.Table, roles: Roles, rules: Sequence[str], *othe
             good[positions] = False
             files, lines = table["_file"].take(positions).cast(pa.string()), table["_line"].take(positions)
             cells = [pa.repeat(pa.scalar(text, pa.string()), len(positions)) for text in (column, reason)]
-            values = _spell_values(table, positions, column)
+            values = bad_rows.spell_values(table, positions, [column])
             arrays = [files, lines, pa.nulls(len(positions), pa.int64()), *cells, values, positions]
             found.append(pa.table(arrays, schema=found[0].schema))
     return good, pa.concat_tables(found).sort_by("position")
-
-
-def _spell_values(table: pa.Table, positions: Vector, blamed: str | None) -> pa.Array:
-    """The source's own text is gone by now, so a row is quoted by its first values, the blamed one before all."""
-    names = list(dict.fromkeys([*filter(None, [blamed]), *schema_of(table)]))[:_QUOTED_COLUMNS]
-    pairs = []
-    for name in names:
-        values = as_text(table[name].take(positions)).dictionary_decode().fill_null("")
-        pairs.append(pc.binary_join_element_wise(name, pc.utf8_slice_codeunits(values, 0, _QUOTED_CHARACTERS), "="))
-    return pc.binary_join_element_wise(*pairs, ", ")
 
 
 def _faults(table: pa.Table, roles: Roles, rules: Sequence[str]) -> Iterator[Fault]:

@@ -57,8 +57,8 @@ class Decoded:
     faults: Faults
     lines: Vector
     ordinals: Vector
-    block: Block | None = None
-    """The part's text, from which bad rows are quoted."""
+    original: Block | pa.Table | None = None
+    """The part's text, or else its values, from which bad rows are quoted."""
 
 
 def numbers_among(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> dict[str, Vector]:

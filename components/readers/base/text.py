@@ -64,7 +64,7 @@ class TextReader(Reader):
         faults = Faults(len(block))
         _find_invalid_text(block, layout.dialect, faults)
         cells = self.split(layout, block, np.flatnonzero(~block.is_blank), faults)
-        return Decoded(cells, faults, lines=block.lines_before, ordinals=np.cumsum(~block.is_blank) - 1, block=block)
+        return Decoded(cells, faults, lines=block.lines_before, ordinals=np.cumsum(~block.is_blank) - 1, original=block)
 
     def estimate_bytes(self, stream: Stream, stored_bytes: int) -> float:
         sample = stream.sample(stored_bytes)

@@ -183,7 +183,9 @@ def test_a_stray_value_in_sqlite_is_a_bad_row_with_its_place(project, sqlite):
     sqlite.execute("UPDATE orders SET age = 'old' WHERE id = 1029")
     with pytest.raises(ShardwiseError, match=r"query\.id from 1024 below \d+, line 2, column 'age': not an integer"):
         read(project, sqlite, "10KB", key="id")
-    assert len(read(project, sqlite, "10KB", key="id", bad_rows={"max": 1}).table) == 599
+    job = read(project, sqlite, "10KB", key="id", bad_rows={"max": 1})
+    assert len(job.table) == 599
+    assert job.bad_rows[0]["text"].startswith("age=old, id=1029, ")
 
 
 @pytest.mark.parametrize(
