@@ -133,8 +133,8 @@ def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Pa
     lines = span.first_line + decoded.lines
     ordinals = span.first_ordinal + decoded.ordinals[cells.records]
     entries = _add_sparse_values(cells, layout.file, reading.wide)
-    for name, value in layout.partitions.items():
-        cells.columns.setdefault(name, pa.repeat(value, len(ordinals)))
+    for name in layout.partitions:
+        cells.columns.setdefault(name, _partition_cells(layout, name, len(ordinals)))
     if span.query_ends and "qid" not in cells.columns:
         numbers = range(span.first_query + 1, span.first_query + len(span.query_ends) + 1)
         queries = np.searchsorted(span.query_ends, ordinals, side="right").astype(np.int32)
@@ -150,6 +150,11 @@ def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Pa
     if not sound.all():
         table = compact(table.filter(sound))
     return Parsed(table, seen, cells.left_out, describe_faults(faults, layout.file, lines, decoded.original), entries)
+
+
+def _partition_cells(layout: Layout, name: str, rows: int) -> pa.Array:
+    value = layout.partitions[name]
+    return constant_text(value, rows) if value and name in layout.text_partitions else pa.repeat(value, rows)
 
 
 def _add_sparse_values(cells: Cells, file: str, wide: bool | None) -> EntryCounts | None:

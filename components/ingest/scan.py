@@ -20,7 +20,9 @@ def scan(source: Source, path: Path, options: ScanOptions) -> Iterator[tuple[Sca
     for reader, stream in _tables(source, path, options.settings, queries.read_bytes() if queries else None):
         scanned, cuts = reader.scan(stream, options)
         if source.partitions is not None:
-            layout = scanned.layout.model_copy(update={"partitions": dict(source.partitions)})
+            values = {each.column: each.value for each in source.partitions}
+            texts = tuple(each.column for each in source.partitions if each.is_text)
+            layout = scanned.layout.model_copy(update={"partitions": values, "text_partitions": texts})
             scanned = scanned.model_copy(update={"layout": layout})
         yield scanned, cuts
 

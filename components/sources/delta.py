@@ -7,13 +7,22 @@ from urllib.parse import unquote
 from shardwise.errors import ShardwiseError, as_setting, listing
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from deltalake import DeltaTable
 
 LOG = "_delta_log"
 _HARMLESS_FEATURES = {"timestampNtz", "vacuumProtocolCheck", "v2Checkpoint", "columnMapping"}
 """The last counts only where it is turned on."""
 
-Partitions = tuple[tuple[str, str], ...]
+
+class Partition(NamedTuple):
+    column: str
+    value: str
+    """Empty if it is missing."""
+    is_text: bool
+
+
+Partitions = tuple[Partition, ...]
 
 
 class Snapshot(NamedTuple):
@@ -34,10 +43,15 @@ def read_snapshot(name: str, address: str, version: int | None, options: Mapping
     paths = [unquote(path) for path in actions["path"].to_pylist()]
     if any("://" in path or path.startswith("/") or ".." in path.split("/") for path in paths):
         raise _unsupported(name, "files outside its folder, as a shallow clone has")
-    columns = table.metadata().partition_columns
-    values = [actions[f"partition.{column}"].cast(pa.string()).fill_null("").to_pylist() for column in columns]
-    files = {path: tuple(zip(columns, own, strict=True)) for path, *own in zip(paths, *values, strict=True)}
+    by_column = [_partitions(each, actions[f"partition.{each}"]) for each in table.metadata().partition_columns]
+    files = {path: tuple(own) for path, *own in zip(paths, *by_column, strict=True)}
     return Snapshot(table.version(), files)
+
+
+def _partitions(column: str, values: "pa.ChunkedArray") -> list[Partition]:
+    spelled = values.cast("string")
+    is_text = values.type in ("string", "large_string", "string_view")
+    return [Partition(column, value or "", is_text) for value in spelled.to_pylist()]
 
 
 def vacuumed(name: str, snapshot: Snapshot) -> ShardwiseError:

@@ -29,6 +29,8 @@ class Layout(Record):
     dialect: Dialect
     partitions: dict[str, str]
     """Columns that the path gives, as in `year=2024/`."""
+    text_partitions: tuple[str, ...] = ()
+    """Those of them that a table declares to be text. The others are typed by their looks."""
 
     @classmethod
     def of(cls, file: str, dialect: Dialect) -> "Layout":

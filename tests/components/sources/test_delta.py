@@ -42,6 +42,12 @@ def test_deleted_rows_are_gone_and_partitions_keep_their_values_in_any_version(p
         project.read("lake", version=0)
 
 
+def test_a_partition_of_text_stays_text_whatever_it_looks_like(project):
+    codes = ["1.10", "1.1", "NA", "2", None]
+    write_deltalake("lake", pa.table({"n": range(5), "code": codes}), partition_by="code")
+    assert project.read("lake").table.sort_by("n")["code"].to_pylist() == codes
+
+
 def test_on_s3(project, bucket):
     options = {
         name: value
