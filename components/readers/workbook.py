@@ -54,6 +54,9 @@ class WorkbookReader(TsvReader):
                 columns = {name: pc.replace_substring(each, stand_in, character) for name, each in columns.items()}
         return replace(cells, columns=columns, numbers=numbers_among(columns))
 
+    def describe(self, dialect: Dialect) -> str:
+        return self.format
+
     def phantom_columns(self, dialect: Dialect, names: Collection[str], left_out: Collection[str]) -> set[str]:
         """A title, or a cell's colour, makes a sheet wider than its table."""
         return {name for index, name in enumerate(dialect.names) if name == f"column{index}"}

@@ -97,10 +97,11 @@ def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
     kept = sum(part.rows + (part.bad.count if part.bad else 0) for _, part in parts.values())
     assert kept == rows, f"The scan counted {rows:,} records, but the parts hold {kept:,}."
     job.add_findings(abridged([*of_files(files, parts, types), *unread_files(sources)]))
+    dialect = files[0].layout.dialect
     return IngestOutput(
         files=[file.layout.file for file in files],
-        layout=files[0].layout.dialect.describe(),
-        has_types=reader_for(files[0].layout.dialect.format).has_types,
+        layout=reader_for(dialect.format).describe(dialect),
+        has_types=reader_for(dialect.format).has_types,
         columns=types,
         notation=next(iter(notations.values()), declared.notation),
         pieces=[_piece(read, part, types) for read, part in parts.values() if part.rows],

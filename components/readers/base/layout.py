@@ -18,9 +18,6 @@ class Dialect(Record):
     has_row_names: bool = False
     """The first column only numbers or names the rows, as pandas and R write it."""
 
-    def describe(self) -> str:
-        return f"{self.format}, delimited by {self.syntax.delimiter!r}" if self.syntax.delimiter else self.format
-
 
 class Layout(Record):
     """What all the parts of one file, or of one member of an archive, have in common."""

@@ -61,6 +61,10 @@ class Reader(ABC):
     def estimate_bytes(self, stream: Stream, stored_bytes: int) -> float:
         """Return the source's size as it counts towards `shard.size`, without reading much of it."""
 
+    def describe(self, dialect: Dialect) -> str:
+        delimiter = dialect.syntax.delimiter
+        return f"{self.format}, delimited by {delimiter!r}" if delimiter else self.format
+
     def may_omit(self, column: str) -> bool:
         """Tell whether a part may leave the column out without lacking it."""
         return not self.lists_columns
