@@ -35,7 +35,7 @@ _HINTS = {
     "a backslash": "Set ingest.escape to backslash.",
     "a second header": "The rows below it would be misread. Split the file there: files are matched by column name.",
     "the header again": "Files seem to have been joined with their headers.",
-    "the label is absent": "Weights in a label cannot be read. Give them an index, and name that in columns.weight.",
+    "the label is absent": "Every line starts with a label; to predict, 0 will do. A weight needs an index of its own.",
     "missing": "To leave such rows out on purpose, use transform.filter.",
 }
 _NOT_TO_BE_DROPPED = "a second header"

@@ -84,7 +84,7 @@ def connection_fault(error: object) -> Exception:
 def query_fault(error: object, state: str | None) -> Exception:
     if state and state.startswith(_PASSING_STATES):
         return Transient(_first_line(error))
-    hint = "ingest.sql.query must be one SELECT, in the database's own SQL."
+    hint = "ingest.sql.query must be one SELECT, in the database's own SQL, with no parameters."
     return ShardwiseError(f"The database refuses the query: {_first_line(error)}.", hint, kind="query")
 
 
