@@ -167,8 +167,12 @@ def _on_headers(name: str, columns: Collection[str]) -> str:
         return f" With an index above {MAX_COLUMNS:,}, the entries stay together, and none can be named."
     if re.fullmatch(r"column\d+", name) and "column0" not in columns:
         return " If the first row is data, set ingest.header to false."
-    if {"column0", "column1"} <= set(columns) and not name.startswith("column"):
+    if name.startswith("column"):
+        return ""
+    if {"column0", "column1"} <= set(columns):
         return " If the first row is a header, set ingest.header to true; if there is none, set ingest.names."
+    if sum(re.fullmatch(r"column\d+", each) is not None for each in columns) > 1:
+        return " If the header is further down, set ingest.skip_rows to the number of lines above it."
     return ""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from shardwise.components.bad_rows import enforce_budget
+from shardwise.components.bad_rows import SHOWN, describe_bad_rows, enforce_budget, first_bad_rows
 from shardwise.components.columns import features_of, may_drop_feature, split_conditions
 from shardwise.components.evaluate.findings import uncalibrated
 from shardwise.components.train.no_effect import without_effect
@@ -76,7 +76,8 @@ def _check_shards(job: Job) -> list[Checked]:
     if not job.is_sample:
         enforce_budget(job.store, [*ingested.bad, *found], config.ingest.bad_rows, ingested.rows_read)
     if not any(each.rows for each in checked):
-        raise ShardwiseError("No row passes validation.", "`shardwise bad-rows` lists them.", kind="no_rows")
+        first = describe_bad_rows(first_bad_rows(job.store, [*found, *ingested.bad], SHOWN))
+        raise ShardwiseError("\n".join(["No row passes validation. The first are:", *first]), kind="no_rows")
     if job.rows.bad:
         job.listener.note(
             f"{job.rows.bad:,} of {ingested.rows_read:,} rows are bad and were set aside: see `shardwise bad-rows`"

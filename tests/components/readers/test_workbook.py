@@ -80,6 +80,21 @@ def test_what_cannot_be_read_says_why(project, monkeypatch):
         project.read("a.xlsx")
 
 
+def test_init_names_a_header_that_is_further_down_and_a_label_with_no_values(project):
+    def init(name):
+        return write_config([name], "y", [], project.folder / "new.yaml", {}, force=True)
+
+    rows = [[n, n % 3, n % 5, n % 2] for n in range(200)]
+    save("plain.xlsx", Data=[["a", "b", "c", "y"], *rows])
+    assert "files: plain.xlsx  # xlsx\n" in init("plain.xlsx")
+    save("two.xlsx", Data=[[None, "Sales", None, "Costs"], ["a", "b", "c", "y"], *rows])
+    with pytest.raises(shardwise.ShardwiseError, match=r"further down, set ingest\.skip_rows"):
+        init("two.xlsx")
+    save("unsaved.xlsx", Data=[["a", "b", "c", "y"], *([*row[:3], "=A2+1"] for row in rows)])
+    with pytest.raises(shardwise.ShardwiseError, match=r"unsaved\.xlsx#Data, line 2, column 'y': missing label"):
+        init("unsaved.xlsx")
+
+
 def test_init_and_plan_read_a_folder_of_workbooks_one_of_which_is_open(project):
     project.write("books/~$a.xlsx", "lock")
     save("books/a.xlsx", Data=rows_of(customers(500)))
