@@ -103,7 +103,8 @@ def fetch_range(
     batches = query.batches(columns, order, rows, rows_in(part_bytes // _BATCHES_A_PART, columns), limit)
     identities, parts = _Identities(rows.key), []
     for table in _in_parts(batches, part_bytes):
-        artifact = write_rows(store, table.append_column(IDENTITY, pa.array(identities.of_next(table))))
+        identified = _with_text_encoded(table).append_column(IDENTITY, pa.array(identities.of_next(table)))
+        artifact = write_rows(store, identified)
         parts.append(Copied(artifact=artifact, rows=len(table), weight=table.nbytes))
     return Fetched(parts=parts)
 
@@ -145,6 +146,12 @@ class _Identities:
         self._last_hash, self._rows_with_it = hashes[-1], int(places[-1]) + 1
         identities: Vector = hashes.view(np.int64) + places
         return identities
+
+
+def _with_text_encoded(table: pa.Table) -> pa.Table:
+    """It is quicker to write and to read again so."""
+    columns = [normalize(column) if column.type == pa.large_string() else column for column in table.columns]
+    return pa.table(columns, names=table.column_names)
 
 
 def _in_parts(batches: Iterable[pa.RecordBatch], part_bytes: int) -> Iterator[pa.Table]:
