@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardwise.artifacts import Artifact, Store
-from shardwise.components.hashing import stable_keys
+from shardwise.components.hashing import mix, stable_keys
 from shardwise.components.readers.base.layout import Cut, Dialect, Extent, Layout, Scanned, Span
 from shardwise.components.readers.query_rows import IDENTITY
 from shardwise.components.sources.database.connection import Address
@@ -16,7 +16,7 @@ from shardwise.components.sources.database.postgres import PostgresQuery
 from shardwise.components.sources.database.query import Column, Query
 from shardwise.components.sources.database.ranges import Range, ranges_between
 from shardwise.components.sources.retry import Retries
-from shardwise.components.tables import Vector, normalize, run_starts, whole, write_rows
+from shardwise.components.tables import Vector, normalize, run_starts, vector, whole, write_rows
 from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, suggest
@@ -26,6 +26,7 @@ from shardwise.records import Record
 # Ranges are sized by the number of columns alone, so that no change of the values moves them.
 _USUAL_VALUE_BYTES = 16
 _BATCHES_A_PART = 8
+_INTEGERS = ("smallint", "integer", "bigint")
 
 
 class Survey(Record):
@@ -101,7 +102,8 @@ def fetch_range(
     query: Query,
 ) -> Fetched:
     batches = query.batches(columns, order, rows, rows_in(part_bytes // _BATCHES_A_PART, columns), limit)
-    identities, parts = _Identities(rows.key), []
+    key = next((column for column in columns if column.name == rows.key), None)
+    identities, parts = _Identities(key), []
     for table in _in_parts(batches, part_bytes):
         identified = _with_text_encoded(table).append_column(IDENTITY, pa.array(identities.of_next(table)))
         artifact = write_rows(store, identified)
@@ -130,14 +132,12 @@ def scan_query(
 class _Identities:
     """Knows a row by its key and its place among the rows of that key, so that no other key's rows can move it."""
 
-    def __init__(self, key: str | None) -> None:
+    def __init__(self, key: Column | None) -> None:
         self._key = key
         self._last_hash, self._rows_with_it = np.uint64(0), 0
 
     def of_next(self, table: pa.Table) -> Vector:
-        hashes = np.zeros(len(table), np.uint64)
-        if self._key is not None and table[self._key].null_count < len(table):
-            hashes = stable_keys(pa.table({"key": normalize(table[self._key])}), ["key"], seed=0)
+        hashes = self._hashes(table)
         starts = run_starts(hashes)
         lengths = np.diff(starts, append=len(table))
         if hashes[0] == self._last_hash:
@@ -146,6 +146,14 @@ class _Identities:
         self._last_hash, self._rows_with_it = hashes[-1], int(places[-1]) + 1
         identities: Vector = hashes.view(np.int64) + places
         return identities
+
+    def _hashes(self, table: pa.Table) -> Vector:
+        if self._key is None or table[self._key.name].null_count == len(table):
+            return np.zeros(len(table), np.uint64)
+        keys = table[self._key.name]
+        if self._key.type in _INTEGERS:  # Hashing their text would take a tenth of the read.
+            return mix(vector(keys))
+        return stable_keys(pa.table({"key": normalize(keys)}), ["key"], seed=0)
 
 
 def _with_text_encoded(table: pa.Table) -> pa.Table:

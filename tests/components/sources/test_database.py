@@ -104,15 +104,15 @@ def test_ranges_of_any_key_hold_every_row_once_and_give_the_same_splits(project,
     assert without_places(cut) == without_places(whole)
 
 
-def test_a_row_keeps_its_split_while_others_come_and_go(project, sqlite):
+def test_a_row_keeps_its_split_while_others_come_and_go(project, database):
     def splits():
-        setup = {"ingest": sqlite.ingest(key="id"), "columns": {"label": "left"}, "shard": {"size": "10KB"}}
+        setup = {"ingest": database.ingest(key="id"), "columns": {"label": "left"}, "shard": {"size": "10KB"}}
         rows = project.inline("split", **setup).exported
         return set(zip(rows["id"].to_pylist(), rows["_split"].to_pylist(), strict=True))
 
-    sqlite.fill(orders())
+    database.fill(orders())
     before = splits()
-    sqlite.execute("DELETE FROM orders WHERE id % 10 = 0", "UPDATE orders SET age = age + 1")
+    database.execute("DELETE FROM orders WHERE id % 10 = 0", "UPDATE orders SET age = age + 1")
     assert len(splits()) == 540
     assert splits() < before
 
