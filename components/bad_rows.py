@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwise.artifacts import Artifact, Store
-from shardwise.components.tables import RESERVED, Vector, as_text, read_table, write_table
+from shardwise.components.tables import Vector, as_text, read_table, schema_of, write_table
 from shardwise.config.sections.ingest import BadRowsConfig
 from shardwise.errors import ShardwiseError, counted
 from shardwise.records import Record
@@ -62,8 +62,7 @@ def keep_bad_rows(store: Store, rows: pa.Table) -> BadRows | None:
 
 def spell_values(table: pa.Table, positions: Vector, blamed: Iterable[str | None]) -> pa.Array:
     """A row with no text of its own is quoted by its first values, the blamed ones before all."""
-    others = (name for name in table.column_names if name not in RESERVED)
-    names = list(dict.fromkeys([*filter(None, blamed), *others]))[:_QUOTED_COLUMNS]
+    names = list(dict.fromkeys([*filter(None, blamed), *schema_of(table)]))[:_QUOTED_COLUMNS]
     pairs = []
     for name in names:
         values = as_text(table[name].take(positions)).dictionary_decode().fill_null("")
