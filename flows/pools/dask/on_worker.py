@@ -6,7 +6,6 @@ So a crash or the memory budget ends one of those and not the Dask worker, and a
 import shutil
 import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,6 +71,8 @@ class _AttemptPool:
 
 
 _pools: dict[tuple[str, str], _AttemptPool] = {}
+# A call may still be on its way when its attempt ends. It must not start processes that nobody will end.
+_ended_attempts: set[str] = set()
 _lock = threading.Lock()
 
 
@@ -102,11 +103,15 @@ def heartbeat(settings: AttemptSettings, dask_worker: Worker) -> int:
 
 
 def end_attempt(attempt: str, dask_worker: Worker) -> None:
-    with _lock, suppress(KeyError):
-        _pools[dask_worker.address, attempt].close()
+    with _lock:
+        _ended_attempts.add(attempt)
+        if pool := _pools.get((dask_worker.address, attempt)):
+            pool.close()
 
 
 def _pool_for(settings: AttemptSettings, worker: Worker) -> _AttemptPool:
+    if settings.attempt in _ended_attempts:
+        raise PoolClosed
     if (worker.address, settings.attempt) not in _pools:
         for other in list(_pools.values()):
             if other.settings.run == settings.run and other.settings.attempt != settings.attempt:

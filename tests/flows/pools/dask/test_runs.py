@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 import pyarrow.csv as csv
 import pytest
-from distributed import Future
+from distributed import Client, Future
 
 import shardwise
 from shardwise.artifacts import Store
@@ -295,6 +295,25 @@ def test_a_worker_that_dies_with_its_result_unfetched_is_not_waited_for(project,
             with pytest.raises(WorkerDied) as caught:
                 workers.call(os.getpid, {})
     assert caught.value.output == ""  # No timeout: the membership saw it go.
+
+
+def test_a_call_that_reaches_a_worker_after_its_attempt_has_ended_starts_no_process(project, monkeypatch):
+    with Cluster(project.folder / "dask", workers=1) as cluster, Workspace.current() as workspace:
+        config = shardwise.load_config(project.configure(resources=cluster.resources()))
+        submit, sent = Client.submit, []
+
+        def record(client, *call, **options):
+            sent.append(call)
+            return submit(client, *call, **options)
+
+        monkeypatch.setattr(Client, "submit", record)
+        with closing(pool.DaskPool(config, workspace.store(), 1, print)) as workers:
+            workers.open()
+            workers.call(os.getpid, {})
+        with Client(cluster.address, set_as_default=False) as client:
+            succeeded, _ = submit(client, *sent[0]).result()
+        assert not succeeded
+        assert cluster.unit_processes() == []
 
 
 def test_an_artifact_that_only_a_worker_cannot_see_is_kept(project, cluster, monkeypatch):
