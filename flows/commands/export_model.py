@@ -13,7 +13,7 @@ from shardwise.components.predict.trained import Trained
 from shardwise.components.split.assign import TEST, VALID
 from shardwise.components.tables import read_table, vector
 from shardwise.errors import ShardwiseError, UsageError, aligned, counted, listing
-from shardwise.flows.commands.load_model import is_of_workspace, load_model
+from shardwise.flows.commands.load_model import folder_of, is_of_workspace
 from shardwise.flows.published import find_published
 from shardwise.flows.workspace import Workspace
 from shardwise.records import ColumnType, Record
@@ -47,7 +47,7 @@ def export_model(model: str, path: Path) -> Exported:
         raise UsageError(f"{path} must end in .onnx.")
     if not path.parent.is_dir():
         raise UsageError(f"The folder {path.parent} does not exist.")
-    trained = load_model(model)._trained
+    trained = Trained(folder_of(model))
     if trained.encoder.is_sparse:
         message = "A model of wide sparse rows cannot be exported: ONNX's trees take dense rows."
         raise ShardwiseError(message, "Score with `predict` or `load_model`.", kind="model")

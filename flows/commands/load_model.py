@@ -11,13 +11,17 @@ ModelName = int | str | PathLike[str]
 
 
 def load_model(model: ModelName) -> Model:
+    return Model(folder_of(model))
+
+
+def folder_of(model: ModelName) -> Path:
     if not isinstance(model, int) and not is_of_workspace(model):
-        return Model(Path(model))
+        return Path(model)
     from shardwise.flows.published import find_published
     from shardwise.flows.workspace import Workspace
 
     with Workspace.current() as workspace:
-        return Model(find_published(workspace, str(model)).folder)
+        return find_published(workspace, str(model)).folder
 
 
 def is_of_workspace(model: ModelName) -> bool:

@@ -9,10 +9,11 @@ from shardwise.artifacts import Store
 from shardwise.components.export import check_output, spare_inputs, write_output
 from shardwise.components.predict.files import predict_files, reading_settings
 from shardwise.components.predict.scorer import Scorer
+from shardwise.components.predict.trained import Trained
 from shardwise.components.sources.files import locate
 from shardwise.components.sources.remote import Remote
 from shardwise.errors import ShardwiseError
-from shardwise.flows.commands.load_model import load_model
+from shardwise.flows.commands.load_model import folder_of
 from shardwise.flows.commands.project_folder import input_files
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import list_runs, read_setup
@@ -28,15 +29,16 @@ def predict_to_file(
     model: str, files: Sequence[str], path: Path, keep: Sequence[str], overrides: Mapping[str, Any], *, explain: bool
 ) -> Predicted:
     check_output(path)
-    loaded = load_model(model)
-    scorer = Scorer(loaded._trained, keep, explain)
+    model_folder = folder_of(model)
+    trained = Trained(model_folder)
+    scorer = Scorer(trained, keep, explain)
     remote = Remote(reading_settings(scorer, files, overrides))
     if remote.settings.sql and (key := remote.settings.sql.partition_by):
-        scorer = Scorer(loaded._trained, [key, *keep], explain)  # The rows come in its order, not the query's.
+        scorer = Scorer(trained, [key, *keep], explain)  # The rows come in its order, not the query's.
     sources = locate(files, Path.cwd(), remote, remote.settings.versions())
     spare_inputs(path, [Path(source.address) for source in sources])
     if path.exists():
-        spare_inputs(path, [*loaded.folder.glob("tables/*"), *_training_files(loaded.folder)])
+        spare_inputs(path, [*model_folder.glob("tables/*"), *_training_files(model_folder)])
     # Downloads go beside the output, since the system's temporary folder is often held in memory.
     with TemporaryDirectory(prefix=".shardwise-", dir=path.parent) as folder:
         rows = write_output(path, predict_files(scorer, sources, remote, Store(Path(folder), Path(folder))))
