@@ -46,4 +46,7 @@ class Spellings:
         """
         is_ambiguous = self.written.is_null()
         suspects = self.typed.filter(is_ambiguous if was_typed else pc.invert(is_ambiguous))
-        return text.filter(pc.is_in(text.dictionary, suspects).take(text.indices)).dictionary_decode()
+        is_suspect = pc.is_in(text.dictionary, suspects)
+        if not is_suspect.true_count:
+            return suspects[:0]
+        return text.filter(is_suspect.take(text.indices)).dictionary_decode()
