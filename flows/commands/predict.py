@@ -13,7 +13,7 @@ from shardwise.components.predict.trained import Trained
 from shardwise.components.sources.files import locate
 from shardwise.components.sources.remote import Remote
 from shardwise.errors import ShardwiseError
-from shardwise.flows.commands.load_model import folder_of
+from shardwise.flows.commands.load_model import ModelName, folder_of
 from shardwise.flows.commands.project_folder import input_files
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import list_runs, read_setup
@@ -26,7 +26,13 @@ class Predicted(Record):
 
 
 def predict_to_file(
-    model: str, files: Sequence[str], path: Path, keep: Sequence[str], overrides: Mapping[str, Any], *, explain: bool
+    model: ModelName,
+    files: Sequence[str],
+    path: Path,
+    keep: Sequence[str],
+    overrides: Mapping[str, Any],
+    *,
+    explain: bool,
 ) -> Predicted:
     check_output(path)
     model_folder = folder_of(model)

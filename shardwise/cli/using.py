@@ -31,10 +31,16 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Score files with a model: a row out for every row in, in order."""
+    from shardwise.components.predict.folder import read_spec
     from shardwise.config.document import parse_overrides
+    from shardwise.flows.commands.load_model import folder_of
     from shardwise.flows.commands.predict import predict_to_file
+    from shardwise.flows.pools.child_processes import block_optional_imports
 
-    done = predict_to_file(model, data or [], output, keep or [], parse_overrides(assignments or []), explain=explain)
+    overrides, folder = parse_overrides(assignments or []), folder_of(model)
+    if not read_spec(folder).transforms.hook:
+        block_optional_imports()
+    done = predict_to_file(folder, data or [], output, keep or [], overrides, explain=explain)
     warnings = [finding.message for finding in done.findings]
     answer(done, [f"Wrote {counted(done.rows, 'prediction')} to {output}", *warnings], as_json)
 

@@ -163,3 +163,11 @@ def test_a_training_file_is_never_overwritten(project):
     project.write("new.csv", customers(10))
     assert "is one of the inputs" in project.cli("predict", 1, "new.csv", "-o", "data.csv", status=2).stderr
     assert (project.folder / "data.csv").read_bytes() == before
+
+
+@pytest.mark.slow
+def test_the_command_lets_a_hook_import_pandas(project):
+    project.write("data.csv", customers(300))
+    project.write("hook.py", "def f(table):\n    return table.append_column('twice', [table.to_pandas()['age'] * 2])")
+    assert project.json("predict", project.inline(transform={"python": "hook.py:f"}).model, "data.csv", "-o", "p.csv")
+    assert len((project.folder / "p.csv").read_text().splitlines()) == 301
