@@ -82,4 +82,5 @@ def predict_matrix(booster: "lgb.Booster", matrix: Matrix, threads: int = 0) -> 
 def _load(store: Store, features: tuple[Feature, ...], model: Artifact) -> tuple[Encoder, "lgb.Booster"]:
     import lightgbm as lgb
 
-    return Encoder(features, partial(read_table, store)), lgb.Booster(model_str=store.read_text(model))
+    encoder = Encoder(features, partial(read_table, store), for_scoring=True)
+    return encoder, lgb.Booster(model_str=store.read_text(model))

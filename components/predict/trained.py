@@ -24,7 +24,7 @@ class Trained:
         """Without `transforms`, it takes rows that have its features already."""
         spec, models, self.tables = read_folder(folder)
         self.spec = spec if transforms else spec.of_features()
-        self.encoder = Encoder(self.spec.features, self.tables.__getitem__)
+        self.encoder = Encoder(self.spec.features, self.tables.__getitem__, for_scoring=True)
         self.booster, *self.quantile_boosters = (_load(folder / name, text) for name, text in models.items())
         trees = models[MODEL_FILE]
         header = trees[: trees.index("\n\n")].splitlines()

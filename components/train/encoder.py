@@ -22,9 +22,15 @@ class Encoder:
     Last come the indices of wide sparse entries, whose own place stays empty.
     """
 
-    def __init__(self, features: Sequence[Feature], load: LoadTable, block: slice = slice(None)) -> None:
-        """With a `block`, it makes only those columns of the matrix."""
-        self.features, self._block = features, block
+    def __init__(
+        self, features: Sequence[Feature], load: LoadTable, block: slice = slice(None), *, for_scoring: bool = False
+    ) -> None:
+        """With a `block`, it makes only those columns of the matrix.
+
+        `for_scoring`, a category that has no code gets the next unused one in place of NaN. Trees send both the same
+        way, but LightGBM's test for NaN is a branch that the processor cannot foresee, and costs a fifth of its time.
+        """
+        self.features, self._block, self._for_scoring = features, block, for_scoring
         self.sources = matrix_sources(features)[block]
         self._span = range(len(matrix_sources(features)))[block]
         self.places: dict[int, list[int]] = defaultdict(list)
@@ -102,7 +108,8 @@ class Encoder:
         """Return each output of a category: for each known value, then for missing, and then for all other values."""
         table = self._tables[feature.column]
         if feature.encoding == "top":
-            return [np.append(np.arange(len(table)), [np.nan, np.nan])]
+            no_code = len(table) if self._for_scoring else np.nan
+            return [np.append(np.arange(len(table), dtype=float), [no_code, no_code])]
         return [vector(table[output]) for output in feature.outputs]
 
     def _outputs(

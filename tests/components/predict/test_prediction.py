@@ -1,6 +1,7 @@
 import gzip
 import json
 
+import lightgbm as lgb
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pytest
 import shardwise
 from shardwise import ShardwiseError
 from shardwise.components.predict.folder import FORMAT
+from shardwise.components.predict.trained import Trained
 from shardwise.flows.commands.predict import predict_to_file
 from tests.support.project import FEATURES, TASKS, customers, scores
 
@@ -45,6 +47,24 @@ def test_a_row_scores_the_same_alone_and_with_an_unseen_category(project, model)
     project.write("many.csv", "id,age,spend,city\n007,30,,Atlantis\n008,30,,\n009,70,9.5,York\n")
     alone, among = (predict(project, model, name, keep=["id"]).to_pylist() for name in ("one.csv", "many.csv"))
     assert alone[0] == among[0] == among[1] | {"id": "007"}
+
+
+@pytest.mark.parametrize("values", [5, 32, 400])
+def test_missing_rare_and_new_categories_score_as_nan_does_in_plain_lightgbm(project, values):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, values + 1, 12_000)
+    kinds = pa.array(np.char.add("k", codes.astype(str)), mask=codes == values)
+    rows = pa.table({"kind": kinds, "y": rng.normal(size=values + 1)[codes] + 3 * (codes == values)})
+    folder = project.fit(rows, train={"categories": "top", "rounds": 20}).model
+    trained = Trained(folder)
+    known = trained.encoder.known_values(trained.spec.features[0]).to_pylist()
+    given = [None, "new", *(f"k{code}" for code in range(values))]
+    matrix = np.array([[known.index(kind) if kind in known else np.nan] for kind in given])
+
+    ours = shardwise.load_model(folder).predict(pa.table({"kind": given}), explain=True)
+    plain = lgb.Booster(model_file=folder / "model.txt")
+    assert ours["prediction"].to_pylist() == plain.predict(matrix).tolist()
+    assert ours["contribution_kind"].to_pylist() == plain.predict(matrix, pred_contrib=True)[:, 0].tolist()
 
 
 def test_a_libsvm_file_that_never_uses_the_last_index(project):
