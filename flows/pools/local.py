@@ -19,6 +19,7 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "MALLOC_ARENA_MAX": "2",  # Or each thread keeps the memory that it frees.
     "GOMP_SPINCOUNT": "5000",  # With the usual 300,000, two runs on the same cores spend their time spinning.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # Boosting reads its rows in no order, which huge pages make quicker.
 }
 # What our process holds beyond this is not ours: it may be a notebook, or a Dask worker with other clients.
 _OWN_BYTES = 300_000_000
