@@ -3,6 +3,9 @@ BIN := .venv/bin
 READY := .venv/.ready
 PYTEST := tests/support/offline $(BIN)/pytest --numprocesses 2 --dist worksteal
 
+# The tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test test-quick test-cluster lint format chaos pins
 
 install: $(READY)
