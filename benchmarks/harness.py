@@ -1,5 +1,6 @@
 """Time a command, and follow the memory of its whole process tree."""
 
+import compileall
 import json
 import os
 import shutil
@@ -20,6 +21,10 @@ import psutil
 
 SHARDWISE = str(Path(sys.executable).with_name("shardwise"))
 GIB = 2**30
+
+# pip compiles what it installs, the peers' libraries too. A checkout may have no bytecode.
+for package in ("shardwise", "components", "flows"):
+    compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
 
 
 @dataclass(frozen=True)
