@@ -8,7 +8,7 @@ from math import log2
 from typing import NamedTuple
 
 from shardwise.components.estimate import Fit, Shape
-from shardwise.components.train.parameters import bags
+from shardwise.components.train.parameters import bagged_share
 from shardwise.records import Stage
 
 START_SECONDS = 6
@@ -85,8 +85,8 @@ def _side_by_side(shape: Shape, fit: Fit) -> int:
 
 def _tree_nanoseconds(shape: Shape, *, column_wise: bool) -> float:
     leaves = int(shape.params.get("num_leaves", 31))
-    bagged = float(shape.params.get("bagging_fraction", 1)) if bags(dict(shape.params)) else 1
+    drawn = bagged_share(shape.params) * float(shape.params.get("feature_fraction", 1))
     values_a_row = sum(density for _, density in shape.bins) + shape.sparse.values_a_row
-    histograms = bagged * values_a_row * log2(leaves) * (1.7 if column_wise else 1.2)
+    histograms = drawn * values_a_row * log2(leaves) * (1.7 if column_wise else 1.2)
     splits = leaves * (sum(bins for bins, _ in shape.bins) + shape.sparse.bins(shape.train_rows)) * 20
     return shape.train_rows * (40 + histograms) + splits

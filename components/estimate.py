@@ -11,9 +11,15 @@ from typing import Any, NamedTuple
 
 from shardwise.components.train.blend import MOST_BLEND_BYTES
 from shardwise.components.train.categories import TARGET_VALUES, TOP_VALUES
-from shardwise.components.train.parameters import SAMPLE_ROWS, SPARSE_BINNING, bags, bin_sample_rows, column_blocks
+from shardwise.components.train.parameters import (
+    SAMPLE_ROWS,
+    SPARSE_BINNING,
+    bagged_share,
+    bin_sample_rows,
+    column_blocks,
+)
 from shardwise.components.validate.checks import sample_rate
-from shardwise.config.parameters import is_on
+from shardwise.config.parameters import MOST_COPIED_FEATURES, is_on
 from shardwise.config.training_plan import TrainingPlan
 from shardwise.errors import ShardwiseError, counted, spell_bytes
 
@@ -25,6 +31,7 @@ _LIGHTGBM_BYTES = 130 * _MB  # with the heap that binning leaves in pieces
 MARGIN = 1.08
 # Row-wise histograms are the faster unless there are more dense columns than this.
 _WIDE = 200
+_TOO_WIDE_TO_COPY = 100
 _SPARSE = 0.3
 _ENTRY_BYTES, _INDEX_BYTES, _INDEX_BYTES_A_LEAF = 28, 2_500, 100
 _LEAF_BYTES, _USUAL_LEAF_ROWS, _MOST_LEAVES_A_ROW = 110, 20, 5
@@ -203,18 +210,35 @@ def _boosting_bytes(shape: Shape, column_wise: bool) -> float:
     held = shape.held
     row_bytes: float = 16 * shape.classes  # a score, a gradient and a hessian for each class
     if column_wise:
+        row_wise_bins = 0.0
         row_bytes += 20  # the indices that order the rows by leaf, and the gradients in that order
     else:
-        second_copy_of_bins = sum(density if density < _SPARSE else 1 for _, density in shape.bins)
-        row_bytes += 12 + second_copy_of_bins + 8 * shape.sparse.values_a_row
-    if bags(dict(shape.params)):
-        row_bytes += 8
+        row_wise_bins = sum(density if density < _SPARSE else 1 for _, density in shape.bins)
+        row_wise_bins += 8 * shape.sparse.values_a_row
+        row_bytes += 12 + row_wise_bins
+    row_bytes += _drawn_row_bytes(shape, row_wise_bins)
     all_bins = sum(bins for bins, _ in shape.bins) + shape.sparse.bins(shape.train_rows)
     leaf_bytes = 16 * all_bins + _INDEX_BYTES_A_LEAF * shape.sparse.indices
     histograms = int(shape.params.get("num_leaves", 31)) * leaf_bytes + _INDEX_BYTES * shape.sparse.indices
     working = held.train_rows * row_bytes + histograms + held.valid_rows * 8 * shape.classes
     # A fold copies its rows out of the shared bins before it makes its booster.
     return held.binned_bytes + max(working, held.binned_bytes if shape.folds_share_bins else 0)
+
+
+def _drawn_row_bytes(shape: Shape, row_wise_bins: float) -> float:
+    """LightGBM copies the bins of the rows and features that it draws, and holds two copies while it draws afresh."""
+    bagged, features = bagged_share(shape.params), float(shape.params.get("feature_fraction", 1))
+    row_bytes = features * row_wise_bins if features <= MOST_COPIED_FEATURES else 0
+    if bagged == 1:
+        return row_bytes
+    row_bytes += 8
+    if len(shape.bins) + shape.sparse.indices >= _TOO_WIDE_TO_COPY:
+        return row_bytes
+    row_bytes += bagged * (shape.binned_row_bytes + 4)
+    boosts_on_the_copy = bagged / int(shape.params["bagging_freq"]) <= 0.5
+    if boosts_on_the_copy:
+        row_bytes += bagged * (shape.binned_row_bytes + 2 * row_wise_bins)
+    return row_bytes
 
 
 def disk(shape: Shape) -> int:

@@ -105,6 +105,11 @@ def bags(params: Parameters) -> bool:
     return int(params.get("bagging_freq", 0)) > 0 and any(float(params.get(name, 1)) < 1 for name in BAGGING)
 
 
+def bagged_share(params: Mapping[str, Any]) -> float:
+    """Return the share of the rows that a tree learns from. Where classes have a share each, that of the lesser."""
+    return min(float(params.get(name, 1)) for name in BAGGING) if bags(dict(params)) else 1
+
+
 def reseed_period(params: Parameters) -> int | None:
     """Return how often random streams are started afresh, or None if boosting draws nothing.
 

@@ -57,6 +57,8 @@ BINNING = {
     "zero_as_missing",
 }
 BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
+# Up to this feature_fraction, LightGBM copies the features of each tree.
+MOST_COPIED_FEATURES = 0.6
 _RESERVED = {
     "num_iterations": "use train.rounds",
     "early_stopping_round": "use train.early_stopping",

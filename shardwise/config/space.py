@@ -5,7 +5,7 @@ from math import inf, prod
 from typing import Any
 
 from shardwise.config.native import main_names, whole_among
-from shardwise.config.parameters import BAGGING, BINNING, canonical, faults_of, parameter
+from shardwise.config.parameters import BAGGING, BINNING, MOST_COPIED_FEATURES, canonical, faults_of, parameter
 from shardwise.config.presets import PRESETS, SPACE_FOR_CATEGORIES, USUAL_SPACE
 from shardwise.config.sections.train import TrainConfig
 from shardwise.config.sections.tune import Dimension, Range, Settings, Space, Value
@@ -67,8 +67,19 @@ def companions(space: Space, params: Mapping[str, Any]) -> Settings:
 
 def largest(space: Space) -> Settings:
     """Return the settings that take the most memory."""
-    ends = {"num_leaves": max, "max_bin": max, **dict.fromkeys(BAGGING, min)}
-    return {name: ends[name](map(float, _extremes(space[name]))) for name in ends if name in space}
+    # Drawing rows or features costs memory in proportion, up to the share at which LightGBM makes no copy of them.
+    limits = {"num_leaves": inf, "max_bin": inf, "feature_fraction": MOST_COPIED_FEATURES} | dict.fromkeys(
+        BAGGING, 0.99
+    )
+    return {name: _largest_up_to(space[name], limit) for name, limit in limits.items() if name in space}
+
+
+def _largest_up_to(dimension: Dimension, limit: float) -> float:
+    """Return its least value if all are above the limit."""
+    values = [float(value) for value in _extremes(dimension)]
+    if isinstance(dimension, Range) and dimension.low < limit < dimension.high:
+        return limit
+    return max((value for value in values if value <= limit), default=min(values))
 
 
 def _count_values(dimension: Dimension) -> float:
