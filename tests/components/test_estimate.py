@@ -1,0 +1,29 @@
+from shardwise.components.estimate import Column, Shape, fit_budget, peak_memory
+
+SHAPE = Shape(
+    rounds=300,
+    counts_categories=True,
+    parts=16,
+    rows=4e7,
+    train_rows=3.2e7,
+    valid_rows=4e6,
+    columns=40,
+    features=[Column(1_000, False)] * 38,
+    classes=1,
+    weighted=False,
+    target_encoded=False,
+    shards=160,
+    shard_bytes=64e6,
+    stored_bytes=6e9,
+    params={},
+)
+
+
+def test_a_budget_is_met_by_fewer_workers_then_by_columns_and_only_if_asked_by_rows():
+    fits = [fit_budget(SHAPE, int(gigabytes * 1e9), 32, may_sample=False) for gigabytes in (64, 6, 4, 2)]
+    assert [(fit.workers == 32, fit.column_wise, fit.fraction) for fit in fits] == [
+        *((True, False, 1), (False, False, 1), (False, True, 1), (False, True, 1))
+    ]
+    assert fits[-1].peak_bytes > 2e9
+    sampled = fit_budget(SHAPE, int(2e9), 32, may_sample=True)
+    assert sampled.peak_bytes <= 2e9 < 1.2 * peak_memory(SHAPE.sampled(sampled.fraction * 1.1), 1, True)
