@@ -1,3 +1,7 @@
+from dataclasses import replace
+
+import pytest
+
 from shardwise.components.estimate import Column, Shape, fit_budget, peak_memory
 
 SHAPE = Shape(
@@ -27,3 +31,21 @@ def test_a_budget_is_met_by_fewer_workers_then_by_columns_and_only_if_asked_by_r
     assert fits[-1].peak_bytes > 2e9
     sampled = fit_budget(SHAPE, int(2e9), 32, may_sample=True)
     assert sampled.peak_bytes <= 2e9 < 1.2 * peak_memory(SHAPE.sampled(sampled.fraction * 1.1), 1, True)
+
+
+@pytest.mark.parametrize(
+    ("params", "column_wise", "measured_bytes"),
+    [
+        ({"feature_fraction": 0.5}, False, 19),
+        ({"feature_fraction": 0.5}, True, 0),
+        ({"bagging_fraction": 0.8, "bagging_freq": 1}, False, 41),
+        ({"bagging_fraction": 0.5, "bagging_freq": 1}, False, 84),
+        ({"bagging_fraction": 0.8, "bagging_freq": 5}, False, 130),
+        ({"bagging_fraction": 0.8, "bagging_freq": 5}, True, 69),
+        ({"bagging_fraction": 0.8, "bagging_freq": 1, "feature_fraction": 0.5}, False, 61),
+    ],
+)
+def test_it_counts_lightgbm_s_copies_of_drawn_rows_and_features(params, column_wise, measured_bytes):
+    """The bytes are what each of 3 million rows of 38 features added to LightGBM's peak."""
+    added = peak_memory(replace(SHAPE, params=params), 1, column_wise) - peak_memory(SHAPE, 1, column_wise)
+    assert added / SHAPE.train_rows == pytest.approx(measured_bytes, abs=3)

@@ -90,6 +90,14 @@ def test_a_search_keeps_the_rate_that_suits_the_few_rounds_of_fast():
     assert (plan.rounds, plan.params["learning_rate"], "learning_rate" in plan.search.space) == (40, 0.35, False)
 
 
+def test_a_search_is_sized_by_the_draws_that_lightgbm_copies_most_of():
+    usual = plan_for(10**7, tune={}).largest_params
+    assert (usual["num_leaves"], usual["feature_fraction"], usual["bagging_fraction"]) == (255, 0.6, 0.99)
+    space = {"feature_fraction": [0.8, 0.9], "bagging_fraction": [0.3, 0.7, 1]}
+    listed = plan_for(10**7, tune={"space": space}).largest_params
+    assert (listed["feature_fraction"], listed["bagging_fraction"]) == (0.8, 0.7)
+
+
 def test_given_keys_win_over_a_preset_that_searches():
     plan = plan_for(5_000, {"folds": 3}, preset="best", final="single", tune={"trials": 4}, params={"max_leaves": 7})
     assert (plan.folds, plan.final, plan.search.trials, plan.params["max_leaves"]) == (3, "single", 4, 7)
