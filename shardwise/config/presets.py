@@ -54,7 +54,7 @@ class Preset(NamedTuple):
 PRESETS: dict[PresetName, Preset] = {
     "plain": Preset(),
     "fast": Preset(
-        params={"learning_rate": 0.35, "max_bin": 63},
+        params={"learning_rate": 0.35, "max_bin": 63, "feature_fraction": 0.5},
         # At this rate, a leaf that holds little of a rare class would overshoot.
         params_for_classes={"max_delta_step": 2},
         most_rounds=150,

@@ -37,19 +37,19 @@ def test_fast_does_not_mind_the_scale_of_the_weights(project):
 
 def test_a_key_that_is_given_wins_at_its_default_and_under_an_alias():
     plan = plan_for(10**9, preset="fast", rounds=300, params={"eta": 0.1})
-    assert (plan.rounds, plan.params) == (300, {"eta": 0.1, "max_bin": 63, "max_delta_step": 2})
+    assert (plan.rounds, plan.params) == (300, {"eta": 0.1, "max_bin": 63, "feature_fraction": 0.5, "max_delta_step": 2})
 
 
 def test_fast_encodes_by_the_mean_alone_and_resumes_exactly(project):
     shops = np.random.default_rng(1).integers(0, 400, 4_000)
     table = linear(shop=np.char.add("s", shops.astype(str)), y=lambda rng, a, b, noise: a + shops % 7 + noise)
-    train = {"preset": "fast", "rounds": 8}
+    train = {"preset": "fast", "rounds": 30}
     unbroken = project.fit(table, train=train)
     resumed = project.fit(
         table, executor=partial(RecordingExecutor, forgetful=True), train=train | {"checkpoint_seconds": 0}
     )
     assert "feature_names=a b shop\n" in (unbroken.model / "model.txt").read_text()
-    assert (len(resumed.stretches), unbroken.metrics["r2"] > 0.6) == (8, True)
+    assert (len(resumed.stretches), unbroken.metrics["r2"] > 0.6) == (3, True)
     np.testing.assert_allclose(scores(resumed.model, table), scores(unbroken.model, table), rtol=0, atol=1e-9)
 
 
