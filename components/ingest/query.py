@@ -26,7 +26,6 @@ from shardwise.records import Record
 # Ranges are sized by the number of columns alone, so that no change of the values moves them.
 _USUAL_VALUE_BYTES = 16
 _BATCHES_A_PART = 8
-_INTEGERS = ("smallint", "integer", "bigint")
 
 
 class Survey(Record):
@@ -102,8 +101,8 @@ def fetch_range(
     query: Query,
 ) -> Fetched:
     batches = query.batches(columns, order, rows, rows_in(part_bytes // _BATCHES_A_PART, columns), limit)
-    key = next((column for column in columns if column.name == rows.key), None)
-    identities, parts = _Identities(key), []
+    is_integer = any(column.name == rows.key and query.holds_integers(column) for column in columns)
+    identities, parts = _Identities(rows.key, is_integer=is_integer), []
     for table in _in_parts(batches, part_bytes):
         identified = _with_text_encoded(table).append_column(IDENTITY, pa.array(identities.of_next(table)))
         artifact = write_rows(store, identified)
@@ -132,8 +131,8 @@ def scan_query(
 class _Identities:
     """Knows a row by its key and its place among the rows of that key, so that no other key's rows can move it."""
 
-    def __init__(self, key: Column | None) -> None:
-        self._key = key
+    def __init__(self, key: str | None, *, is_integer: bool) -> None:
+        self._key, self._is_integer = key, is_integer
         self._last_hash, self._rows_with_it = np.uint64(0), 0
 
     def of_next(self, table: pa.Table) -> Vector:
@@ -148,10 +147,10 @@ class _Identities:
         return identities
 
     def _hashes(self, table: pa.Table) -> Vector:
-        if self._key is None or table[self._key.name].null_count == len(table):
+        if self._key is None or table[self._key].null_count == len(table):
             return np.zeros(len(table), np.uint64)
-        keys = table[self._key.name]
-        if self._key.type in _INTEGERS:  # Hashing their text would take a tenth of the read.
+        keys = table[self._key]
+        if self._is_integer:  # Hashing their text would take a tenth of the read.
             return mix(vector(keys))
         return stable_keys(pa.table({"key": normalize(keys)}), ["key"], seed=0)
 
