@@ -69,15 +69,20 @@ def _split(file: str, block: Block, records: Vector, faults: Faults) -> Cells:
         if len(kinds) > MAX_COLUMNS:
             raise ShardwiseError(f"{file} has over {MAX_COLUMNS:,} different keys, which is the limit.", kind="limit")
     paths = [path for path, seen in kinds.items() if path and seen & {"value", "number", "null"}]
+    records = faults.sound(records)
     columns: dict[str, pa.Array] = {}
     numbers: dict[str, Vector] = {}
     for path, values in zip(paths, _extract(texts, paths, kinds), strict=True):
         name = ".".join(path).strip()
         if "number" in kinds[path]:
             numbers[name] = _are_numbers(texts, path, kinds[path], values) | numbers.get(name, False)
-        columns[name] = pc.coalesce(columns[name], values) if name in columns else values
+        if name in columns:
+            differ = vector(pc.not_equal(columns[name], values), False)
+            faults.add(records[differ], "two keys give this column different values", name)
+            values = pc.coalesce(columns[name], values)
+        columns[name] = values
     lists = {".".join(path): "lists" for path, seen in kinds.items() if path and "list" in seen}
-    return Cells(faults.sound(records), columns, lists, numbers)
+    return Cells(records, columns, lists, numbers)
 
 
 def _walk(shape: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:

@@ -142,6 +142,14 @@ def test_json_objects_become_dotted_columns_and_lists_are_left_out(project):
         assert job.codes == {("left_out_column", "tags")}
 
 
+def test_a_json_row_whose_keys_give_one_column_two_values_is_bad(project):
+    rows = [{"a.b": 1}, {"a": {"b": 2}}, {"a.b": 3, "a": {"b": 3}}, {"a.b": 4, "a": {"b": 5}}, {"a.b": 6, "a.b ": 7}]
+    for size in (1, "1MB"):
+        job = project.read("a.jsonl", "\n".join(map(json.dumps, rows)), size=size, bad_rows={"max": 2})
+        assert job.cells == {"a.b": [1, 2, 3]}
+        assert [(row["line"], row["column"]) for row in job.bad_rows] == [(4, "a.b"), (5, "a.b")]
+
+
 def test_a_parquet_folder_gives_its_partitions_as_columns(project):
     table = pa.table({"price": [Decimal("1.10")], "blob": [b"\xff"], "word": [b"ok"], "s": [{"t": 1}]})
     for folder in ("year=2023/shop=007", "year=2024/shop=a%20b"):
