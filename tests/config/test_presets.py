@@ -37,7 +37,10 @@ def test_fast_does_not_mind_the_scale_of_the_weights(project):
 
 def test_a_key_that_is_given_wins_at_its_default_and_under_an_alias():
     plan = plan_for(10**9, preset="fast", rounds=300, params={"eta": 0.1})
-    assert (plan.rounds, plan.params) == (300, {"eta": 0.1, "max_bin": 63, "feature_fraction": 0.5, "max_delta_step": 2})
+    assert (plan.rounds, plan.params) == (
+        300,
+        {"eta": 0.1, "max_bin": 63, "feature_fraction": 0.5, "max_delta_step": 2},
+    )
 
 
 def test_fast_encodes_by_the_mean_alone_and_resumes_exactly(project):
