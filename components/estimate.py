@@ -113,6 +113,9 @@ class Shape:
     def sampled(self, fraction: float) -> "Shape":
         return replace(self, train_rows=self.train_rows * fraction, valid_rows=self.valid_rows * fraction)
 
+    def watching(self, share: float) -> "Shape":
+        return replace(self, valid_rows=self.valid_rows * share)
+
     def is_target_encoded(self, column: Column) -> bool:
         return column.is_category and self.target_encoded and column.distinct > TOP_VALUES
 
@@ -168,6 +171,8 @@ class Fit(NamedTuple):
     """How many trials boost at once."""
     is_one_a_worker: bool = False
     """On a cluster: each trial has a worker to itself, which holds all of the rows."""
+    watched: float = 1
+    """The share of the valid rows that boosting holds, for its curve and for early stopping."""
 
 
 def peak_memory(shape: Shape, workers: int, column_wise: bool, trials_at_once: int = 1) -> float:
@@ -282,7 +287,8 @@ def _fit_machines(shape: Shape, budget: int, most_workers: int, *, may_sample: b
             peaks = ((choice, MARGIN * peak_memory(sampled, *choice)) for choice in choices)
             fit = next(Fit(*choice, fraction, int(peak)) for choice, peak in peaks if peak <= budget)
             return _with_trials_side_by_side(sampled, fit, budget)
-    return Fit(*choices[-1], 1.0, int(peak_memory(shape, *choices[-1])))
+    least = peak_memory(shape, *choices[-1])
+    return next(Fit(*choice, 1.0, int(least)) for choice in choices if peak_memory(shape, *choice) <= least)
 
 
 def _with_trials_side_by_side(shape: Shape, fit: Fit, budget: int) -> Fit:

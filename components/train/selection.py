@@ -38,6 +38,8 @@ class Selection(Record):
     exposure: Exposure | None = None
     fold: int | None = None
     """With one, the splits are those of that fold's trial."""
+    watched: float = 1
+    """The share of the VALID rows that take part."""
 
     def splits_serving_as(self, role: int) -> list[int]:
         """Return the codes of the splits whose rows are this fit's TRAIN, VALID or TEST rows."""
@@ -57,8 +59,10 @@ class Selected:
         if sample.fraction < 1:
             self.rows = self.rows[unit_interval(self._draws()) < sample.fraction]
         if sample.negatives < 1:
-            luck = unit_interval(mix(self._draws() + vector(self.read("_ordinal").column(0)).astype(np.uint64)))
-            self.rows = self.rows[(self._read_labels() == 1) | (luck < sample.negatives)]
+            self.rows = self.rows[(self._read_labels() == 1) | (unit_interval(self._row_draws()) < sample.negatives)]
+        if role == VALID and selection.watched < 1:
+            draws = self._draws() if selection.query else self._row_draws()
+            self.rows = self.rows[unit_interval(mix(draws)) < selection.watched]
 
     @cached_property
     def labels(self) -> Vector:
@@ -103,6 +107,9 @@ class Selected:
     def _draws(self) -> Vector:
         """The key itself chose the split, so further draws scramble it again. A group's rows still draw alike."""
         return mix(self.keys())
+
+    def _row_draws(self) -> Vector:
+        return mix(self._draws() + vector(self.read("_ordinal").column(0)).astype(np.uint64))
 
     def _read_splits(self) -> Vector:
         fold, assigned = self._selection.fold, self._assigned

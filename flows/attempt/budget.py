@@ -15,6 +15,9 @@ from shardwise.metadata.lease import Lease
 from shardwise.metadata.tables import Json
 from shardwise.records import Stage
 
+# So many valid rows are plenty to stop early by.
+_ENOUGH_WATCHED = 500_000
+
 
 class Budget:
     def __init__(self, config: Config, capacity: Callable[[], Capacity]) -> None:
@@ -29,21 +32,24 @@ class Budget:
 
     def best_fit(self, shape: Shape) -> Fit:
         """Return the best way to stay within the budget, or else the least that the job needs."""
-        return fit_budget(self._spread(shape), self.bytes, self._capacity().processes, may_sample=self._may_sample)
+        fit = self._fit(shape, may_sample=self._may_sample)
+        if fit.peak_bytes <= self.bytes or shape.valid_rows <= _ENOUGH_WATCHED or shape.plan.folds:
+            return fit
+        watched = _ENOUGH_WATCHED / shape.valid_rows
+        return self._fit(shape.watching(watched), may_sample=False)._replace(watched=watched)
 
     def fit(self, shape: Shape, earlier: Fit | None = None, *, binding: bool = False) -> Fit:
         """Return the best way to stay within the budget, or raise.
 
-        An `earlier` choice is kept if it still fits. If it is `binding`, its sample is kept in any case.
+        An `earlier` choice is kept if it still fits. If it is `binding`, its rows are kept in any case.
         """
-        fit = self._as_before(shape, earlier) if earlier else None
-        if fit and fit.peak_bytes > self.bytes and binding and self._may_sample:
-            message = f"This run's sample needs {self.describe(fit)}."
-            more = "Add Dask workers" if self._capacity().dask_workers else "Free some memory"
-            hint = f"{more}. Or set resources.memory, to take a smaller sample and train from the start."
-            raise ShardwiseError(message, hint, kind="memory")
-        if fit is None or fit.peak_bytes > self.bytes:
-            fit = self.best_fit(shape)
+        fit = self.best_fit(shape)
+        if earlier:
+            as_before = self._as_before(shape, earlier)
+            if as_before.peak_bytes <= self.bytes:
+                fit = as_before
+            elif binding and (self._may_sample or fit.watched != earlier.watched):
+                raise self._outgrown(as_before)
         if fit.peak_bytes > self.bytes:
             raise self.refusal(shape, fit)
         self.disk_bytes = self.disk(shape, fit)
@@ -76,14 +82,24 @@ class Budget:
             ways.append("column-wise histograms")
         if fit.fraction < 1:
             ways.append(f"{fit.fraction:.1%} of the training rows")
+        if fit.watched < 1:
+            ways.append(f"{fit.watched:.1%} of the valid rows watched while boosting")
         where = " on each Dask worker" if capacity.dask_workers else ""
         using = f", with {' and '.join(ways)}" if ways else ""
         return f"about {spell_bytes(fit.peak_bytes)} of memory{where}, of a budget of {spell_bytes(self.bytes)}{using}"
 
+    def _fit(self, shape: Shape, *, may_sample: bool) -> Fit:
+        return fit_budget(self._spread(shape), self.bytes, self._capacity().processes, may_sample=may_sample)
+
     def _as_before(self, shape: Shape, earlier: Fit) -> Fit:
-        sampled = self._spread(shape).sampled(earlier.fraction)
-        fit = fit_budget(sampled, self.bytes, self._capacity().processes, may_sample=False)
-        return fit._replace(fraction=earlier.fraction, column_wise=fit.column_wise or earlier.column_wise)
+        fit = self._fit(shape.sampled(earlier.fraction).watching(earlier.watched), may_sample=False)
+        column_wise = fit.column_wise or earlier.column_wise
+        return fit._replace(fraction=earlier.fraction, watched=earlier.watched, column_wise=column_wise)
+
+    def _outgrown(self, fit: Fit) -> ShardwiseError:
+        more = "Add Dask workers" if self._capacity().dask_workers else "Free some memory"
+        hint = f"{more}. Or set resources.memory, to hold fewer rows and train from the start."
+        return ShardwiseError(f"To go on with the same rows, the run needs {self.describe(fit)}.", hint, kind="memory")
 
     def _spread(self, shape: Shape) -> Shape:
         return replace(shape, dask_workers=self._capacity().dask_workers)

@@ -53,6 +53,8 @@ class Plan(Record):
     dask_workers: int | None = None
     """With Dask, `workers` and the memory are for each of these."""
     sample_fraction: float | None = None
+    watched_fraction: float | None = None
+    """Of the valid rows, while boosting."""
     seconds: int | None = None
     """For the stages that would run, if none of their work is reused and boosting goes through all `rounds`."""
     rounds: int | None = None
@@ -150,7 +152,7 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
         fit = budget.best_fit(shape)
         sized |= {"rows": round(shape.rows), "peak_memory_bytes": fit.peak_bytes, "workers": fit.workers}
         sized |= {"disk_bytes": budget.disk(shape, fit), "sample_fraction": fit.fraction}
-        sized |= {"fits": shape.plan.fits, "training": shape.plan}
+        sized |= {"watched_fraction": fit.watched, "fits": shape.plan.fits, "training": shape.plan}
         if pending := STAGES[finished_stages:]:
             sized |= {"seconds": round(budget.seconds(shape, fit, pending)), "rounds": shape.rounds}
         if fit.peak_bytes > budget.bytes:

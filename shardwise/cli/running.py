@@ -71,6 +71,8 @@ def plan(config: ConfigArgument, assignments: SetOption = None, as_json: JsonOpt
             ("Memory:", f"about {spell_bytes(found.peak_memory_bytes)}{each}, of a budget of {budget}"),
             ("Disk:", f"about {spell_bytes(found.disk_bytes)}{free}"),
         ]
+        if (found.watched_fraction or 1) < 1:
+            needs.append(("Watched:", f"{found.watched_fraction:.1%} of the valid rows, to stay within the budget"))
         if found.seconds and found.rounds:
             needs.append(("Time:", spell_estimate(found.seconds, found.rounds)))
         if found.fits and found.fits > 1:

@@ -97,7 +97,7 @@ def _publishable(
     like = like._replace(trial=replace(like.trial, fold=None, scores=("valid", "test"), name=name, share=0))
     if fitter.plan.blends_folds:
         trial = replace(like.trial, scores=("test",))
-        examples = examples_of_all_folds(job, trial, fitter.fit.fraction)
+        examples = examples_of_all_folds(job, trial, fitter.fit)
         like = like._replace(trial=trial, examples=examples, census=count_rows(job, trial, examples))
     shares = [weight / len(models) for models, weight in zip(by_member, weights, strict=True) for _ in models]
     return _join(job, like, [each for models in by_member for each in models], shares)

@@ -6,6 +6,7 @@ from math import ceil
 from typing import Any
 
 from shardwise.components.entries import ENTRIES
+from shardwise.components.estimate import Fit
 from shardwise.components.split.assign import AssignedShard
 from shardwise.components.train.categories import MAX_TARGET_CLASSES, Feature, Mode, fit_categories
 from shardwise.components.train.examples import Examples
@@ -29,8 +30,8 @@ _COLUMNS_A_UNIT = 4
 _MOST_UNITS = 16
 
 
-def rows_of(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
-    """Return the trial's rows, as yet without features. `fitting_fraction` is the share that memory holds."""
+def rows_of(job: Job, trial: Trial, fit: Fit) -> Examples:
+    """Return the trial's rows, as yet without features. `fit` says how many of them memory holds."""
     columns, asked, split = job.config.columns, job.config.train.sample, job.output(SplitOutput)
     shards = [shard.artifact for shard in job.output(ShardOutput).shards]
     folds = split.folds.files if split.folds and trial.fold is not None else [None] * len(shards)
@@ -38,7 +39,7 @@ def rows_of(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
         AssignedShard(shard=shard, assignment=assignment, folds=file)
         for shard, assignment, file in zip(shards, split.assignments, folds, strict=True)
     )
-    sample = asked if isinstance(asked, SampleConfig) else SampleConfig(fraction=fitting_fraction)
+    sample = asked if isinstance(asked, SampleConfig) else SampleConfig(fraction=fit.fraction)
     selection = Selection(
         target=job.output(ValidateOutput).target,
         weight=columns.weight,
@@ -50,26 +51,27 @@ def rows_of(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
         watches=trial.watches,
         exposure=Exposure(column=columns.exposure, power=deviance_power(trial.params)) if columns.exposure else None,
         fold=trial.fold,
+        watched=min(1, fit.watched / trial.fraction),
     )
     return Examples(assigned_shards=assigned_shards, selection=selection, features=())
 
 
-def examples_for(job: Job, trial: Trial, fitting_fraction: float) -> tuple[Examples, Examples | None]:
+def examples_for(job: Job, trial: Trial, fit: Fit) -> tuple[Examples, Examples | None]:
     """Return the trial's examples and, if it shares its bins with other folds, those of them all.
 
     Folds share the encoders that no label shapes, so that their models can be joined. A backtest shares nothing.
     """
-    own = rows_of(job, trial, fitting_fraction)
+    own = rows_of(job, trial, fit)
     if trial.fold is None or job.config.split.method == "time":
         return _with_features(job, trial, own), None
-    pooled = _pooled(job, trial, fitting_fraction)
+    pooled = _pooled(job, trial, fit)
     return _encoded_like(job, trial, own, pooled), pooled if folds_share_bins(job) else None
 
 
-def examples_of_all_folds(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
+def examples_of_all_folds(job: Job, trial: Trial, fit: Fit) -> Examples:
     """Return them with encoders that suit any fold's model: sampled and weighted as each fold's were."""
-    rows = rows_of(job, replace(trial.on_all_rows(), fold=None), fitting_fraction)
-    return _encoded_like(job, trial, rows, _pooled(job, trial, fitting_fraction))
+    rows = rows_of(job, replace(trial.on_all_rows(), fold=None), fit)
+    return _encoded_like(job, trial, rows, _pooled(job, trial, fit))
 
 
 def _encoded_like(job: Job, trial: Trial, rows: Examples, pooled: Examples) -> Examples:
@@ -82,9 +84,9 @@ def _encoded_like(job: Job, trial: Trial, rows: Examples, pooled: Examples) -> E
     return rows.model_copy(update={"features": features})
 
 
-def _pooled(job: Job, trial: Trial, fitting_fraction: float) -> Examples:
+def _pooled(job: Job, trial: Trial, fit: Fit) -> Examples:
     """Return the rows of all folds, whatever their labels."""
-    rows = rows_of(job, replace(trial.on_all_rows(), fold=None), fitting_fraction)
+    rows = rows_of(job, replace(trial.on_all_rows(), fold=None), fit)
     sample = SampleConfig(fraction=rows.selection.sample.fraction)
     selection = rows.selection.model_copy(update={"sample": sample})
     return _with_features(job, trial, rows.model_copy(update={"selection": selection}))

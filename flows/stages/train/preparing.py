@@ -46,8 +46,8 @@ def fit_memory(job: Job, plan: TrainingPlan) -> Fit:
 def prepare_trial(job: Job, plan: TrainingPlan, trial: Trial, fit: Fit) -> Prepared:
     shape = _shape_of_trial(job, plan, trial)
     trial = replace(trial, phases=training_seconds(shape, fit, job.executor.machines()[0].threads).shares)
-    census = count_rows(job, trial, rows_of(job, trial, fit.fraction))
-    examples, pooled = examples_for(job, trial, fit.fraction)
+    census = count_rows(job, trial, rows_of(job, trial, fit))
+    examples, pooled = examples_for(job, trial, fit)
     features, width = len(examples.features), len(matrix_sources(examples.features))
     params, target = _params(job, trial, census), examples.selection.target
     binning, boosting = lightgbm_parameters(params, target, features, width, is_sparse=has_entries(job))

@@ -59,5 +59,5 @@ def _announce(fitter: Fitter) -> None:
 def _count_sampled_out(fitter: Fitter) -> None:
     job, trial = fitter.job, fitter.trial({})
     if job.config.train.sample:
-        census = count_rows(job, trial, rows_of(job, trial, fitter.fit.fraction))
+        census = count_rows(job, trial, rows_of(job, trial, fitter.fit))
         job.count_rows(sampled_out=job.rows.train - census.rows)

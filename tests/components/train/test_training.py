@@ -10,7 +10,7 @@ import pytest
 from sklearn import metrics as sk
 
 import shardwise
-from shardwise.components.split.assign import TRAIN
+from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import read_table
 from shardwise.components.train.parameters import reseed_period
 from shardwise.components.train.selection import Selected
@@ -194,6 +194,24 @@ def test_a_sample_takes_whole_groups_and_spares_the_test_split(project):
         for each in (full, job)
     ]
     assert (counts, full.rows.sampled_out) == ([full.rows.test] * 2, 0)
+
+
+class WatchingAThird(RecordingExecutor):
+    def fit(self, shape):
+        return super().fit(shape)._replace(watched=1 / 3)
+
+
+@pytest.mark.parametrize("task", ["binary", "ranking"])
+def test_watching_fewer_valid_rows_changes_the_curve_but_neither_the_trees_nor_the_metrics(project, task):
+    split = {"fractions": {"train": 0.5, "valid": 0.4, "test": 0.1}}
+    settings = {"task": task, "train": {"rounds": 5, "early_stopping": 0}, "split": split}
+    full, job = project.inline(**settings), project.inline(executor=WatchingAThird, **settings)
+    examples = examples_of(job)
+    watched = Selected(job.store, examples.assigned_shards[0], examples.selection, VALID)
+    assert len(watched.rows) == pytest.approx(job.rows.valid / 3, rel=0.25)
+    assert task != "ranking" or set(watched.query_sizes) == {10}
+    assert job.stretches[0].metrics != full.stretches[0].metrics
+    assert job.measured == full.measured
 
 
 def test_sampled_negatives_keep_probabilities_calibrated(project):

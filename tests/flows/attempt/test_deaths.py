@@ -6,9 +6,7 @@ import subprocess
 import pytest
 
 import shardwise
-from shardwise.flows.attempt.budget import Budget
-from shardwise.flows.pools.machine import free_in_group, local_capacity
-from tests.components.test_estimate import SHAPE
+from shardwise.flows.pools.machine import free_in_group
 from tests.support.project import COMMAND, customers, fresh
 
 pytestmark = pytest.mark.slow
@@ -94,22 +92,6 @@ def test_a_job_that_cannot_fit_is_refused_at_once(project):
     status = project.json("run", "job.yaml", "--set", "resources.memory=300MB", status=1)
     assert (status["error"]["kind"], status["stages"][0]["done"]) == ("memory", 0)
     assert "training rows of 2 features, and the budget is" in status["error"]["message"]
-
-
-def test_a_run_keeps_its_sample_unless_the_user_changes_the_budget(project):
-    def budget(memory, sample="fit"):
-        config = shardwise.load_config(project.configure(resources={"memory": memory}, train={"sample": sample}))
-        return Budget(config, lambda: local_capacity(config.resources))
-
-    with pytest.raises(
-        shardwise.ShardwiseError, match=r"(?s)32,000,000 training rows.*fit.*features.*max_bin.*resources.dask"
-    ) as refusal:
-        budget("2GB", None).fit(SHAPE)
-    assert refusal.value.fix == {"train.sample": "fit"}
-    first = budget("2GB").fit(SHAPE)
-    assert budget("3GB").fit(SHAPE, first).fraction == first.fraction > budget("1.5GB").fit(SHAPE, first).fraction
-    with pytest.raises(shardwise.ShardwiseError, match="This run's sample needs"):
-        budget("1.5GB").fit(SHAPE, first, binding=True)
 
 
 @pytest.mark.parametrize(

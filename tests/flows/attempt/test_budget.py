@@ -1,0 +1,57 @@
+"""What a run gives up to fit its memory, and what it keeps to when it is restarted."""
+
+from dataclasses import replace
+
+import pytest
+
+import shardwise
+from shardwise.components.estimate import peak_memory
+from shardwise.config.training_plan import TrainingPlan
+from shardwise.flows.attempt.budget import Budget
+from shardwise.flows.pools.machine import local_capacity
+from tests.components.test_estimate import SHAPE
+
+LEAST_FOR_ALL_ROWS = int(peak_memory(SHAPE, 1, column_wise=True))
+
+
+@pytest.fixture
+def budget(project):
+    def of(memory, sample=None):
+        resources = {"memory": memory, "workers": 2}
+        config = shardwise.load_config(project.configure(resources=resources, train={"sample": sample}))
+        return Budget(config, lambda: local_capacity(config.resources))
+
+    return of
+
+
+def test_a_refusal_names_the_ways_out(budget):
+    words = r"(?s)32,000,000 training rows.*fit.*features.*max_bin.*resources.dask"
+    with pytest.raises(shardwise.ShardwiseError, match=words) as refusal:
+        budget("2GB").fit(SHAPE)
+    assert refusal.value.fix == {"train.sample": "fit"}
+
+
+def test_a_run_keeps_its_sample_unless_the_user_changes_the_budget(budget):
+    first = budget("2GB", "fit").fit(SHAPE)
+    assert budget("3GB", "fit").fit(SHAPE, first).fraction == first.fraction
+    assert budget("1.5GB", "fit").fit(SHAPE, first).fraction < first.fraction
+    with pytest.raises(shardwise.ShardwiseError, match="To go on with the same rows"):
+        budget("1.5GB", "fit").fit(SHAPE, first, binding=True)
+
+
+def test_fewer_valid_rows_are_watched_only_in_place_of_a_refusal(budget):
+    assert budget(LEAST_FOR_ALL_ROWS).fit(SHAPE).watched == 1
+    tight = budget(LEAST_FOR_ALL_ROWS - 1)
+    fit = tight.fit(SHAPE)
+    assert (fit.fraction, fit.watched * SHAPE.valid_rows, fit.workers) == (1, 500_000, 2)
+    assert "12.5% of the valid rows watched" in tight.describe(fit)
+    with pytest.raises(shardwise.ShardwiseError, match="The run needs about"):
+        tight.fit(replace(SHAPE, plan=TrainingPlan(folds=3)))
+
+
+def test_a_restart_watches_the_rows_that_its_rounds_were_judged_on(budget):
+    ample, tight = budget("64GB"), budget(LEAST_FOR_ALL_ROWS - 1)
+    assert ample.fit(SHAPE, tight.fit(SHAPE), binding=True).watched == 0.125
+    with pytest.raises(shardwise.ShardwiseError, match="To go on with the same rows"):
+        tight.fit(SHAPE, ample.fit(SHAPE), binding=True)
+    assert tight.fit(SHAPE, ample.fit(SHAPE)).watched == 0.125
