@@ -24,7 +24,7 @@ from shardwise.flows.units.executor import Executor, Outcome
 from shardwise.flows.units.reuse import reusable
 from shardwise.flows.units.unit import Result, Unit
 from shardwise.metadata.checkpoints import Found, find_checkpoint, find_checkpoints
-from shardwise.metadata.lease import Lease
+from shardwise.metadata.lease import FinishedUnit, Lease
 from shardwise.records import Stage
 
 _TRIES = 3
@@ -129,43 +129,51 @@ class LiveExecutor(Executor):
     def _start(self, batch: Sequence[Unit[Result]]) -> Callable[[], list[Result]]:
         """Return a function that waits for the units' results. Those that must run share one task."""
         found = find_checkpoints(self._lease.database, [unit.fingerprint for unit in batch])
-        steps, names = [], []
-        for unit in batch:
+        reused: dict[int, Result] = {}
+        for place, unit in enumerate(batch):
             promised = self._promised.pop(unit.fingerprint, None)
             checkpoint = promised or found.get(unit.fingerprint)
             if checkpoint and (promised or reusable(checkpoint, self._store, self._fresh_since)):
                 self._progress.unit_found(unit, from_earlier_attempt=checkpoint.attempt_id != self._lease.attempt_id)
-                steps.append(partial(unit.decode, checkpoint.result))
-                continue
-            if checkpoint and checkpoint.attempt_id >= self._fresh_since:
+                reused[place] = unit.decode(checkpoint.result)
+            elif checkpoint and checkpoint.attempt_id >= self._fresh_since:
                 self._lease.log("repair", f"Rebuilding {self._stage} ({unit.name}): its artifact is missing or damaged")
-            steps.append(partial(self._execute, unit, stale=checkpoint))
-            names.append(unit.name)
+        pending = [unit for place, unit in enumerate(batch) if place not in reused]
 
-        def take_steps() -> list[Result]:
-            return [step() for step in steps]
+        def results() -> list[Result]:
+            fresh = iter(self._execute(pending, stale=found))
+            return [reused[place] if place in reused else next(fresh) for place in range(len(batch))]
 
-        return self._submit(listing(names, 1), take_steps) if names else take_steps
+        return self._submit(listing((unit.name for unit in pending), 1), results) if pending else results
 
-    def _execute(self, unit: Unit[Result], stale: Found | None) -> Result:
-        started = time.monotonic()
+    def _execute(self, units: Sequence[Unit[Result]], stale: Mapping[str, Found]) -> list[Result]:
+        """They are checkpointed together: all of them, or those before the one that fails."""
+        results: list[Result] = []
+        finished: list[FinishedUnit] = []
         try:
-            result = self._call_through_outages(unit)
+            for unit in units:
+                started = time.monotonic()
+                results.append(self._perform(unit))
+                if unit.is_checkpointed:
+                    finished.append(_finished(unit, results[-1], time.monotonic() - started, stale))
+        finally:
+            standing = self._lease.checkpoint(self._stage, finished) if finished else {}
+            for unit in units[: len(results)]:
+                self._progress.unit_ran(unit)
+        return [
+            unit.decode(standing[unit.fingerprint]) if unit.is_checkpointed else result
+            for unit, result in zip(units, results, strict=True)
+        ]
+
+    def _perform(self, unit: Unit[Result]) -> Result:
+        try:
+            return self._call_through_outages(unit)
         except Exception as error:
             error.unit = unit.name  # type: ignore[attr-defined]
             raise
         finally:
             if unit.scratch:
                 unit.scratch.unlink(missing_ok=True)
-        if not unit.is_checkpointed:
-            self._progress.unit_ran(unit)
-            return result
-        seconds, function = time.monotonic() - started, unit.function.__name__
-        text = self._lease.checkpoint(
-            self._stage, unit.name, unit.fingerprint, function, result, seconds, stale.result if stale else None
-        )
-        self._progress.unit_ran(unit)
-        return unit.decode(text)
 
     def _call_through_outages(self, unit: Unit[Result]) -> Result:
         if unit.retry is None:
@@ -202,6 +210,11 @@ class LiveExecutor(Executor):
         if not capacity.dask_workers:
             return f", with {counted(limit, 'worker')}"
         return f", with {counted(limit, 'unit')} at a time on each" if limit < capacity.processes else ""
+
+
+def _finished(unit: Unit[Result], result: Result, seconds: float, stale: Mapping[str, Found]) -> FinishedUnit:
+    earlier = stale[unit.fingerprint].result if unit.fingerprint in stale else None
+    return FinishedUnit(unit.name, unit.fingerprint, unit.function.__name__, result, seconds, earlier)
 
 
 def _batches(units: Iterable[Unit[Result]]) -> Iterator[list[Unit[Result]]]:

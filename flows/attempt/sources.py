@@ -1,7 +1,7 @@
 """A live attempt's sources: listed once, downloaded with retries, and scanned only when they have changed."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from shardwise.flows.attempt.recorder import Recorder
 from shardwise.flows.attempt.stop_signal import StopSignal
 from shardwise.flows.stages.sources import Sources
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.checkpoints import find_scan
+from shardwise.metadata.checkpoints import find_scans
 from shardwise.metadata.lease import Lease
 
 
@@ -54,11 +54,11 @@ class LiveSources(Sources):
             self._downloaded[source] = self._stop.interruptibly(download)
         return self._downloaded[source]
 
-    def recall_scan(self, key: str) -> str | None:
-        return find_scan(self._lease.database, key) if self.trusts_scans else None
+    def recall_scans(self, keys: Sequence[str]) -> Mapping[str, str]:
+        return find_scans(self._lease.database, keys) if self.trusts_scans else {}
 
-    def remember_scan(self, key: str, content: str) -> None:
-        self._lease.remember_scan(key, content)
+    def remember_scans(self, scans: Mapping[str, str]) -> None:
+        self._lease.remember_scans(scans)
 
     def remove_downloads(self) -> None:
         shutil.rmtree(self._downloads, ignore_errors=True)

@@ -30,7 +30,7 @@ from shardwise.flows.units.executor import InlineExecutor
 from shardwise.flows.units.reuse import reusable
 from shardwise.flows.units.unit import Result, Unit
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.checkpoints import find_checkpoint, find_scan
+from shardwise.metadata.checkpoints import find_checkpoint, find_scans
 from shardwise.metadata.claims import latest_run
 from shardwise.metadata.reports import Setup, latest_run_of, read_setup
 from shardwise.records import STAGES, Record, Stage
@@ -114,8 +114,8 @@ class _RememberedScans(Sources):
     def fetch(self, source: Source, settings: IngestConfig) -> Path:
         raise _Pending
 
-    def recall_scan(self, key: str) -> str | None:
-        return find_scan(self._workspace.database, key) if self._workspace.exists else None
+    def recall_scans(self, keys: Sequence[str]) -> Mapping[str, str]:
+        return find_scans(self._workspace.database, keys) if self._workspace.exists else {}
 
 
 class _DryRun(NamedTuple):

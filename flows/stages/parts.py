@@ -21,6 +21,7 @@ from shardwise.flows.units.unit import Unit
 from shardwise.records import Record
 
 _TINY_SHARE_OF_SHARD = 1 / 256
+_MOST_UNSAVED_SCANS = 100
 
 
 class _Scan(Record):
@@ -66,7 +67,14 @@ class FileParts(PartReader):
         self._job, self._settings, self._sources = job, settings, sources
         self._size = min(job.config.shard.size, job.sources.sample_bytes or job.config.shard.size)
         self._total_bytes = sum(source.size or 0 for source in sources) or 1
-        self._scans: dict[Source, list[Scanned]] = {}
+        self._scan_keys = self._keys_of_scans()
+        recalled = job.sources.recall_scans(list(self._scan_keys.values()))
+        self._scans = {
+            source: _Scan.model_validate_json(recalled[key]).files
+            for source, key in self._scan_keys.items()
+            if key in recalled
+        }
+        self._unsaved_scans: dict[str, str] = {}
 
     @property
     def files(self) -> list[Scanned]:
@@ -83,6 +91,7 @@ class FileParts(PartReader):
                     reached = read.extent.raw_end
                     under_way.append((read, fraction))
                     yield replace(unit, share=share * fraction, is_tiny=self._is_tiny(read.extent.weight))
+            self._save_scans()
 
         for part in self._job.executor.run(units()):
             read, fraction = under_way.popleft()
@@ -97,10 +106,7 @@ class FileParts(PartReader):
     def _without_scanning(self, source: Source, choose: Choose) -> Planned | None:
         """That takes a scan from before, and parts that are finished or that a worker can seek to."""
         if source not in self._scans:
-            remembered = self._job.sources.recall_scan(self._scan_key(source)) if source.stamp else None
-            if not remembered:
-                return None
-            self._scans[source] = _Scan.model_validate_json(remembered).files
+            return None
         reads = list(self._chosen(source, choose))
         units = [part_unit(read, self._place_in(Path(source.address), source, read)) for read in reads]
         seekable = not source.is_remote and all(file.is_raw for file in self._scans[source])
@@ -132,15 +138,30 @@ class FileParts(PartReader):
     def _scan_options(self) -> ScanOptions:
         return ScanOptions(self._settings, self._size, self._job.store.scratch_file, not self._job.is_sample)
 
-    def _scan_key(self, source: Source) -> str:
+    def _keys_of_scans(self) -> dict[Source, str]:
+        """Return them for the sources that can be known to be unchanged."""
         scanned_by = LAYOUT_SETTINGS | {"null_values"}
         settings = {name: value for name, value in counted_form(self._settings).items() if name in scanned_by}
-        return fingerprint(SCAN_VERSION, library_version("duckdb"), source.name, source.stamp, settings, self._size)
+        duckdb = library_version("duckdb")
+        return {
+            source: fingerprint(SCAN_VERSION, duckdb, source.name, source.stamp, settings, self._size)
+            for source in self._sources
+            if source.stamp
+        }
 
     def _remember(self, source: Source, files: list[Scanned]) -> None:
+        """A scan is saved at once, unless it costs less to make again than to save by itself."""
         self._scans[source] = files
-        if source.stamp:
-            self._job.sources.remember_scan(self._scan_key(source), _Scan(files=files).model_dump_json())
+        if source in self._scan_keys:
+            self._unsaved_scans[self._scan_keys[source]] = _Scan(files=files).model_dump_json()
+        is_cheap = not source.is_remote and self._is_tiny(source.size or 0)
+        if not is_cheap or len(self._unsaved_scans) >= _MOST_UNSAVED_SCANS:
+            self._save_scans()
+
+    def _save_scans(self) -> None:
+        if self._unsaved_scans:
+            self._job.sources.remember_scans(self._unsaved_scans)
+            self._unsaved_scans = {}
 
     def _is_tiny(self, weight: int) -> bool:
         return weight < self._size * _TINY_SHARE_OF_SHARD

@@ -1,7 +1,7 @@
 """How a stage gets at its sources."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from shardwise.components.sources.files import Source
@@ -23,7 +23,7 @@ class Sources(ABC):
     def fetch(self, source: Source, settings: IngestConfig) -> Path:
         """Return the source as a local file."""
 
-    def recall_scan(self, key: str) -> str | None:
-        return None
+    def recall_scans(self, keys: Sequence[str]) -> Mapping[str, str]:
+        return {}
 
-    def remember_scan(self, key: str, content: str) -> None: ...
+    def remember_scans(self, scans: Mapping[str, str]) -> None: ...

@@ -1,7 +1,7 @@
 """Look up finished work, and forget what no run needs."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import delete, select
@@ -10,6 +10,8 @@ from sqlalchemy.orm import Session
 from shardwise.artifacts import Artifact, artifacts_in
 from shardwise.metadata.database import Database
 from shardwise.metadata.tables import Checkpoint, Scan, StageRow, UnitRow
+
+_KEYS_A_QUERY = 500
 
 
 class Found(NamedTuple):
@@ -35,8 +37,15 @@ def find_checkpoints(database: Database, fingerprints: Collection[str]) -> dict[
     return {row.fingerprint: Found(row.result, list(artifacts_in(row.artifacts)), row.attempt_id) for row in rows}
 
 
-def find_scan(database: Database, key: str) -> str | None:
-    return database.read(lambda session: session.scalar(select(Scan.content).where(Scan.key == key)))
+def find_scans(database: Database, keys: Sequence[str]) -> dict[str, str]:
+    def work(session: Session) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for start in range(0, len(keys), _KEYS_A_QUERY):
+            wanted = Scan.key.in_(keys[start : start + _KEYS_A_QUERY])
+            found |= {scan.key: scan.content for scan in session.scalars(select(Scan).where(wanted))}
+        return found
+
+    return database.read(work)
 
 
 def artifacts_of(database: Database, run_id: int) -> dict[Artifact, Use]:

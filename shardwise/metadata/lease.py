@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import delete, exists, or_, select, update
+from sqlalchemy import delete, exists, literal_column, select, update
 from sqlalchemy.orm import Session
 
 from shardwise.artifacts import artifacts_in
@@ -38,6 +38,16 @@ class LeaseLost(ShardwiseError):
     def __init__(self, run_id: int) -> None:
         message = f"Another process has taken over run {run_id}, so this one has stopped."
         super().__init__(message, f"Watch it with `shardwise status {run_id}`.", kind="held")
+
+
+class FinishedUnit(NamedTuple):
+    name: str
+    fingerprint: str
+    function: str
+    result: Record
+    seconds: float
+    stale: str | None = None
+    """An earlier result that no longer counts."""
 
 
 @dataclass(frozen=True)
@@ -83,39 +93,28 @@ class Lease:
         values = {"run_id": self.run_id, "used_bytes": used_bytes, "budget_bytes": budget_bytes}
         self._write(lambda session: session.add(MemoryReading(at=clock(session), **values)))
 
-    def remember_scan(self, key: str, content: str) -> None:
-        self._write(lambda session: upsert(session, Scan, [{"key": key, "content": content}]))
+    def remember_scans(self, scans: Mapping[str, str]) -> None:
+        rows = [{"key": key, "content": content} for key, content in scans.items()]
+        self._write(lambda session: upsert(session, Scan, rows))
 
     def record_reuse(self, stage: Stage, units: Mapping[str, str]) -> None:
         """`units` maps fingerprints to names."""
         self._write(lambda session: self._record_use(session, stage, units))
 
-    def checkpoint(
-        self,
-        stage: Stage,
-        name: str,
-        fingerprint: str,
-        function: str,
-        result: Record,
-        seconds: float,
-        stale: str | None,
-    ) -> str:
-        """Record a finished unit, and return the result that stands: the first wins, unless it is the `stale` one."""
-        row = {
-            "fingerprint": fingerprint,
-            "function": function,
-            "result": result.model_dump_json(),
-            "artifacts": [artifact.model_dump() for artifact in artifacts_in(result.model_dump())],
-            "attempt_id": self.attempt_id,
-            "seconds": seconds,
-        }
+    def checkpoint(self, stage: Stage, units: Sequence[FinishedUnit]) -> dict[str, str]:
+        """Record the units, and return by fingerprint the results that stand: the first wins, unless it is stale."""
+        rows = {unit.fingerprint: self._checkpoint_row(unit) for unit in units}
+        is_the_same = Checkpoint.result == literal_column("excluded.result")
+        standing = select(Checkpoint.fingerprint, Checkpoint.result).where(Checkpoint.fingerprint.in_(rows))
 
-        def work(session: Session) -> str:
-            upsert(
-                session, Checkpoint, [row], where=or_(Checkpoint.result == stale, Checkpoint.result == row["result"])
-            )
-            self._record_use(session, stage, {fingerprint: name})
-            return session.scalars(select(Checkpoint.result).where(Checkpoint.fingerprint == fingerprint)).one()
+        def work(session: Session) -> dict[str, str]:
+            for unit in units:
+                if unit.stale:
+                    is_stale = (Checkpoint.fingerprint == unit.fingerprint, Checkpoint.result == unit.stale)
+                    session.execute(update(Checkpoint).where(*is_stale).values(rows[unit.fingerprint]))
+            upsert(session, Checkpoint, list(rows.values()), where=is_the_same)
+            self._record_use(session, stage, {unit.fingerprint: unit.name for unit in units})
+            return {row.fingerprint: row.result for row in session.execute(standing)}
 
         return self._write(work)
 
@@ -200,6 +199,16 @@ class Lease:
                 session.add(Error(run_id=self.run_id, attempt_id=self.attempt_id, failure=failure.model_dump()))
 
         self._write(work)
+
+    def _checkpoint_row(self, unit: FinishedUnit) -> dict[str, Any]:
+        return {
+            "fingerprint": unit.fingerprint,
+            "function": unit.function,
+            "result": unit.result.model_dump_json(),
+            "artifacts": [artifact.model_dump() for artifact in artifacts_in(unit.result.model_dump())],
+            "attempt_id": self.attempt_id,
+            "seconds": unit.seconds,
+        }
 
     def _update_stage(self, session: Session, stage: Stage, values: Mapping[str, Any]) -> None:
         session.execute(update(StageRow).where(StageRow.run_id == self.run_id, StageRow.name == stage).values(**values))

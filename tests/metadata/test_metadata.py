@@ -23,7 +23,7 @@ from shardwise.metadata import database as database_module
 from shardwise.metadata import liveness
 from shardwise.metadata.claims import Request, claim_config
 from shardwise.metadata.database import LEASE_SECONDS, REVISION, Database
-from shardwise.metadata.lease import LeaseLost
+from shardwise.metadata.lease import FinishedUnit, LeaseLost
 from shardwise.metadata.reports import list_runs, read_attempts, read_curve, read_memory, read_status, read_trials
 from shardwise.metadata.tables import Attempt, Base, Metric, Run
 from shardwise.records import Finding
@@ -196,10 +196,22 @@ def test_a_reused_process_id_does_not_keep_a_run_alive(database):
 
 def test_the_first_checkpoint_wins_unless_it_is_stale(database):
     lease = claim_config(database, REQUEST, {}, {})
-    first, second = (Finding(code="leak", message=message) for message in "12")
-    stands = lease.checkpoint("ingest", "unit", "abc", "f", first, 1, None)
-    assert lease.checkpoint("ingest", "unit", "abc", "f", second, 1, None) == stands == first.model_dump_json()
-    assert lease.checkpoint("ingest", "unit", "abc", "f", second, 1, stands) == second.model_dump_json()
+
+    def standing(**messages_and_stale):
+        units = [
+            FinishedUnit("unit", key, "f", Finding(code="leak", message=message), 1, stale)
+            for key, (message, stale) in messages_and_stale.items()
+        ]
+        return lease.checkpoint("ingest", units)
+
+    first = standing(a=("first", None), b=("first", None))
+    later = standing(a=("second", None), b=("second", first["b"]), c=("second", None))
+    assert {key: json.loads(text)["message"] for key, text in later.items()} == {
+        "a": "first",
+        "b": "second",
+        "c": "second",
+    }
+    assert standing(b=("third", first["b"])) == {"b": later["b"]}
 
 
 def test_sqlite_is_in_wal_mode(tmp_path):

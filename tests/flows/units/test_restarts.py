@@ -256,3 +256,13 @@ def test_tiny_files_share_a_task_and_are_still_reused_one_by_one(project):
     project.write("parts/17.csv", "x,y\n1,1\n2,0\n3,0\n")
     status = shardwise.run("job.yaml", to="ingest")
     assert (fresh(status)["ingest"], status.stages[0].reused, status.rows.read) == (1, 39, 81)
+
+
+def test_the_tiny_files_before_one_that_fails_are_kept(project):
+    for index in range(10):
+        project.write(f"parts/{index}.svm", f"1 1:{index}\n0 2:1\n")
+    project.write("parts/7.svm", "1 99999999:1\n")
+    project.configure(ingest={"files": "parts"}, columns={"label": "label"})
+    assert "parts/7.svm" in project.json("run", "job.yaml", "--to=ingest", status=1)["error"]["unit"]
+    project.write("parts/7.svm", "1 1:1\n")
+    assert fresh(shardwise.run("job.yaml", to="ingest"))["ingest"] == 3
