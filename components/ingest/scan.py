@@ -1,6 +1,7 @@
 """Cut a source into parts, with the reader of each file that it holds."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from shardwise.components.readers import reader_for_file
@@ -19,6 +20,7 @@ def scan(source: Source, path: Path, options: ScanOptions) -> Iterator[tuple[Sca
     queries = None if source.is_remote else side_file(path, ".query")
     for reader, stream in _tables(source, path, options.settings, queries.read_bytes() if queries else None):
         scanned, cuts = reader.scan(stream, options)
+        options = replace(options, earlier=scanned.layout.dialect)
         if source.partitions is not None:
             values = {each.column: each.value for each in source.partitions}
             texts = tuple(each.column for each in source.partitions if each.is_text)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from shardwise.components.ingest.part import Part, Place, Reading, read_part
 from shardwise.components.ingest.scan import SCAN_VERSION, scan
 from shardwise.components.readers import reader_for
-from shardwise.components.readers.base.layout import Cut, Extent, Scanned
+from shardwise.components.readers.base.layout import Cut, Dialect, Extent, Scanned
 from shardwise.components.readers.base.reader import Reader, ScanOptions
 from shardwise.components.sources.files import Source, require_unchanged
 from shardwise.config.sections.ingest import LAYOUT_SETTINGS, IngestConfig
@@ -75,6 +75,7 @@ class FileParts(PartReader):
             if key in recalled
         }
         self._unsaved_scans: dict[str, str] = {}
+        self._last_dialect: Dialect | None = None
 
     @property
     def files(self) -> list[Scanned]:
@@ -122,7 +123,7 @@ class FileParts(PartReader):
         job, files = self._job, []
         path = job.sources.fetch(source, self._settings)
         for file, cuts in scan(source, path, self._scan_options):
-            extents = []
+            extents, self._last_dialect = [], file.layout.dialect
             for cut in islice(cuts, 1 if job.is_sample else None):
                 job.executor.raise_if_stopped()
                 extents.append(cut.extent)
@@ -136,7 +137,8 @@ class FileParts(PartReader):
 
     @property
     def _scan_options(self) -> ScanOptions:
-        return ScanOptions(self._settings, self._size, self._job.store.scratch_file, not self._job.is_sample)
+        scratch_file, needs_checksums = self._job.store.scratch_file, not self._job.is_sample
+        return ScanOptions(self._settings, self._size, scratch_file, needs_checksums, earlier=self._last_dialect)
 
     def _keys_of_scans(self) -> dict[Source, str]:
         """Return them for the sources that can be known to be unchanged."""

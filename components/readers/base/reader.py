@@ -21,6 +21,8 @@ class ScanOptions:
     needs_checksums: bool
     """Without checkpoints to compare with, a file need not be read through for its checksum alone."""
     keeps_empty_rows: bool = False
+    earlier: Dialect | None = None
+    """Of the file before this one."""
 
 
 class Reader(ABC):

@@ -40,6 +40,10 @@ class TextReader(Reader):
     def split(self, layout: Layout, block: Block, records: Vector, faults: Faults) -> Cells:
         """Split these records of the block into cells, and add to `faults` those that cannot be."""
 
+    def recognize(self, head: bytes, offset: int, earlier: Dialect, settings: IngestConfig) -> Start | None:
+        """Return what `detect` would, if an earlier file's dialect tells that with less work."""
+        return None
+
     def expansion(self, head: bytes) -> int:
         """Estimate how many times larger the rows are as columns than as text."""
         return 1
@@ -50,7 +54,9 @@ class TextReader(Reader):
         head = read_head(stream, settings.skip_rows or 0)
         lines = whole_lines(head)
         _require_text(stream.name, lines)
-        start = self.detect(stream.name, lines, _after_skipped_lines(lines, settings.skip_rows or 0), settings)
+        offset = _after_skipped_lines(lines, settings.skip_rows or 0)
+        recognized = self.recognize(lines, offset, options.earlier, settings) if options.earlier else None
+        start = recognized or self.detect(stream.name, lines, offset, settings)
         syntax = start.dialect.syntax.model_copy(update={"keeps_empty_rows": options.keeps_empty_rows})
         dialect = start.dialect.model_copy(update={"syntax": syntax})
         has_queries = self.takes_query_file and "qid" not in dialect.names

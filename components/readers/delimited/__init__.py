@@ -10,6 +10,7 @@ from shardwise.components.readers.base.layout import Dialect, Layout
 from shardwise.components.readers.base.text import TextReader
 from shardwise.components.readers.delimited.detection import detect_delimited
 from shardwise.components.readers.delimited.fields import read_delimited
+from shardwise.components.readers.delimited.recognition import recognize_delimited
 from shardwise.components.tables import Vector
 from shardwise.config.sections.ingest import IngestConfig
 
@@ -20,6 +21,9 @@ class CsvReader(TextReader):
 
     def detect(self, name: str, head: bytes, offset: int, settings: IngestConfig) -> Start:
         return detect_delimited(name, head, offset, self.format, self.usual_delimiter, settings)
+
+    def recognize(self, head: bytes, offset: int, earlier: Dialect, settings: IngestConfig) -> Start | None:
+        return recognize_delimited(head, offset, earlier, settings) if earlier.format == self.format else None
 
     def split(self, layout: Layout, block: Block, records: Vector, faults: Faults) -> Cells:
         return read_delimited(block, records, layout.dialect, faults)
