@@ -152,10 +152,10 @@ class Shape:
 
     @property
     def saved_bins_bytes(self) -> float:
-        """Each block of columns is saved with the labels and weights."""
+        """LightGBM saves room for the labels with each further block of columns, too."""
         rows = self.train_rows + self.valid_rows
         blocks = len(column_blocks(rows, len(self.bins), dict(self.params)))
-        return rows * (self.binned_row_bytes + blocks * self._label_bytes)
+        return rows * (self.binned_row_bytes + self._label_bytes + 4 * (blocks - 1))
 
     @property
     def _label_bytes(self) -> int:

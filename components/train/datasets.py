@@ -47,6 +47,8 @@ def construct(
         if not len(selected.rows):
             continue
         sizes[shard] = len(selected.rows)
+        if not rows.bring_labels:
+            continue
         labels.append(selected.labels.astype(np.float32))
         if selected.weights is not None:
             weights.append(selected.weights.astype(np.float32))

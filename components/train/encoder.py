@@ -41,6 +41,7 @@ class Encoder:
         self.columns = [feature.column for feature in self._used.values()]
         self._tables = {feature.column: load(feature.table) for feature in self._used.values() if feature.table}
         self.is_sparse = any(feature.encoding == "sparse" for feature in self._used.values())
+        self.uses_labels = any(feature.encoding == "target" for feature in self._used.values())
         self.indices = vector(self._tables[ENTRIES]["index"]) if self.is_sparse else np.empty(0, int)
         self.dense_width = len(self.sources) - len(self.indices)
 
@@ -70,7 +71,7 @@ class Encoder:
         return [*(self.features[source].column for source in self.sources[: self.dense_width]), *self.index_names]
 
     def encode(self, table: pa.Table, rows: Vector | None = None, folds: Vector | None = None) -> Matrix:
-        """Encode the given rows, or all. Training rows come with their folds."""
+        """Encode the given rows, or all. Training rows come with their folds, if it `uses_labels`."""
         rows = np.arange(len(table)) if rows is None else rows
         matrix = np.empty((len(rows), self.dense_width), order="F")
         for source, feature in self._used.items():

@@ -39,6 +39,8 @@ class EncodedRows:
         block = slice(*examples.block) if examples.block else slice(None)
         self.encoder = Encoder(examples.features, partial(read_table, store), block)
         self.shards = range(len(examples.assigned_shards))
+        self.bring_labels = not block.start
+        """Blocks of columns are joined onto the first, whose labels, weights and queries alone count."""
 
     def selected(self, shard: int) -> Selected:
         return Selected(self._store, self._examples.assigned_shards[shard], self._examples.selection, self._role)
@@ -47,7 +49,7 @@ class EncodedRows:
         """Encode a shard's rows, or those picked from them."""
         selected = self.selected(shard)
         table = read_table(self._store, self._examples.assigned_shards[shard].shard, self.encoder.columns)
-        folds = selected.encoding_folds[picks] if self._role == TRAIN else None
+        folds = selected.encoding_folds[picks] if self._role == TRAIN and self.encoder.uses_labels else None
         return self.encoder.encode(table, selected.rows[picks], folds)
 
     def matrices(self) -> Iterator[Matrix]:

@@ -59,9 +59,10 @@ class Selected:
         if sample.fraction < 1:
             self.rows = self.rows[unit_interval(self._draws()) < sample.fraction]
         if sample.negatives < 1:
-            self.rows = self.rows[(self._read_labels() == 1) | (unit_interval(self._row_draws()) < sample.negatives)]
+            luck = unit_interval(mix(self._draws() + vector(self.read("_ordinal").column(0)).astype(np.uint64)))
+            self.rows = self.rows[(self._read_labels() == 1) | (luck < sample.negatives)]
         if role == VALID and selection.watched < 1:
-            draws = self._draws() if selection.query else self._row_draws()
+            draws = self._draws() if selection.query else self.rows  # A query is watched whole, or not at all.
             self.rows = self.rows[unit_interval(mix(draws)) < selection.watched]
 
     @cached_property
@@ -107,9 +108,6 @@ class Selected:
     def _draws(self) -> Vector:
         """The key itself chose the split, so further draws scramble it again. A group's rows still draw alike."""
         return mix(self.keys())
-
-    def _row_draws(self) -> Vector:
-        return mix(self._draws() + vector(self.read("_ordinal").column(0)).astype(np.uint64))
 
     def _read_splits(self) -> Vector:
         fold, assigned = self._selection.fold, self._assigned
