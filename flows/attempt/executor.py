@@ -28,7 +28,7 @@ from shardwise.metadata.lease import FinishedUnit, Lease
 from shardwise.records import Stage
 
 _TRIES = 3
-_TINY_UNITS_A_TASK = 32
+_TINY_UNITS_A_TASK = 64
 
 Submit = Callable[[str, Callable[[], Any]], Callable[[], Any]]
 """Start a named piece of work in the background, and return a function that waits for its result."""

@@ -86,6 +86,8 @@ class Block:
     def quotes(self) -> Vector:
         """Where quoted fields open and close, alternately. A quote in the middle of a plain field is only a letter."""
         starts, ends = self._quote_runs
+        if not len(starts):
+            return _NOTHING
         odd = (ends - starts) % 2 == 1  # An even run is an escaped quote or an empty field, and changes nothing.
         starts, ends = starts[odd], ends[odd]
         # An odd run at a field's start opens or closes. Anywhere else it leaves us outside, wherever we were.
@@ -146,7 +148,7 @@ class Block:
 
     @cached_property
     def _quote_runs(self) -> tuple[Vector, Vector]:
-        if not self.syntax.quote:
+        if not self.syntax.quote or self.syntax.quote.encode() not in self.data:
             return _NOTHING, _NOTHING
         quote, block = self.syntax.quote.encode(), self
         if self.syntax.backslash_escapes:

@@ -15,7 +15,8 @@ from shardwise.components.tables import Vector, vector
 
 def read_delimited(block: Block, records: Vector, dialect: Dialect, faults: Faults) -> Cells:
     names = dialect.names
-    faults.add(_escaped_by_backslash(block), "a backslash escapes a quote, unlike in the first rows")
+    if len(block.quotes):
+        faults.add(_escaped_by_backslash(block), "a backslash escapes a quote, unlike in the first rows")
     if len(block.quotes) % 2:
         faults.add([len(block) - 1], "a quote is never closed")
     try:
