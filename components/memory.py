@@ -20,7 +20,12 @@ def give_back_memory() -> None:
         return
     sql.spilling_database.cache_clear()
     gc.collect()
+    trim_heaps()
+    _least_bytes[:] = [min([*_least_bytes, process.memory_info().rss])]
+
+
+def trim_heaps() -> None:
+    """This much is quick, since it looks for no garbage."""
     pa.default_memory_pool().release_unused()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc has it, or needs it.
         trim(0)
-    _least_bytes[:] = [min([*_least_bytes, process.memory_info().rss])]

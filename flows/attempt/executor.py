@@ -12,6 +12,7 @@ from typing import Any
 
 from shardwise.artifacts import Store
 from shardwise.components.estimate import Fit, Shape
+from shardwise.components.memory import trim_heaps
 from shardwise.components.sources.retry import Retries
 from shardwise.errors import counted, listing
 from shardwise.flows.attempt.budget import RunBudget
@@ -110,6 +111,7 @@ class LiveExecutor(Executor):
     def prepare_large_unit(self, disk_bytes: float = 0) -> None:
         self._budget.require_disk(disk_bytes)
         self._pool.release_memory(needed=self._side_by_side)
+        trim_heaps()
 
     def raise_if_stopped(self) -> None:
         self._stop.raise_if_set()

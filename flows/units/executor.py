@@ -48,7 +48,7 @@ class Executor(ABC):
         return [task(self) for task in tasks]
 
     def prepare_large_unit(self, disk_bytes: float = 0) -> None:
-        """Have idle workers give their memory back, and raise if the disk cannot take that much more."""
+        """Have this process and idle workers give memory back, and raise if the disk cannot take that much more."""
 
     def raise_if_stopped(self) -> None:
         """For a stage to call during long work of its own."""
