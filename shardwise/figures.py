@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shardwise.errors import counted, listing, spell_number, spell_seconds
 from shardwise.metrics.table import direction_of
-from shardwise.reporting import Blend, Figures, Interval, Release, Results, SearchTrial, Tuning
+from shardwise.reporting import Blend, Figures, Interval, Release, Results, SearchTrial, StageStatus, Tuning
 
 BySplit = Mapping[str, Mapping[str, float]]
 
@@ -44,6 +44,11 @@ def spell_figure(value: float | None, interval: Interval | None) -> str:
 
 def spell_limit(metric: str, limit: float) -> str:
     return f"at {'least' if direction_of(metric) > 0 else 'most'} {limit:g}"
+
+
+def spell_units(stage: StageStatus) -> str:
+    """A stage makes its units as it goes, so a total would say nothing of what is left."""
+    return f"{counted(stage.done, 'unit')} done" + (f" ({stage.reused:,} reused)" if stage.reused else "")
 
 
 def headline_first(names: Sequence[str], results: Results) -> list[str]:

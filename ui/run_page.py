@@ -6,6 +6,7 @@ from typing import NamedTuple
 import streamlit as st
 
 from shardwise.errors import UsageError, counted, spell_seconds
+from shardwise.figures import spell_units
 from shardwise.flows.stages.outputs import SplitOutput
 from shardwise.metadata.reports import read_attempts, read_output
 from shardwise.reporting import RunStatus, StageStatus, State
@@ -91,10 +92,8 @@ def _stage(stage: StageStatus, status: RunStatus) -> None:
     if stage.state == "pending":
         return
     st.progress(stage.fraction)
-    # Training makes its units as it goes, so their count says nothing of what is left.
     lines = list(_training(stage, status)) if stage.name == "train" else []
-    units = f"{stage.done:,} of {counted(stage.units, 'unit')}, {stage.reused:,} reused"
-    lines = lines or ["nothing to do" if stage.state == "completed" and not stage.units else units]
+    lines = lines or ["nothing to do" if stage.state == "completed" and not stage.units else spell_units(stage)]
     speed = f", {stage.rows_per_second:,.0f} rows/s" if stage.rows_per_second else ""
     lines.append(spell_seconds(stage.seconds) + speed)
     if stage.seconds_left:

@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from shardwise.cli.common import printable
 from shardwise.config.changes import restart_command
 from shardwise.errors import aligned, spell_number, spell_seconds
-from shardwise.figures import describe_blend, describe_release, describe_tuning, result_tables
+from shardwise.figures import describe_blend, describe_release, describe_tuning, result_tables, spell_units
 from shardwise.flows.commands.run import Observer
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_log
@@ -128,7 +128,7 @@ def _detail(stage: StageStatus, status: RunStatus) -> str:
         return ""
     if stage.state == "completed" and not stage.units:
         return "nothing to do"
-    facts = [f"{stage.done:,}/{stage.units:,} units" + (f" ({stage.reused:,} reused)" if stage.reused else "")]
+    facts = [spell_units(stage)]
     if stage.name == "train" and status.tuning:
         facts.append(f"{status.tuning.done:,}/{status.tuning.trials:,} trials")
         if status.tuning.best:
