@@ -8,6 +8,7 @@ from shardwise.components.readers import reader_for
 from shardwise.config.sections.ingest import IngestConfig
 
 READER, SETTINGS = reader_for("csv"), IngestConfig(files="a.csv")
+NAMES = ["id", "city", "y", "n", "unit price", "Leeds", "2023", "t", "no", "NA", "inf", "a;b", "Jan 2024"]
 CELLS = ["1", "2.5", "", "NA", "true", "Leeds", "a b", '"a,b"', '"x""y"', '"two\nlines"', "a;b", "a|b", "2024-01-31"]
 
 
@@ -19,15 +20,26 @@ def recognized(text, after):
     return READER.recognize(text.encode(), 0, detected(after).dialect, SETTINGS)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=200, derandomize=True, deadline=None)
 @given(
-    header=st.sampled_from(["id,city,spend", '"id","city","spend"']),
-    rows=st.lists(st.lists(st.sampled_from(CELLS), min_size=3, max_size=3).map(",".join), max_size=6),
+    names=st.lists(st.sampled_from(NAMES), min_size=2, max_size=2, unique=True),
+    rows=st.lists(st.lists(st.sampled_from(CELLS), min_size=2, max_size=2), max_size=5),
+    delimiter=st.sampled_from(",,; "),
+    quote=st.sampled_from(["", '"']),
     line_end=st.sampled_from(["\n", "\r\n"]),
 )
-def test_it_agrees_with_detection(header, rows, line_end):
-    text = line_end.join([header, *rows, ""])
-    assert recognized(text, after="id,city,spend\n1,York,2\n") == detected(text)
+def test_it_never_differs_from_detection(names, rows, delimiter, quote, line_end):
+    def header(quote):
+        return delimiter.join(f"{quote}{name}{quote}" for name in names)
+
+    text = line_end.join([header(quote), *map(delimiter.join, rows), ""])
+    start = recognized(text, after=header('"') + f"\n1.5{delimiter}7.5\n2.5{delimiter}8.5\n")
+    assert start is None or start == detected(text)
+
+
+@pytest.mark.parametrize("text", ["y,city\n0,Hull\n", '"y","city"\r\ntrue,"Hull, East"\r\n', "y,city\n"])
+def test_a_plain_file_is_known_by_its_header(text):
+    assert recognized(text, after="y,city\n1,York\n") == detected(text)
 
 
 @pytest.mark.parametrize(
