@@ -171,7 +171,7 @@ class Fit(NamedTuple):
     """How many trials boost at once."""
     is_one_a_worker: bool = False
     """On a cluster: each trial has a worker to itself, which holds all of the rows."""
-    watched: float = 1
+    watched_fraction: float = 1
     """The share of the valid rows that boosting holds, for its curve and for early stopping."""
 
 

@@ -41,7 +41,7 @@ def score_shard(
     threads: int,
 ) -> Scored:
     encoder, booster = _load(store, tuple(features), model)
-    as_they_are = selection.model_copy(update={"sample": SampleConfig(), "exposure": None, "watched": 1})
+    as_they_are = selection.model_copy(update={"sample": SampleConfig(), "exposure": None, "watched_fraction": 1})
     held_out = {split: Selected(store, assigned, as_they_are, SPLITS.index(split)) for split in splits}
     held_out = {split: selected for split, selected in held_out.items() if len(selected.rows)}
     if not held_out:

@@ -38,7 +38,7 @@ class Selection(Record):
     exposure: Exposure | None = None
     fold: int | None = None
     """With one, the splits are those of that fold's trial."""
-    watched: float = 1
+    watched_fraction: float = 1
     """The share of the VALID rows that take part."""
 
     def splits_serving_as(self, role: int) -> list[int]:
@@ -61,9 +61,8 @@ class Selected:
         if sample.negatives < 1:
             luck = unit_interval(mix(self._draws() + vector(self.read("_ordinal").column(0)).astype(np.uint64)))
             self.rows = self.rows[(self._read_labels() == 1) | (luck < sample.negatives)]
-        if role == VALID and selection.watched < 1:
-            draws = self._draws() if selection.query else self.rows  # A query is watched whole, or not at all.
-            self.rows = self.rows[unit_interval(mix(draws)) < selection.watched]
+        if role == VALID and selection.watched_fraction < 1:
+            self.rows = self.rows[unit_interval(mix(self._query_starts())) < selection.watched_fraction]
 
     @cached_property
     def labels(self) -> Vector:
@@ -89,10 +88,9 @@ class Selected:
 
     @cached_property
     def query_sizes(self) -> Vector | None:
-        query = self._selection.query
-        if not query:
+        if not self._selection.query:
             return None
-        return np.diff(run_starts(codes_of(as_text(self.read(query)[query]))), append=len(self.rows))
+        return np.diff(run_starts(self._query_starts()), append=len(self.rows))
 
     def keys(self) -> Vector:
         """Return the key of each row's group."""
@@ -108,6 +106,14 @@ class Selected:
     def _draws(self) -> Vector:
         """The key itself chose the split, so further draws scramble it again. A group's rows still draw alike."""
         return mix(self.keys())
+
+    def _query_starts(self) -> Vector:
+        """Return the place of the first row of each row's query or, without queries, its own."""
+        query = self._selection.query
+        if not query:
+            return self.rows
+        starts = run_starts(codes_of(as_text(self.read(query)[query])))
+        return np.repeat(self.rows[starts], np.diff(starts, append=len(self.rows)))
 
     def _read_splits(self) -> Vector:
         fold, assigned = self._selection.fold, self._assigned

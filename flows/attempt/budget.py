@@ -36,7 +36,7 @@ class Budget:
         if fit.peak_bytes <= self.bytes or shape.valid_rows <= _ENOUGH_WATCHED or shape.plan.folds:
             return fit
         watched = _ENOUGH_WATCHED / shape.valid_rows
-        return self._fit(shape.watching(watched), may_sample=False)._replace(watched=watched)
+        return self._fit(shape.watching(watched), may_sample=False)._replace(watched_fraction=watched)
 
     def fit(self, shape: Shape, earlier: Fit | None = None, *, binding: bool = False) -> Fit:
         """Return the best way to stay within the budget, or raise.
@@ -48,7 +48,7 @@ class Budget:
             as_before = self._as_before(shape, earlier)
             if as_before.peak_bytes <= self.bytes:
                 fit = as_before
-            elif binding and (self._may_sample or fit.watched != earlier.watched):
+            elif binding and fit.peak_bytes <= self.bytes and _rows_of(fit) != _rows_of(earlier):
                 raise self._outgrown(as_before)
         if fit.peak_bytes > self.bytes:
             raise self.refusal(shape, fit)
@@ -82,8 +82,8 @@ class Budget:
             ways.append("column-wise histograms")
         if fit.fraction < 1:
             ways.append(f"{fit.fraction:.1%} of the training rows")
-        if fit.watched < 1:
-            ways.append(f"{fit.watched:.1%} of the valid rows watched while boosting")
+        if fit.watched_fraction < 1:
+            ways.append(f"{fit.watched_fraction:.1%} of the valid rows watched while boosting")
         where = " on each Dask worker" if capacity.dask_workers else ""
         using = f", with {' and '.join(ways)}" if ways else ""
         return f"about {spell_bytes(fit.peak_bytes)} of memory{where}, of a budget of {spell_bytes(self.bytes)}{using}"
@@ -92,9 +92,11 @@ class Budget:
         return fit_budget(self._spread(shape), self.bytes, self._capacity().processes, may_sample=may_sample)
 
     def _as_before(self, shape: Shape, earlier: Fit) -> Fit:
-        fit = self._fit(shape.sampled(earlier.fraction).watching(earlier.watched), may_sample=False)
+        fit = self._fit(shape.sampled(earlier.fraction).watching(earlier.watched_fraction), may_sample=False)
         column_wise = fit.column_wise or earlier.column_wise
-        return fit._replace(fraction=earlier.fraction, watched=earlier.watched, column_wise=column_wise)
+        return fit._replace(
+            fraction=earlier.fraction, watched_fraction=earlier.watched_fraction, column_wise=column_wise
+        )
 
     def _outgrown(self, fit: Fit) -> ShardwiseError:
         more = "Add Dask workers" if self._capacity().dask_workers else "Free some memory"
@@ -103,6 +105,10 @@ class Budget:
 
     def _spread(self, shape: Shape) -> Shape:
         return replace(shape, dask_workers=self._capacity().dask_workers)
+
+
+def _rows_of(fit: Fit) -> tuple[float, float]:
+    return fit.fraction, fit.watched_fraction
 
 
 class RunBudget(Budget):

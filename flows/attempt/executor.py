@@ -143,13 +143,13 @@ class LiveExecutor(Executor):
         pending = [unit for place, unit in enumerate(batch) if place not in reused]
 
         def results() -> list[Result]:
-            fresh = iter(self._execute(pending, stale=found))
+            fresh = iter(self._execute(pending, found))
             return [reused[place] if place in reused else next(fresh) for place in range(len(batch))]
 
         return self._submit(listing((unit.name for unit in pending), 1), results) if pending else results
 
-    def _execute(self, units: Sequence[Unit[Result]], stale: Mapping[str, Found]) -> list[Result]:
-        """They are checkpointed together: all of them, or those before the one that fails."""
+    def _execute(self, units: Sequence[Unit[Result]], found: Mapping[str, Found]) -> list[Result]:
+        """They are checkpointed together: all of them, or those before one that fails. What was `found` is stale."""
         results: list[Result] = []
         finished: list[FinishedUnit] = []
         try:
@@ -157,7 +157,7 @@ class LiveExecutor(Executor):
                 started = time.monotonic()
                 results.append(self._perform(unit))
                 if unit.is_checkpointed:
-                    finished.append(_finished(unit, results[-1], time.monotonic() - started, stale))
+                    finished.append(_finished(unit, results[-1], time.monotonic() - started, found))
         finally:
             standing = self._lease.checkpoint(self._stage, finished) if finished else {}
             for unit in units[: len(results)]:
@@ -214,9 +214,9 @@ class LiveExecutor(Executor):
         return f", with {counted(limit, 'unit')} at a time on each" if limit < capacity.processes else ""
 
 
-def _finished(unit: Unit[Result], result: Result, seconds: float, stale: Mapping[str, Found]) -> FinishedUnit:
-    earlier = stale[unit.fingerprint].result if unit.fingerprint in stale else None
-    return FinishedUnit(unit.name, unit.fingerprint, unit.function.__name__, result, seconds, earlier)
+def _finished(unit: Unit[Result], result: Result, seconds: float, found: Mapping[str, Found]) -> FinishedUnit:
+    stale = found[unit.fingerprint].result if unit.fingerprint in found else None
+    return FinishedUnit(unit.name, unit.fingerprint, unit.function.__name__, result, seconds, stale)
 
 
 def _batches(units: Iterable[Unit[Result]]) -> Iterator[list[Unit[Result]]]:

@@ -152,7 +152,7 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
         fit = budget.best_fit(shape)
         sized |= {"rows": round(shape.rows), "peak_memory_bytes": fit.peak_bytes, "workers": fit.workers}
         sized |= {"disk_bytes": budget.disk(shape, fit), "sample_fraction": fit.fraction}
-        sized |= {"watched_fraction": fit.watched, "fits": shape.plan.fits, "training": shape.plan}
+        sized |= {"watched_fraction": fit.watched_fraction, "fits": shape.plan.fits, "training": shape.plan}
         if pending := STAGES[finished_stages:]:
             sized |= {"seconds": round(budget.seconds(shape, fit, pending)), "rounds": shape.rounds}
         if fit.peak_bytes > budget.bytes:

@@ -51,7 +51,7 @@ def rows_of(job: Job, trial: Trial, fit: Fit) -> Examples:
         watches=trial.watches,
         exposure=Exposure(column=columns.exposure, power=deviance_power(trial.params)) if columns.exposure else None,
         fold=trial.fold,
-        watched=min(1, fit.watched / trial.fraction),
+        watched_fraction=min(1, fit.watched_fraction / trial.fraction),  # A trial on a sample has room for more.
     )
     return Examples(assigned_shards=assigned_shards, selection=selection, features=())
 

@@ -198,13 +198,20 @@ def test_a_sample_takes_whole_groups_and_spares_the_test_split(project):
 
 class WatchingAThird(RecordingExecutor):
     def fit(self, shape):
-        return super().fit(shape)._replace(watched=1 / 3)
+        return super().fit(shape)._replace(watched_fraction=1 / 3)
 
 
 @pytest.mark.parametrize("task", ["binary", "ranking"])
 def test_watching_fewer_valid_rows_changes_the_curve_but_neither_the_trees_nor_the_metrics(project, task):
     split = {"fractions": {"train": 0.5, "valid": 0.4, "test": 0.1}}
-    settings = {"task": task, "train": {"rounds": 5, "early_stopping": 0}, "split": split}
+    project.write("data.csv", customers().append_column("market", pa.array(np.arange(3_000) // 300)))
+    split |= {"method": "balanced"}
+    settings = {
+        "task": task,
+        "columns": TASKS[task] | {"group": "market"},
+        "train": {"rounds": 5, "early_stopping": 0},
+        "split": split,
+    }
     full, job = project.inline(**settings), project.inline(executor=WatchingAThird, **settings)
     examples = examples_of(job)
     watched = Selected(job.store, examples.assigned_shards[0], examples.selection, VALID)

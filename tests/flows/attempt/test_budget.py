@@ -40,10 +40,10 @@ def test_a_run_keeps_its_sample_unless_the_user_changes_the_budget(budget):
 
 
 def test_fewer_valid_rows_are_watched_only_in_place_of_a_refusal(budget):
-    assert budget(LEAST_FOR_ALL_ROWS).fit(SHAPE).watched == 1
+    assert budget(LEAST_FOR_ALL_ROWS).fit(SHAPE).watched_fraction == 1
     tight = budget(LEAST_FOR_ALL_ROWS - 1)
     fit = tight.fit(SHAPE)
-    assert (fit.fraction, fit.watched * SHAPE.valid_rows, fit.workers) == (1, 500_000, 2)
+    assert (fit.fraction, fit.watched_fraction * SHAPE.valid_rows, fit.workers) == (1, 500_000, 2)
     assert "12.5% of the valid rows watched" in tight.describe(fit)
     with pytest.raises(shardwise.ShardwiseError, match="The run needs about"):
         tight.fit(replace(SHAPE, plan=TrainingPlan(folds=3)))
@@ -51,7 +51,9 @@ def test_fewer_valid_rows_are_watched_only_in_place_of_a_refusal(budget):
 
 def test_a_restart_watches_the_rows_that_its_rounds_were_judged_on(budget):
     ample, tight = budget("64GB"), budget(LEAST_FOR_ALL_ROWS - 1)
-    assert ample.fit(SHAPE, tight.fit(SHAPE), binding=True).watched == 0.125
+    assert ample.fit(SHAPE, tight.fit(SHAPE), binding=True).watched_fraction == 0.125
     with pytest.raises(shardwise.ShardwiseError, match="To go on with the same rows"):
         tight.fit(SHAPE, ample.fit(SHAPE), binding=True)
-    assert tight.fit(SHAPE, ample.fit(SHAPE)).watched == 0.125
+    with pytest.raises(shardwise.ShardwiseError, match=r"Set train\.sample to fit"):
+        budget("2GB").fit(SHAPE, ample.fit(SHAPE), binding=True)
+    assert tight.fit(SHAPE, ample.fit(SHAPE)).watched_fraction == 0.125
