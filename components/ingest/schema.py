@@ -14,8 +14,11 @@ from shardwise.records import ColumnType
 
 # A column in which this share of the values is of one type has that type, and the rest are bad rows.
 MOSTLY = 0.95
+# A spelling that is this rare among plain numbers, or stands alone, may be a slip of the hand.
+_STRAY_SHARE = 0.001
 
-REGIONAL_NUMBERS = (Look.DECIMAL_COMMA, Look.POINT_GROUPS, Look.COMMA_GROUPS, Look.EITHER_COMMA)
+_TELLING_NUMBERS = (Look.DECIMAL_COMMA, Look.POINT_GROUPS, Look.COMMA_GROUPS)
+REGIONAL_NUMBERS = (*_TELLING_NUMBERS, Look.EITHER_COMMA)
 REGIONAL_DATES = (Look.DAY_FIRST, Look.MONTH_FIRST, Look.EITHER_DATE)
 
 Tally = dict[str, Counter[Look]]
@@ -99,17 +102,38 @@ def _marks(file: str, columns: Tally, assumed: Notation) -> dict[str, object]:
         return {}
     pointed = next((name for name, looks in columns.items() if _has_points(looks)), None)
     comma_is_decimal = Look.DECIMAL_COMMA in where or Look.POINT_GROUPS in where
-    if comma_is_decimal and Look.COMMA_GROUPS not in where and (Look.POINT_GROUPS in where or not pointed):
+    if pointed and not comma_is_decimal:
+        return {"decimal": ".", "thousands": ","}
+    swayed = _swayed_by_strays(columns)
+    points_are_explained = Look.POINT_GROUPS in where or not pointed
+    if not swayed and comma_is_decimal and points_are_explained and Look.COMMA_GROUPS not in where:
         return {"decimal": ",", "thousands": "." if Look.POINT_GROUPS in where else None}
-    if not comma_is_decimal and (Look.COMMA_GROUPS in where or pointed):
+    if not swayed and not comma_is_decimal and Look.COMMA_GROUPS in where:
         return {"decimal": ".", "thousands": ","}
     if assumed.decimal or assumed.thousands:
         return {"decimal": assumed.decimal, "thousands": assumed.thousands}
+    if swayed:
+        stray = next(where[look] for look in _TELLING_NUMBERS if look in where)
+        raise _ambiguous_numbers(file, swayed, f"a stray value in {stray!r} would decide what their marks mean")
     name = next(iter(where.values()))
     doubt = "1,234 may be a thousand or just over one"
     if comma_is_decimal:
         doubt = f"it has decimal commas, while {pointed or where[Look.COMMA_GROUPS]!r} has points"
     raise _ambiguous_numbers(file, name, doubt)
+
+
+def _swayed_by_strays(columns: Tally) -> str | None:
+    """Return a column whose values depend on the notation, if only stray values in other columns tell of one."""
+    telling = {name: looks for name, looks in columns.items() if any(looks[look] for look in _TELLING_NUMBERS)}
+    if not telling or not all(map(_has_only_strays, telling.values())):
+        return None
+    others = {name: looks for name, looks in columns.items() if name not in telling}
+    return next((name for name, looks in others.items() if _has_points(looks) or looks[Look.EITHER_COMMA]), None)
+
+
+def _has_only_strays(looks: Counter[Look]) -> bool:
+    regional = sum(looks[look] for look in REGIONAL_NUMBERS)
+    return _mostly(looks, NUMBERS) and regional <= max(1, _STRAY_SHARE * looks.total())
 
 
 def _marks_like(file: str, columns: Tally, others_group_with_points: bool) -> dict[str, object]:

@@ -101,6 +101,37 @@ def test_an_ambiguous_file_names_the_setting_that_settles_it(project, text, sett
     assert project.read("a.csv", **{setting: settled}).cells["x"][0] == value
 
 
+def prices_beside_counts(price, odd_counts):
+    counts = [*odd_counts, *range(len(odd_counts), 100)]
+    return "price;count\n" + "".join(f"{price};{count}\n" for count in counts)
+
+
+@pytest.mark.parametrize(
+    ("price", "stray", "decimal", "value"),
+    [
+        ("1.125", "1.500,5", ".", 1.125),
+        ("1.125", "1.234.567", ".", 1.125),
+        ("0.25", "1.234.567", ".", 0.25),
+        ("1,125", "1,234,567", ",", 1.125),
+    ],
+)
+def test_a_stray_value_does_not_decide_how_another_column_is_read(project, price, stray, decimal, value):
+    with pytest.raises(ShardwiseError, match=r"'price' are ambiguous: a stray value in 'count'"):
+        project.read("a.csv", prices_beside_counts(price, [stray]))
+    assert project.read("a.csv", decimal=decimal, bad_rows={"max": 1}).cells["price"] == [value] * 99
+
+
+def test_a_stray_decimal_comma_does_not_turn_thousands_into_fractions(project):
+    with pytest.raises(ShardwiseError, match=r"'price' are ambiguous: a stray value in 'count'"):
+        project.read("a.csv", prices_beside_counts("1,125", ["1,5"]))
+    assert project.read("a.csv", thousands=",", bad_rows={"max": 1}).cells["price"] == [1125] * 99
+
+
+def test_a_few_amounts_among_whole_numbers_still_tell_the_notation(project):
+    cells = project.read("a.csv", prices_beside_counts("45.000", ["1.500,5", "512,3"])).cells
+    assert (cells["price"][0], cells["count"][:3]) == (45_000, [1500.5, 512.3, 2])
+
+
 def test_quotes_escaped_with_backslashes_are_read(project):
     job = project.read("a.csv", 'text,n\n"say \\"hi\\" and\nthen go",1\nplain,2\n', size=1)
     assert job.cells == {"text": ['say "hi" and\nthen go', "plain"], "n": [1, 2]}
