@@ -102,13 +102,12 @@ def _marks(file: str, columns: Tally, assumed: Notation) -> dict[str, object]:
         return {}
     pointed = next((name for name, looks in columns.items() if _has_points(looks)), None)
     comma_is_decimal = Look.DECIMAL_COMMA in where or Look.POINT_GROUPS in where
-    if pointed and not comma_is_decimal:
-        return {"decimal": ".", "thousands": ","}
     swayed = _swayed_by_strays(columns)
-    points_are_explained = Look.POINT_GROUPS in where or not pointed
-    if not swayed and comma_is_decimal and points_are_explained and Look.COMMA_GROUPS not in where:
-        return {"decimal": ",", "thousands": "." if Look.POINT_GROUPS in where else None}
-    if not swayed and not comma_is_decimal and Look.COMMA_GROUPS in where:
+    if comma_is_decimal:
+        points_are_explained = Look.POINT_GROUPS in where or not pointed
+        if points_are_explained and Look.COMMA_GROUPS not in where and not swayed:
+            return {"decimal": ",", "thousands": "." if Look.POINT_GROUPS in where else None}
+    elif pointed or (Look.COMMA_GROUPS in where and not swayed):
         return {"decimal": ".", "thousands": ","}
     if assumed.decimal or assumed.thousands:
         return {"decimal": assumed.decimal, "thousands": assumed.thousands}
