@@ -1,5 +1,6 @@
 """A user's folder, and the ways to run Shardwise in it."""
 
+import glob
 import json
 import os
 import re
@@ -102,6 +103,12 @@ def wait_for(condition, seconds=120, pause=0.05):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(pause)
     return value
+
+
+def found_below(folder, pattern):
+    """Search a folder that other processes are changing. `Path.rglob` raises if a folder goes while it walks."""
+    names = glob.glob(f"**/{pattern}", root_dir=folder, recursive=True, include_hidden=True)  # noqa: PTH207
+    return [folder / name for name in names]
 
 
 def is_alive(process):

@@ -11,7 +11,7 @@ from shardwise import ShardwiseError
 from shardwise.components.sources.download import CHUNK_BYTES
 from shardwise.components.sources.remote import Remote
 from shardwise.config.sections.ingest import IngestConfig
-from tests.support.project import customers, fresh, wait_for
+from tests.support.project import customers, found_below, fresh, wait_for
 from tests.support.servers import MoodyServer
 
 QUICK = {"attempts": 3, "wait_seconds": 0.01, "timeout_seconds": 1}
@@ -109,7 +109,11 @@ def test_after_a_kill_at_most_one_chunk_is_fetched_again_even_by_another_run(pro
     server.moods = [("stall", 10_000_000)]
     project.configure(ingest={"files": server.url})
     process = project.start("run", "job.yaml", "--to", "ingest")
-    wait_for(lambda: any(int(mark.read_text()) >= 2 * CHUNK_BYTES for mark in project.folder.rglob("[0-9a-f]*.synced")))
+
+    def synced_bytes():
+        return sum(int(mark.read_text()) for mark in found_below(project.folder, "[0-9a-f]*.synced"))
+
+    wait_for(lambda: synced_bytes() >= 2 * CHUNK_BYTES)
     project.kill(process)
     status = shardwise.run("job.yaml", overrides={"split.seed": 1}, to="ingest")
     assert (status.run, status.rows.read) == (2, 200_000)

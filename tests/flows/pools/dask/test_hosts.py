@@ -12,7 +12,7 @@ import pytest
 from shardwise.metadata.database import LEASE_SECONDS
 from tests.support import hosts
 from tests.support.dask_cluster import DASK
-from tests.support.project import COMMAND, customers, wait_for
+from tests.support.project import COMMAND, customers, found_below, wait_for
 from tests.support.servers import running_postgres
 
 pytestmark = pytest.mark.cluster
@@ -89,7 +89,7 @@ def test_a_run_comes_through_cuts_with_a_local_run_s_shards_and_splits(project, 
     def rounds():
         return json.loads(hub.call(COMMAND, "status", "--json"))["training"]["checkpointed_round"] or 0
 
-    when(lambda: list(workers[0].own.rglob("*.arrow")))
+    when(lambda: found_below(workers[0].own, "*.arrow"))
     assert "ingest: done" not in head.output
     cut_until_it_is_gone(workers[0])
 

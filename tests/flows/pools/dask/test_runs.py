@@ -25,7 +25,7 @@ from shardwise.flows.stages.outputs import ShardOutput, SplitOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_output
 from tests.support.dask_cluster import Cluster
-from tests.support.project import ROOT, customers, fresh, is_alive, stage, wait_for
+from tests.support.project import ROOT, customers, found_below, fresh, is_alive, stage, wait_for
 from tests.support.servers import MoodyServer, free_port
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
@@ -114,7 +114,7 @@ def test_every_kind_of_source_reaches_the_workers_and_leaves_nothing_in_the_stor
     server.go_away()
     assert (shards_and_splits(1), project.json("bad-rows")) == expected
     assert [path.name for path in sorted(shared.glob("*/v1/*/*"))] == names
-    wait_for(lambda: not list(cluster.folder.rglob("shardwise-*")), seconds=20)
+    wait_for(lambda: not found_below(cluster.folder, "shardwise-*"), seconds=20)
 
 
 def test_a_source_that_the_workers_cannot_reach_is_read_by_the_run(project, bucket):
