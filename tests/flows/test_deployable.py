@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import shardwise
-from tests.support.project import customers, fresh, wait_for
+from tests.support.project import customers, fresh, kill_with_descendants, wait_for
 from tests.support.servers import free_port
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
@@ -78,9 +78,7 @@ class Server:
 
     def stop(self):
         for process in reversed(self._processes):
-            for each in [process, *process.children(recursive=True)]:
-                each.kill()
-            process.wait()
+            kill_with_descendants(process)
 
 
 @pytest.fixture

@@ -2,12 +2,11 @@
 
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from tests.support.project import RecordingExecutor, is_alive, wait_for
+from tests.support.project import RecordingExecutor, descendants_running, is_alive, kill_with_descendants, wait_for
 from tests.support.servers import free_port
 
 DASK = str(Path(sys.executable).with_name("dask"))
@@ -28,11 +27,7 @@ class Cluster:
 
     def __exit__(self, *_):
         for process in self._processes:
-            with suppress(psutil.NoSuchProcess):
-                for each in (*process.children(recursive=True), process):
-                    with suppress(psutil.NoSuchProcess):
-                        each.kill()
-            process.wait()
+            kill_with_descendants(process)
 
     def start_scheduler(self):
         self.scheduler = self._start([DASK, "scheduler", "--port", str(self.port), *_LOOPBACK], {})
@@ -48,13 +43,8 @@ class Cluster:
 
     def unit_processes(self):
         """Those that Shardwise has started on the workers."""
-        found = []
-        for worker in self.workers:
-            with suppress(psutil.NoSuchProcess):
-                found += [
-                    p for p in worker.children(recursive=True) if "shardwise.flows.pools.worker_main" in p.cmdline()
-                ]
-        return found
+        module = "shardwise.flows.pools.worker_main"
+        return [process for worker in self.workers for process in descendants_running(worker, module)]
 
     def wait_until_idle(self, *others):
         wait_for(lambda: not self.unit_processes() and not any(map(is_alive, others)), seconds=20)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 
-from tests.support.project import wait_for
+from tests.support.project import kill_with_descendants, wait_for
 
 _NEW_NAMESPACES = ["unshare", "--net", "--mount"]
 
@@ -49,11 +49,7 @@ class Host:
 
     def end(self):
         for process in (*self.processes, self.holder):
-            with suppress(psutil.NoSuchProcess):
-                for each in (process, *process.children(recursive=True)):
-                    with suppress(psutil.NoSuchProcess):
-                        each.kill()
-            process.wait()
+            kill_with_descendants(process)
 
 
 class Network:

@@ -118,6 +118,30 @@ def is_alive(process):
         return False
 
 
+def descendants_running(process, module):
+    """Return the processes below this one that run the module. Any of them may end while they are listed."""
+    found = []
+    for each in _descendants(process):
+        with suppress(psutil.NoSuchProcess):
+            if module in each.cmdline():
+                found.append(each)
+    return found
+
+
+def kill_with_descendants(process):
+    for each in (process, *_descendants(process)):
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
+    process.wait()
+
+
+def _descendants(process):
+    try:
+        return process.children(recursive=True)
+    except psutil.NoSuchProcess:
+        return []
+
+
 class RecordingExecutor(InlineExecutor):
     """Remembers the units, and keeps each result as JSON, as a checkpoint would."""
 

@@ -14,7 +14,17 @@ import pytest
 import shardwise
 from shardwise.flows.commands.plan import plan_run
 from shardwise.records import STAGES
-from tests.support.project import TASKS, customers, fresh, is_alive, scores, stage, wait_for, without_server
+from tests.support.project import (
+    TASKS,
+    customers,
+    descendants_running,
+    fresh,
+    is_alive,
+    scores,
+    stage,
+    wait_for,
+    without_server,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -225,7 +235,7 @@ def test_the_private_server_and_the_workers_never_outlive_the_command(project, n
     process = project.start("run", "job.yaml", env=without_server(), start_new_session=True)
     project.wait_until(lambda status: status.training.round > 0, process)
     children = process.children(recursive=True)
-    [server] = [child for child in children if "shardwise.flows.attempt.prefect_server" in child.cmdline()]
+    [server] = descendants_running(process, "shardwise.flows.attempt.prefect_server")
     assert {connection.laddr.ip for connection in server.net_connections()} == {"127.0.0.1"}
     if number == signal.SIGKILL:
         project.kill(process)

@@ -25,7 +25,7 @@ from shardwise.flows.stages.outputs import ShardOutput, SplitOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_output
 from tests.support.dask_cluster import Cluster
-from tests.support.project import ROOT, customers, found_below, fresh, is_alive, stage, wait_for
+from tests.support.project import ROOT, customers, descendants_running, found_below, fresh, is_alive, stage, wait_for
 from tests.support.servers import MoodyServer, free_port
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
@@ -402,8 +402,4 @@ def test_a_local_cluster_listens_on_loopback_and_dies_with_the_command(project):
     project.kill(process)
     status = shardwise.restart(overrides={"train.rounds": shardwise.status().training.checkpointed_round + 5})
     assert status.state == "completed"
-    assert not [
-        child
-        for child in psutil.Process().children(recursive=True)
-        if "shardwise.flows.pools.dask.connection" in child.cmdline()
-    ]
+    assert not descendants_running(psutil.Process(), "shardwise.flows.pools.dask.connection")
