@@ -4,16 +4,16 @@ import errno
 import shutil
 import warnings
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shardwise.components.tables import Vector
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.examples import EncodedRows
+from shardwise.components.train.filling import append_rows, empty_from_sample, empty_like, sample_places
 from shardwise.components.train.matrices import Matrix, stacked
 from shardwise.components.train.parameters import Parameters, dataset_parameters
 from shardwise.config.parameters import is_on
@@ -24,13 +24,6 @@ if TYPE_CHECKING:
 _SHARDS_AT_ONCE = 2
 
 
-class _Sample(NamedTuple):
-    """Some of a shard's rows, and their places among its selected ones."""
-
-    places: Vector
-    matrix: Vector
-
-
 def construct(
     rows: EncodedRows, params: Parameters, reference: "lgb.Dataset | None" = None, *, sparse: bool = False
 ) -> "lgb.Dataset | None":
@@ -39,8 +32,6 @@ def construct(
     Unless it bundles them, LightGBM stores mostly constant columns sparsely only in a dataset that has a reference.
     `sparse` makes one.
     """
-    import lightgbm as lgb
-
     sizes, labels, weights, query_sizes = {}, [], [], []
     for shard in rows.shards:
         selected = rows.selected(shard)
@@ -58,28 +49,13 @@ def construct(
         return None
     params = dataset_parameters(params)
     if rows.encoder.is_sparse:
-        fields = {"label": _drain(labels), "weight": _drain(weights), "group": _drain(query_sizes)}
-        return of_matrix(stacked(list(map(rows.matrix, sizes))), rows.encoder, params, reference, **fields)
-    samples = [] if reference else _bin_samples(rows, sizes, params)
-    if samples and sparse and not is_on(params["enable_bundle"]):
-        reference = of_matrix(np.concatenate([sample.matrix for sample in samples]), rows.encoder, params)
-        samples = []
-    lgb.Sequence.register(_ShardRows)
-    with ThreadPoolExecutor(1) as thread:
-        makers = [partial(rows.matrix, shard) for shard in sizes]
-        loader = _Loader(thread, makers, samples)
-        width = len(rows.encoder.sources)
-        sequences: Any = [_ShardRows(loader, index, size, width) for index, size in enumerate(sizes.values())]
-        return lgb.Dataset(
-            sequences,
-            label=_drain(labels),
-            weight=_drain(weights),
-            group=_drain(query_sizes),
-            reference=reference,
-            feature_name=rows.encoder.names,
-            categorical_feature=rows.encoder.categorical,
-            params=params,
-        ).construct()
+        dataset = of_matrix(stacked(list(map(rows.matrix, sizes))), rows.encoder, params, reference)
+    else:
+        dataset = _empty_for(rows, sizes, params, reference, sparse=sparse)
+        _fill(dataset, rows, list(sizes))
+    if rows.bring_labels:
+        dataset.set_label(_drain(labels)).set_weight(_drain(weights)).set_group(_drain(query_sizes))
+    return dataset
 
 
 def of_matrix(
@@ -95,14 +71,7 @@ def of_matrix(
 
 def _edges_alone(matrix: Matrix, encoder: Encoder, params: Parameters) -> "lgb.Dataset":
     """Return a reference with the bins of a sample. It has room for just one row, since it would hold them densely."""
-    import lightgbm as lgb
-
-    categorical = {"categorical_column": encoder.categorical} if encoder.categorical else {}
-    edges = lgb.Dataset([], params=params | categorical)
-    sample = matrix[edges._create_sample_indices(total_nrow=matrix.shape[0])].tocsc()
-    sample.eliminate_zeros()
-    values, rows = (np.split(each, sample.indptr[1:-1]) for each in (sample.data, sample.indices.astype(np.int32)))
-    return edges._init_from_sample(values, rows, sample_cnt=sample.shape[0], total_nrow=1)
+    return empty_from_sample(matrix[sample_places(matrix.shape[0], params)], 1, params, encoder.categorical)
 
 
 def load_blocks(paths: Sequence[Path], params: Parameters, reference: "lgb.Dataset | None" = None) -> "lgb.Dataset":
@@ -132,66 +101,45 @@ def subset(dataset: "lgb.Dataset", binned: EncodedRows, wanted: EncodedRows) -> 
     return part
 
 
-def _bin_samples(rows: EncodedRows, sizes: Mapping[int, int], params: Parameters) -> list[_Sample]:
-    """Encode, of each shard, just the rows from which LightGBM is going to find the bins' edges."""
-    import lightgbm as lgb
+def _empty_for(
+    rows: EncodedRows, sizes: Mapping[int, int], params: Parameters, reference: "lgb.Dataset | None", *, sparse: bool
+) -> "lgb.Dataset":
+    """`sizes` has the number of rows in each shard."""
+    count, encoder = sum(sizes.values()), rows.encoder
+    if not reference and sparse and not is_on(params["enable_bundle"]):
+        reference = of_matrix(_bin_sample(rows, sizes, params), encoder, params)
+    if reference:
+        dataset = empty_like(reference, count, params, encoder.categorical)
+    else:
+        dataset = empty_from_sample(_bin_sample(rows, sizes, params), count, params, encoder.categorical)
+    return dataset.set_feature_name(encoder.names)
 
+
+def _bin_sample(rows: EncodedRows, sizes: Mapping[int, int], params: Parameters) -> Vector:
+    """Encode just the rows from which LightGBM finds the bins' edges."""
     ends = np.cumsum(list(sizes.values()))
-    drawn = lgb.Dataset([], params=params)._create_sample_indices(total_nrow=int(ends[-1]))
+    drawn = sample_places(int(ends[-1]), params)
     by_shard = np.split(drawn, np.searchsorted(drawn, ends[:-1]))
     picks = [places - start for places, start in zip(by_shard, [0, *ends[:-1]], strict=True)]
     with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads:
-        return list(map(_Sample, picks, threads.map(rows.matrix, sizes, picks)))
+        return np.concatenate(list(threads.map(rows.matrix, sizes, picks)))
+
+
+def _fill(dataset: "lgb.Dataset", rows: EncodedRows, shards: Sequence[int]) -> None:
+    """Bin one shard's matrix while the next is encoded."""
+    with ThreadPoolExecutor(1) as thread:
+        ahead = thread.submit(rows.matrix, shards[0])
+        for shard in shards[1:]:
+            matrix = ahead.result()
+            ahead = thread.submit(rows.matrix, shard)
+            append_rows(dataset, matrix)
+        append_rows(dataset, ahead.result())
 
 
 def _drain(arrays: list[Vector]) -> Vector | None:
     joined = np.concatenate(arrays) if arrays else None
     arrays.clear()
     return joined
-
-
-class _Loader:
-    """Serves LightGBM, which asks for its sample row by row, and then for each shard in order.
-
-    It holds one shard's matrix, and makes the next meanwhile.
-    """
-
-    def __init__(self, thread: ThreadPoolExecutor, makers: Sequence["partial[Vector]"], samples: list[_Sample]) -> None:
-        self._thread, self._makers = thread, makers
-        self._samples = [zip(sample.places.tolist(), sample.matrix, strict=True) for sample in samples]
-        samples.clear()
-        self._ahead: dict[int, Future[Vector]] = {0: thread.submit(makers[0])}
-        self._held: dict[int, Vector] = {}
-
-    def sampled_row(self, index: int, place: int) -> Vector:
-        drawn, row = next(self._samples[index])
-        assert drawn == place, "LightGBM asks for other rows than it drew."
-        return np.array(row)
-
-    def matrix(self, index: int) -> Vector:
-        if index not in self._held:
-            self._held.clear()
-            self._samples.clear()
-            self._held[index] = self._ahead.pop(index).result()
-            if index + 1 < len(self._makers):
-                self._ahead = {index + 1: self._thread.submit(self._makers[index + 1])}
-        return self._held[index]
-
-
-class _ShardRows:
-    """One shard as a `lightgbm.Sequence`."""
-
-    def __init__(self, loader: _Loader, index: int, rows: int, width: int) -> None:
-        self.batch_size = max(1, 1_000_000 // width)
-        self._loader, self._index, self._rows = loader, index, rows
-
-    def __len__(self) -> int:
-        return self._rows
-
-    def __getitem__(self, rows: int | slice) -> Vector:
-        if isinstance(rows, slice):
-            return self._loader.matrix(self._index)[rows].copy(order="C")
-        return self._loader.sampled_row(self._index, rows)
 
 
 def save_dataset(dataset: "lgb.Dataset", draft: Path) -> None:

@@ -20,10 +20,12 @@ def binned_bytes(job):
 def test_edges_come_from_the_rows_that_lightgbm_would_draw(project, monkeypatch, sparse):
     monkeypatch.setattr(Shape, "stores_sparsely", sparse)
     params = {"bin_construct_sample_cnt": 300, "data_random_seed": 7, "verbosity": -1}
-    job = project.fit(linear(), shard={"size": "20KB"}, train={"rounds": 5, "early_stopping": 0, "params": params})
+    table = linear(gappy=lambda _, a, b, noise: pa.array((2 * a + b + noise).clip(min=0), mask=noise > 0.5))
+    job = project.fit(table, shard={"size": "20KB"}, train={"rounds": 5, "early_stopping": 0, "params": params})
     rows = job.exported.to_pandas().query("_split == 'train'")
-    plain = lgb.train(params, lgb.Dataset(rows[["a", "b"]], rows["y"]), 5)
-    np.testing.assert_allclose(scores(job.model, rows)[:, 0], plain.predict(rows[["a", "b"]]), atol=1e-9)
+    features = rows[["a", "b", "gappy"]]
+    plain = lgb.train(params, lgb.Dataset(features, rows["y"]), 5)
+    np.testing.assert_allclose(scores(job.model, rows)[:, 0], plain.predict(features), atol=1e-9)
 
 
 def test_sparse_columns_are_stored_sparsely(project):
