@@ -20,6 +20,8 @@ from shardwise.records import ColumnType, Split
 from shardwise.reporting import Figures, FoldFigures, Results, Whole
 
 _TEXT: ColumnType = "text"
+# Measuring so few rows takes less time than starting a second worker does.
+_FEW_ROWS = 200_000
 
 
 class Models(NamedTuple):
@@ -109,13 +111,12 @@ def fold_figures(models: Models, measured: Measured) -> FoldFigures:
 def _measure_splits(job: Job, valid: HeldOut, test: HeldOut, yardstick: Yardstick) -> dict[Judged, Measured]:
     """The valid rows chose the round, so an interval would promise too much of them."""
     wanted: dict[Judged, tuple[HeldOut, int | None]] = {"valid": (valid, None), "test": (test, 0)}
-    units = {
-        split: Unit(
-            f"{split} metrics", measure_rows, {"held_out": rows, "yardstick": yardstick, "seed": seed, "charted": True}
-        )
-        for split, (rows, seed) in wanted.items()
-        if rows.shards
-    }
+    is_tiny = job.rows.valid + job.rows.test < _FEW_ROWS
+    units: dict[Judged, Unit[Measured]] = {}
+    for split, (rows, seed) in wanted.items():
+        if rows.shards:
+            arguments = {"held_out": rows, "yardstick": yardstick, "seed": seed, "charted": True}
+            units[split] = Unit(f"{split} metrics", measure_rows, arguments, is_tiny=is_tiny)
     return dict(zip(units, job.executor.run(list(units.values())), strict=True))
 
 
