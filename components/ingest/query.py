@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardwise.artifacts import Artifact, Store
+from shardwise.components import sql
 from shardwise.components.hashing import mix, stable_keys
 from shardwise.components.readers.base.layout import Cut, Dialect, Extent, Layout, Scanned, Span
 from shardwise.components.readers.query_rows import IDENTITY
@@ -16,7 +17,7 @@ from shardwise.components.sources.database.postgres import PostgresQuery
 from shardwise.components.sources.database.query import Column, Query
 from shardwise.components.sources.database.ranges import Range, ranges_between
 from shardwise.components.sources.retry import Retries
-from shardwise.components.tables import Vector, normalize, run_starts, vector, whole, write_rows
+from shardwise.components.tables import Vector, as_text, normalize, run_starts, vector, whole, write_rows
 from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, suggest
@@ -26,6 +27,7 @@ from shardwise.records import Record
 # Ranges are sized by the number of columns alone, so that no change of the values moves them.
 _USUAL_VALUE_BYTES = 16
 _BATCHES_A_PART = 8
+_IF_AN_INTEGER = "CASE WHEN TRY_CAST(value AS BIGINT)::VARCHAR = value THEN TRY_CAST(value AS BIGINT) END"
 
 
 class Survey(Record):
@@ -101,8 +103,7 @@ def fetch_range(
     query: Query,
 ) -> Fetched:
     batches = query.batches(columns, order, rows, rows_in(part_bytes // _BATCHES_A_PART, columns), limit)
-    is_integer = any(column.name == rows.key and query.holds_integers(column) for column in columns)
-    identities, parts = _Identities(rows.key, is_integer=is_integer), []
+    identities, parts = _Identities(rows.key), []
     for table in _in_parts(batches, part_bytes):
         identified = _with_text_encoded(table).append_column(IDENTITY, pa.array(identities.of_next(table)))
         artifact = write_rows(store, identified)
@@ -131,8 +132,8 @@ def scan_query(
 class _Identities:
     """Knows a row by its key and its place among the rows of that key, so that no other key's rows can move it."""
 
-    def __init__(self, key: str | None, *, is_integer: bool) -> None:
-        self._key, self._is_integer = key, is_integer
+    def __init__(self, key: str | None) -> None:
+        self._key = key
         self._last_hash, self._rows_with_it = np.uint64(0), 0
 
     def of_next(self, table: pa.Table) -> Vector:
@@ -149,10 +150,20 @@ class _Identities:
     def _hashes(self, table: pa.Table) -> Vector:
         if self._key is None or table[self._key].null_count == len(table):
             return np.zeros(len(table), np.uint64)
-        keys = table[self._key]
-        if self._is_integer:  # Hashing their text would take a tenth of the read.
-            return mix(vector(keys))
-        return stable_keys(pa.table({"key": normalize(keys)}), ["key"], seed=0)
+        return _key_hashes(table[self._key])
+
+
+def _key_hashes(column: pa.ChunkedArray) -> Vector:
+    """Integers are hashed as numbers, since their text would take a tenth of the read.
+
+    A key has the same hash whichever type brought it. SQLite lets a column's type differ from row to row.
+    """
+    keys = pa.table({"key": normalize(column)})
+    if keys["key"].type == pa.int64():
+        return mix(vector(keys["key"]))
+    text = as_text(keys["key"])
+    integers = sql.apply(_IF_AN_INTEGER, text.dictionary).take(text.indices)
+    return np.where(vector(integers.is_valid()), mix(vector(integers, 0)), stable_keys(keys, ["key"], seed=0))
 
 
 def _with_text_encoded(table: pa.Table) -> pa.Table:

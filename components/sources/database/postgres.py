@@ -33,9 +33,6 @@ _SELECTED = {
 
 
 class PostgresQuery(Query):
-    def holds_integers(self, column: Column) -> bool:
-        return column.type in ("smallint", "integer", "bigint")
-
     def batches(
         self, columns: Sequence[Column], order: Sequence[Column], rows: Range, batch_rows: int, limit: int | None = None
     ) -> Iterator[pa.RecordBatch]:

@@ -44,10 +44,6 @@ class Query:
                 raise ShardwiseError(f"The query has two columns named {name!r}.", "Rename one with AS.", kind="query")
         return columns
 
-    def holds_integers(self, column: Column) -> bool:
-        """Return whether the database vouches for it. SQLite lets any column hold anything."""
-        return False
-
     def count(self) -> int:
         with self.address.connect() as connection:
             return connection.execute(select(func.count()).select_from(self.rows())).scalar_one()

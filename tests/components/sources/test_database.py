@@ -104,17 +104,33 @@ def test_ranges_of_any_key_hold_every_row_once_and_give_the_same_splits(project,
     assert without_places(cut) == without_places(whole)
 
 
-def test_a_row_keeps_its_split_while_others_come_and_go(project, database):
-    def splits():
-        setup = {"ingest": database.ingest(key="id"), "columns": {"label": "left"}, "shard": {"size": "10KB"}}
-        rows = project.inline("split", **setup).exported
-        return set(zip(rows["id"].to_pylist(), rows["_split"].to_pylist(), strict=True))
+def splits_by_id(project, database, query="SELECT * FROM orders", key="id", size="10KB"):
+    setup = {"ingest": database.ingest(query, key), "columns": {"label": "left"}, "shard": {"size": size}}
+    rows = project.inline("split", **setup).exported
+    return set(zip(rows["id"].to_pylist(), rows["_split"].to_pylist(), strict=True))
 
+
+@pytest.mark.slow
+def test_a_table_has_the_same_split_in_either_database(project, sqlite, warehouse):
+    for database in (sqlite, warehouse):
+        database.fill(orders())
+    assert splits_by_id(project, sqlite) == splits_by_id(project, warehouse)
+
+
+@pytest.mark.parametrize("key", ["CAST(id AS TEXT)", "id + 0.0", "CASE WHEN id = 0 THEN 'none' ELSE id END"])
+def test_a_key_draws_the_same_split_whichever_type_it_comes_in(project, sqlite, key):
+    sqlite.fill(orders())
+    as_other_type = splits_by_id(project, sqlite, f"SELECT *, {key} AS k FROM orders", "k", size="64MB")
+    assert {number for number, _ in as_other_type ^ splits_by_id(project, sqlite)} <= {0}
+
+
+def test_a_row_keeps_its_split_while_others_come_and_go(project, database):
     database.fill(orders())
-    before = splits()
+    before = splits_by_id(project, database)
     database.execute("DELETE FROM orders WHERE id % 10 = 0", "UPDATE orders SET age = age + 1")
-    assert len(splits()) == 540
-    assert splits() < before
+    after = splits_by_id(project, database)
+    assert len(after) == 540
+    assert after < before
 
 
 def test_a_label_in_the_first_column_does_not_decide_the_split(project, sqlite):
