@@ -51,6 +51,7 @@ FindingCode = Literal[
     "few_test_rows",
     "weak_segment",
     "threshold_unmet",
+    "guessed_notation",
 ]
 
 # Those that put a model's score in doubt.

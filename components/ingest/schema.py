@@ -82,6 +82,15 @@ def settle_notations(
     return notations
 
 
+def settled_by_strays(columns: Tally, notation: Notation) -> list[str]:
+    """Return a file's columns that read otherwise with decimal commas, if only a few of its values told of those."""
+    telling = [looks for looks in columns.values() if any(looks[look] for look in _TELLING_NUMBERS)]
+    if notation.decimal != "," or not telling or not all(_are_rare(looks, _TELLING_NUMBERS) for looks in telling):
+        return []
+    doubtful = (Look.EITHER_COMMA, Look.EITHER_POINT) if notation.thousands == "." else (Look.EITHER_COMMA,)
+    return [name for name, looks in columns.items() if any(looks[look] for look in doubtful)]
+
+
 def _settle_type(looks: Counter[Look]) -> ColumnType:
     for family in (NUMBERS, (Look.TIMESTAMP,), (Look.BOOLEAN,)):
         if _mostly(looks, family):
@@ -131,8 +140,12 @@ def _swayed_by_strays(columns: Tally) -> str | None:
 
 
 def _has_only_strays(looks: Counter[Look]) -> bool:
-    regional = sum(looks[look] for look in REGIONAL_NUMBERS)
-    return _mostly(looks, NUMBERS) and regional <= max(1, _STRAY_SHARE * looks.total())
+    return _mostly(looks, NUMBERS) and _are_rare(looks, REGIONAL_NUMBERS)
+
+
+def _are_rare(looks: Counter[Look], family: Iterable[Look]) -> bool:
+    count, values = sum(looks[look] for look in family), looks.total()
+    return count <= max(1, _STRAY_SHARE * values) and count <= (1 - MOSTLY) * values
 
 
 def _marks_like(file: str, columns: Tally, others_group_with_points: bool) -> dict[str, object]:

@@ -19,7 +19,7 @@ from shardwise.config.sections.ingest import IngestConfig
 from shardwise.config.sections.transform import JoinConfig
 from shardwise.errors import ShardwiseError, counted, listing
 from shardwise.flows.stages.cluster_parts import ClusterParts
-from shardwise.flows.stages.ingest_findings import of_files, total_rows, unread_files
+from shardwise.flows.stages.ingest_findings import guessed_notations, of_files, total_rows, unread_files
 from shardwise.flows.stages.inputs import lookup_settings
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput
@@ -78,7 +78,8 @@ def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
     by_file = defaultdict(list)
     for (file, _), (_, part) in parts.items():
         by_file[file].append(part.columns)
-    notations = settle_notations({file: tally(columns) for file, columns in by_file.items()}, declared)
+    looks = {file: tally(columns) for file, columns in by_file.items()}
+    notations = settle_notations(looks, declared)
     regional = {
         key: declared.model_copy(update={"notation": notations[key[0]]}) for key in parts if key[0] in notations
     }
@@ -96,7 +97,8 @@ def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
 
     kept = sum(part.rows + (part.bad.count if part.bad else 0) for _, part in parts.values())
     assert kept == rows, f"The scan counted {rows:,} records, but the parts hold {kept:,}."
-    job.add_findings(abridged([*of_files(files, parts, types), *unread_files(sources)]))
+    guessed = () if settings.decimal or settings.thousands else guessed_notations(looks, notations)
+    job.add_findings(abridged([*of_files(files, parts, types), *guessed, *unread_files(sources)]))
     dialect = files[0].layout.dialect
     return IngestOutput(
         files=[file.layout.file for file in files],

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from shardwise.components.ingest.notation import Notation
 from shardwise.components.ingest.part import Part
+from shardwise.components.ingest.schema import Tally, settled_by_strays
 from shardwise.components.ingest.totals import TotalRow, total_row
 from shardwise.components.readers.base.layout import Scanned
 from shardwise.components.sources.choosing import UNREAD_SIDE_FILES
@@ -35,6 +37,21 @@ def of_files(files: Sequence[Scanned], parts: Parts, types: Mapping[str, ColumnT
         yield Finding(code="skipped_lines", message=message)
     if empty := [file.layout.file for file in files if not file.extents]:
         yield Finding(code="empty_file", message=f"There are no rows in {listing(empty, 3)}. Check how it was written.")
+
+
+def guessed_notations(files: Mapping[str, Tally], notations: Mapping[str, Notation]) -> Iterator[Finding]:
+    """`files` tells how their values looked before they were read in those notations."""
+    files_by_column = defaultdict(list)
+    for file, notation in notations.items():
+        for name in settled_by_strays(files[file], notation):
+            files_by_column[name].append(file)
+    for name, guessed in files_by_column.items():
+        message = (
+            f"{name!r} is read with decimal commas, so that 1,234 is just over one, but hardly any value in "
+            f"{listing(guessed, 3)} shows that this is meant. If it is, set ingest.decimal to ','. "
+            "If not, set it to '.', and ingest.thousands to ','."
+        )
+        yield Finding(code="guessed_notation", column=name, message=message)
 
 
 def total_rows(parts: Parts) -> Iterator[TotalRow]:

@@ -127,6 +127,21 @@ def test_a_stray_decimal_comma_does_not_turn_thousands_into_fractions(project):
     assert project.read("a.csv", thousands=",", bad_rows={"max": 1}).cells["price"] == [1125] * 99
 
 
+def test_a_notation_that_one_value_of_the_column_settles_is_reported(project):
+    text = "price;count\n1,5;0\n" + "1,234;7\n" * 99
+    guessed = project.read("a.csv", text)
+    assert (guessed.cells["price"][:2], guessed.codes) == ([1.5, 1.234], {("guessed_notation", "price")})
+    assert not project.read("a.csv", decimal=",").codes
+    assert project.read("a.csv", decimal=".", thousands=",", bad_rows={"max": 1}).cells["price"] == [1234] * 99
+    assert not project.read("a.csv", text + "0,25;1\n" * 9).codes
+    assert not project.read("a.csv", "price;count\n1,5;0\n1,234;7\n").codes
+
+
+def test_points_that_two_stray_values_turn_into_groups_are_reported(project):
+    job = project.read("a.csv", "price;count\n1,5;1.234.567\n" + "1.125;7\n" * 99)
+    assert (job.cells["price"][1], job.codes) == (1125, {("guessed_notation", "price")})
+
+
 def test_a_few_amounts_among_whole_numbers_still_tell_the_notation(project):
     cells = project.read("a.csv", prices_beside_counts("45.000", ["1.500,5", "512,3"])).cells
     assert (cells["price"][0], cells["count"][:3]) == (45_000, [1500.5, 512.3, 2])
