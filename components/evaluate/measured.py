@@ -1,6 +1,7 @@
 """What measuring leaves. These records are stored with each model."""
 
 from collections.abc import Sequence
+from math import isclose
 from typing import Any, Literal
 
 import numpy as np
@@ -44,7 +45,8 @@ class Measured(Record):
         for name, deviations in resampled.deviations.items():
             value, known = self.metrics[name], metric(name, task)
             low, high = interval(value, deviations, known.bounds)
-            if low < high:  # Draws that all agree, as on a few rows without a mistake, do not make it certain.
+            # Draws that all agree, as on a few rows without a mistake, do not make it certain.
+            if not isclose(low, high, rel_tol=1e-12):
                 intervals[name] = low, high
             gain = known.direction * (value - self.baseline[name])
             gains[name] = interval(gain, known.direction * np.array(resampled.of_gains[name]))

@@ -56,6 +56,13 @@ def test_a_few_rows_without_a_mistake_do_not_make_a_figure_certain(scored):
     assert (measured.metrics["accuracy"], list(measured.intervals)) == (1, ["log_loss"])
 
 
+def test_nor_does_the_rounding_of_weights_give_a_perfect_ranking_an_interval(scored):
+    labels, weights = np.arange(15) % 2, np.random.default_rng(0).random(15)
+    scores = labels / 2 + np.arange(15) / 50
+    measured = scored.measure("binary", ["auc", "average_precision"], scores, label=labels, weight=weights, seed=0)
+    assert (measured.metrics["auc"], measured.intervals) == (pytest.approx(1), {})
+
+
 def test_a_run_resamples_what_its_config_keeps_whole_however_it_is_sharded(project):
     rng = np.random.default_rng(0)
     x = rng.normal(size=len(GROUP))
