@@ -54,8 +54,13 @@ class Alias(Record):
 
     @property
     def withdrawn(self) -> set[ModelId]:
-        """The models that were rolled back."""
-        return {earlier.model for earlier, move in pairwise(self.history) if move.action == "rollback"}
+        """The models that were rolled back, and not promoted again."""
+        withdrawn = set()
+        for earlier, move in pairwise(self.history):
+            if move.action == "rollback":
+                withdrawn.add(earlier.model)
+            withdrawn.discard(move.model)
+        return withdrawn
 
     @property
     def before(self) -> ModelId | None:

@@ -61,6 +61,8 @@ def test_three_weekly_runs_and_a_rollback(project):
     ]
     assert alias["history"][1]["reason"] == third.release.reason
     assert project.json("evaluate", "3", "week-2.csv", "--against=job@production")["difference"]["auc"]["low"] > 0
+    shardwise.promote("3.1")
+    assert "rolled back" not in shardwise.restart(3, overrides={"evaluate.metrics": ["f1"]}).release.reason
 
 
 def test_a_model_that_misses_a_requirement_stays_out_until_that_is_lowered(project):
