@@ -50,7 +50,7 @@ class Reviewed(Record):
     """The features that only say which split a row is in."""
 
 
-@versioned(2)
+@versioned(3)
 def review_columns(
     store: Store,
     summaries: Sequence[Artifact],

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import ceil, floor
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ _SKETCH_SIZE = 2048  # The smallest hashes: exact up to this many values, and ab
 _POINTS = 256
 _TOP = 64
 _BARS = 30
+_EXACT_HALVES = 2**51  # Below this, a float holds the point between two integers.
 _SHOWN_CHARACTERS = 200
 
 
@@ -136,11 +138,21 @@ class _Merged:
         # The bars reach a little beyond the bulk of the values; the outermost ones take in any long tail.
         reach = (quantiles[-1] / 4 - quantiles[0] / 4) or np.inf
         low, high = max(self.points[0], quantiles[0] - reach), min(self.points[-1], quantiles[-1] + reach)
-        edges = np.unique(low * np.linspace(1, 0, _BARS + 1) + high * np.linspace(0, 1, _BARS + 1))
-        edges = edges if low < high else np.array([low, high])
-        bars, _ = np.histogram(self.points.clip(low, high), edges, weights=self.weights)
+        edges = _bar_edges(low, high, kind)
+        bars, _ = np.histogram(self.points.clip(edges[0], edges[-1]), edges, weights=self.weights)
         shape = {"quantiles": quantiles.tolist(), "bar_edges": edges.tolist(), "bars": bars.astype(int).tolist()}
         return profile.model_copy(update=shape | {"minimum": float(self.points[0]), "maximum": float(self.points[-1])})
+
+
+def _bar_edges(low: float, high: float, kind: ColumnType) -> Vector:
+    """Bars of integers each span the same number of them, or an even column would look jagged."""
+    if low == high:
+        return np.array([low, high])
+    if kind == "integer" and max(-low, high) < _EXACT_HALVES:
+        first, count = ceil(low), floor(high) - ceil(low) + 1
+        width = ceil(count / _BARS)
+        return first - 0.5 + width * np.arange(ceil(count / width) + 1)
+    return np.unique(low * np.linspace(1, 0, _BARS + 1) + high * np.linspace(0, 1, _BARS + 1))
 
 
 def _condense(points: Vector, weights: Vector, most: int = _POINTS) -> tuple[Vector, Vector]:

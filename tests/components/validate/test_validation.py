@@ -5,7 +5,7 @@ import pytest
 from shardwise import ShardwiseError
 from shardwise.components.validate.profiles import QUANTILES, Profiles
 from shardwise.flows.stages.outputs import ValidateOutput
-from tests.support.project import TASKS, customers
+from tests.support.project import TASKS, customers, linear
 
 
 def test_missing_and_infinite_labels_are_bad_rows(project):
@@ -54,6 +54,13 @@ def test_one_budget_covers_every_kind_of_bad_row_and_each_counts_once(project):
 def test_a_label_or_role_that_cannot_serve_is_explained(project, settings, message):
     with pytest.raises(ShardwiseError, match=message):
         project.inline("validate", **settings)
+
+
+def test_each_bar_of_a_column_of_integers_holds_as_many_of_them(project):
+    job = project.fit(linear(7_200, months=np.arange(7_200) % 72), "validate")
+    profiles = Profiles.model_validate_json(job.store.read_text(job.output(ValidateOutput).profiles))
+    [months] = [profile for profile in profiles.columns if profile.name == "months"]
+    assert months.bars == [300] * 24
 
 
 def test_profiles_merged_over_many_shards_are_close_to_the_truth(project):
