@@ -40,6 +40,8 @@ def split(job: Job) -> SplitOutput:
     assigned = list(job.executor.run(units))
     assignments, splits = [each.artifact for each in assigned], _summarize(assigned, bool(target.classes))
     rows_in_gap = sum(each.rows[GAP] for each in assigned)
+    if rows_in_gap:
+        job.listener.note(f"split.gap leaves out {counted(rows_in_gap, 'row')}, which count as filtered")
     job.count_rows(filtered=job.rows.filtered + rows_in_gap)
     job.count_rows(**{name: summary.rows for name, summary in splits.items()})
 

@@ -101,6 +101,7 @@ def test_time_splits_leave_a_gap_and_report_recurring_groups(project):
     }
     assert [(min(visits), max(visits)) for visits in spans.values()] == [(0, 234), (240, 264), (270, 299)]
     assert (job.rows.filtered, job.rows.train, job.rows.valid, job.rows.test) == (100, 2_350, 250, 300)
+    assert "split.gap leaves out 100 rows, which count as filtered" in job.notes
     recurring = sum(len(list(pairs)) > 1 for _, pairs in groupby(sorted(placed(job)), lambda pair: pair[0]))
     assert job.output(SplitOutput).proof.overlapping == recurring > 0
     assert ("group_overlap", None) in job.codes
