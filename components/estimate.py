@@ -252,8 +252,8 @@ def disk(shape: Shape) -> int:
     searched = (usable if plan.folds else max(shape.valid_rows, usable / 9)) * plan.search.trials if plan.search else 0
     scored = (held_out * (1 + len(plan.quantiles)) + searched) * (12 + 8 * shape.classes)
     placed = shape.rows * (18 + plan.folds / 2 if plan.folds else 8)
-    # Each fit's trees are stored twice. Most fits of a search are far smaller than the largest, and stop early.
-    trees = plan.fits * shape.model_bytes / 10 if plan.search else 0
+    # Each fit's trees are stored twice, but the usual fit has half the leaves of the largest, or one for four rows.
+    trees = plan.fits * min(shape.model_bytes, shape.train_rows * _LEAF_BYTES / 2)
     samples = shape.rows * sample_rate(int(shape.rows), shape.columns) * shape.columns * 12
     samples += shape.shards * shape.columns * 12_000
     binned = 0 if shape.dask_workers and not plan.search else shape.saved_bins_bytes * shape.binnings

@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from shardwise.components.estimate import Column, Shape, fit_budget, peak_memory
+from shardwise.components.estimate import Column, Shape, disk, fit_budget, peak_memory
+from shardwise.config.training_plan import Search, TrainingPlan
 
 SHAPE = Shape(
     rounds=300,
@@ -31,6 +32,14 @@ def test_a_budget_is_met_by_fewer_workers_then_by_columns_and_only_if_asked_by_r
     assert fits[-1].peak_bytes > 2e9
     sampled = fit_budget(SHAPE, int(2e9), 32, may_sample=True)
     assert sampled.peak_bytes <= 2e9 < 1.2 * peak_memory(SHAPE.sampled(sampled.fraction * 1.1), 1, True)
+
+
+def test_the_disk_of_a_search_counts_its_trees():
+    """Twenty trials on flights left 368 MB, of which 315 were trees."""
+    plan = TrainingPlan(search=Search(trials=20, seconds=None, metric="auc", space={}, known=[], samples=[]))
+    sizes = {"rows": 327_346, "train_rows": 233_782, "valid_rows": 47_000, "shards": 1, "stored_bytes": 25e6}
+    flights = replace(SHAPE, **sizes, columns=21, features=[Column(1_000, False)] * 9)
+    assert disk(replace(flights, plan=plan, rounds=1_000, params={"num_leaves": 255})) == pytest.approx(368e6, rel=0.25)
 
 
 @pytest.mark.parametrize(
