@@ -1,5 +1,6 @@
 """What a restart would do, for those who are asked to confirm it."""
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from shardwise.config.root import Config
@@ -9,7 +10,7 @@ from shardwise.flows.commands.project_folder import config_path_now
 from shardwise.flows.commands.run import news_of_data
 from shardwise.flows.commands.stored_config import stored_config
 from shardwise.flows.pools.machine import local_capacity
-from shardwise.flows.stages.inputs import current_inputs, locate_now, recorded_versions
+from shardwise.flows.stages.inputs import changed_inputs, current_inputs, locate_now, recorded_versions
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import Setup, read_setup
 from shardwise.records import STAGES, Stage
@@ -27,7 +28,10 @@ def plan_redo(workspace: Workspace, run: int, stage: Stage) -> Redo:
     versions = recorded_versions(setup.inputs) if asked else None
     locate_now(config, config.ingest, versions)
     budget = Budget(config, lambda: local_capacity(config.resources))
-    first, _, warnings = dry_run(config, workspace, budget, setup, setup, STAGES[:asked])
+    # Another run may have done the work on changed data, but this run would still take that data up.
+    inputs = current_inputs(config, versions) or {}
+    unchanged = takewhile(lambda earlier: not any(changed_inputs(setup.inputs, inputs, earlier)), STAGES[:asked])
+    first, _, warnings = dry_run(config, workspace, budget, setup, setup, list(unchanged))
     is_outdated = status.stages[first].state == "completed"
     unfinished = "its saved work is gone, or is of an earlier release" if is_outdated else "not finished"
     plans = list(stage_plans(config, setup, first, unfinished, versions))
