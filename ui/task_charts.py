@@ -16,7 +16,7 @@ def show(trained: TrainOutput, curves: Mapping[str, Sequence[float | None]], *, 
     split, measured = next(reversed(trained.evaluation.splits.items()), (None, None))
     found = measured.charts if measured else {}
     if points := found.get("thresholds"):
-        _thresholds(points, trained.evaluation.results.threshold, str(split))
+        _thresholds(points, _own_point(found, trained.evaluation.results.threshold), str(split))
     panels = [(title, key, draw) for title, key, draw in _PANELS if found.get(key)]
     count = len(panels) + len(curves)
     cells = iter([cell for _ in range(0, count, _ACROSS) for cell in st.columns(max(2, min(_ACROSS, count)))])
@@ -32,15 +32,28 @@ def show(trained: TrainOutput, curves: Mapping[str, Sequence[float | None]], *, 
             charts.learning_curves({"": values}, metric)
 
 
+def _own_point(found: Mapping[str, Rows], threshold: float | None) -> Mapping[str, float]:
+    """The curve is kept in steps, and the model's own threshold is seldom one of them."""
+    if "classes" not in found:  # The first release kept only the curve, and had no other threshold than a half.
+        return min(found["thresholds"], key=lambda point: abs(point["threshold"] - 0.5))
+    negative, positive = found["classes"]
+    return {
+        "threshold": 0.5 if threshold is None else threshold,
+        "precision": positive["precision"],
+        "recall": positive["recall"],
+        "false_positive_rate": 1 - negative["recall"],
+    }
+
+
 @st.fragment
-def _thresholds(points: Rows, own: float | None, split: str) -> None:
+def _thresholds(points: Rows, own: Mapping[str, float], split: str) -> None:
     heading(
         f"Precision and recall ({split})", "Slide to see what another threshold would give. The model keeps its own."
     )
     # The slider knows its steps by their labels, so of those that read alike it takes one.
-    steps = {f"{point['threshold']:.4g}": point for point in sorted(points, key=lambda point: point["threshold"])}
-    label = min(steps, key=lambda label: abs(float(label) - (0.5 if own is None else own)))
-    chosen = steps[st.select_slider("Threshold", list(steps), label) if len(steps) > 1 else label]
+    steps = {f"{point['threshold']:.4g}": point for point in (*points, own)}
+    label = f"{own['threshold']:.4g}"
+    chosen = steps[st.select_slider("Threshold", sorted(steps, key=float), label) if len(steps) > 1 else label]
     figures = (f"{name.replace('_', ' ')} {spell_number(chosen[name])}" for name in chosen if name != "threshold")
     st.text(f"From a probability of {chosen['threshold']:.4g}: {', '.join(figures)}")
     left, right = st.columns(2)
