@@ -6,7 +6,7 @@ import streamlit as st
 
 from shardwise.errors import ShardwiseError, counted
 from shardwise.figures import describe_release
-from shardwise.flows.commands.promote import promote_model
+from shardwise.flows.commands.promote import promote_model, require_alias
 from shardwise.metadata.aliases import Alias, ModelId, Move, read_aliases, roll_back
 from shardwise.metadata.reports import ModelSummary, list_models
 from shardwise.ui.clock import name_zone, spell_time
@@ -62,13 +62,22 @@ def _promotion(models: Sequence[ModelSummary], aliases: Sequence[Alias]) -> None
         )
         alias = st.text_input("Alias", "production", width=200).strip()
         if st.button("Promote"):
-            address = f"{names[chosen]}@{alias}"
-            present = next((each.model for each in aliases if str(each) == address), None)
-            if present == chosen:
-                st.text(f"{address} names {chosen} already.")
-                return
-            change = f"{address} will name {chosen}" + (f", instead of {present}." if present else ".")
-            _confirm(change, "Yes, promote", lambda: promote_model(str(chosen), alias), _as_seen(aliases))
+            _offer_promotion(chosen, names[chosen], alias, aliases)
+
+
+def _offer_promotion(model: ModelId, name: str, alias: str, aliases: Sequence[Alias]) -> None:
+    try:
+        require_alias(alias)
+    except ShardwiseError as error:
+        st.text(error.message)
+        return
+    address = f"{name}@{alias}"
+    present = next((each.model for each in aliases if str(each) == address), None)
+    if present == model:
+        st.text(f"{address} names {model} already.")
+        return
+    change = f"{address} will name {model}" + (f", instead of {present}." if present else ".")
+    _confirm(change, "Yes, promote", lambda: promote_model(str(model), alias), _as_seen(aliases))
 
 
 def _as_seen(aliases: Sequence[Alias]) -> object:

@@ -9,9 +9,13 @@ from shardwise.flows.workspace import Workspace
 from shardwise.metadata.aliases import Alias, promote
 
 
-def promote_model(model: int | str, alias: str) -> Alias:
+def require_alias(alias: str) -> None:
     if not is_alias(alias):
         raise UsageError(f"The alias {alias!r} {ALIAS_RULE}.", "The name before the @ is that of the run's config.")
+
+
+def promote_model(model: int | str, alias: str) -> Alias:
+    require_alias(alias)
     if not is_of_workspace(model):
         raise UsageError(f"{model} is no model of this workspace.", "Give a run's number, RUN.VERSION or NAME@ALIAS.")
     with Workspace.current() as workspace:
