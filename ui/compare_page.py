@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from shardwise.flows.commands.compare import compare_runs
-from shardwise.metadata.reports import list_runs, read_curve
+from shardwise.metadata.reports import RunSummary, list_runs, read_curve
 from shardwise.ui import charts
 from shardwise.ui.widgets import has_runs, heading, how_to_start, table, workspace
 
@@ -20,11 +20,10 @@ def show() -> None:
         return how_to_start()
     runs = list_runs(workspace().database)
     names = {run.run: f"{run.run}: {run.name}" for run in runs}
-    latest = min(runs, key=lambda run: run.state != "completed")
-    usual = sorted(r.run for r in sorted(runs, key=lambda run: (run.state != "completed", run.name != latest.name))[:2])
     if "runs" not in st.session_state:
         asked = [int(word) for word in st.query_params.get("runs", "").split(",") if word.isdecimal()]
-        st.session_state["runs"] = [run for run in dict.fromkeys(asked) if run in names][:_MOST_RUNS] or usual
+        known = [run for run in dict.fromkeys(asked) if run in names]
+        st.session_state["runs"] = known[:_MOST_RUNS] or _usual_pair(runs)
     chosen = st.multiselect("Runs", list(names), format_func=names.__getitem__, max_selections=_MOST_RUNS, key="runs")
     st.query_params["runs"] = ",".join(map(str, chosen))
     if len(chosen) < 2:
@@ -50,9 +49,20 @@ def show() -> None:
         for metric, by_run in curves.items():
             charts.learning_curves(by_run, metric)
     heading("Config")
-    _side_by_side("setting", found.config, chosen, "The configs are the same.")
+    _side_by_side("setting", found.config_table(), chosen, "The configs are the same.")
     heading("Data")
     return _side_by_side("rows or input", found.data_table(), chosen, "The data is the same.")
+
+
+def _usual_pair(runs: Sequence[RunSummary]) -> list[int]:
+    """Return the latest two completed runs of one name, or else any two. `runs` has the newest first."""
+    by_name = defaultdict(list)
+    for run in runs:
+        if run.state == "completed":
+            by_name[run.name].append(run)
+    completed_first = sorted(runs, key=lambda run: run.state != "completed")
+    pair = next((alike for alike in by_name.values() if len(alike) > 1), completed_first)[:2]
+    return sorted(run.run for run in pair)
 
 
 def _side_by_side(title: str, values: Mapping[str, Sequence[Any]], runs: Sequence[int], otherwise: str) -> None:

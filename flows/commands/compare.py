@@ -7,7 +7,7 @@ from typing import Any
 from shardwise.components.evaluate.measured import Evaluation, Judged
 from shardwise.components.evaluate.pairing import Difference, paired_difference
 from shardwise.config.changes import changed_settings, differences, flatten
-from shardwise.figures import spell_figure
+from shardwise.figures import on_one_line, spell_figure
 from shardwise.flows.stages.outputs import SplitOutput, TrainOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import Setup, read_models, read_output, read_setup
@@ -37,14 +37,19 @@ class Comparison(Record):
     best: int | None = None
     """The run that is clearly better than each of the others, if one is."""
 
+    def config_table(self) -> dict[str, list[str]]:
+        """Return `config` as YAML spells it."""
+        return {name: list(map(_spell_setting, values)) for name, values in self.config.items()}
+
     def data_table(self) -> dict[str, list[str | None]]:
         """Return `data` in words, so that no fingerprint is taken for a count."""
         return {name: list(map(_spell_datum, values)) for name, values in self.data.items()}
 
     def metrics_table(self) -> list[list[str]]:
-        """Return a row of text for each metric: its name, its value in each run, and any differences."""
+        """Return a row of text for each metric, the test rows' first: its name, its values, and any differences."""
         rows = []
-        for name, values in self.metrics.items():
+        for name in sorted(self.metrics, key=lambda name: not name.startswith("test.")):
+            values = self.metrics[name]
             spans = self.intervals.get(name, [None] * len(values))
             cells = [spell_figure(value, span) or "-" for value, span in zip(values, spans, strict=True)]
             differences = self.difference.get(name, [None] * len(values))[1:] if self.difference else []
@@ -56,6 +61,12 @@ class Comparison(Record):
         first, *others = self.runs
         differences = [f"run {run} - run {first}" for run in others if self.difference]
         return [*(f"run {run} (best)" if run == self.best else f"run {run}" for run in self.runs), *differences]
+
+
+def _spell_setting(value: object) -> str:
+    if value is None:
+        return "unset"
+    return value if isinstance(value, str) else on_one_line(value)
 
 
 def _spell_datum(value: int | str | None) -> str | None:

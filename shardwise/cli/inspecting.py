@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from shardwise.cli.common import JsonOption, RunArgument, answer, app, say, say_json
-from shardwise.errors import UsageError, aligned, spell_seconds
+from shardwise.errors import UsageError, aligned, spell_number, spell_seconds
 
 
 @app.command()
@@ -35,7 +35,7 @@ def runs(as_json: JsonOption = False) -> None:
             r.stage,
             f"{r.started:%Y-%m-%d %H:%M}",
             spell_seconds(r.seconds),
-            r.metric and f"{r.metric} {r.value:.4g}",
+            r.metric and f"{r.metric} {spell_number(r.value)}",
         )
         for r in found
     ]
@@ -108,19 +108,13 @@ def compare(
         found = compare_runs(workspace, runs)
     heading = found.metrics_heading()
     rows: list[list[object]] = [["", *heading[: len(runs)]]]
-    for title, section in (("Config", found.config), ("Data", found.data_table())):
+    for title, section in (("Config", found.config_table()), ("Data", found.data_table())):
         rows.append([f"{title}:" if section else f"{title}: the same", *[""] * len(runs)])
         for name, values in section.items():
-            rows.append([f"  {name}", *map(_compared, values)])
+            rows.append([f"  {name}", *(value or "-" for value in values)])
     metrics = [["Metrics:", *heading], *([f"  {name}", *cells] for name, *cells in found.metrics_table())]
     lines = [*aligned(rows), *(aligned(metrics) if found.metrics else []), *found.warnings, *found.verdicts]
     answer(found, lines, as_json)
-
-
-def _compared(value: object) -> object:
-    if value is None:
-        return "-"
-    return f"{value:.5g}" if isinstance(value, float) else value
 
 
 @app.command()
