@@ -1,7 +1,8 @@
 """A run's columns: what each holds, and how much the model makes of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from typing import Any
 
 import streamlit as st
 
@@ -12,10 +13,12 @@ from shardwise.metadata.reports import read_models, read_output, read_setup
 from shardwise.ui import charts
 from shardwise.ui.widgets import heading, table, workspace
 
+_MOST_LETTERS, _LETTER_PIXELS, _MARGIN_PIXELS = 50, 7, 40
+
 
 def overview(run: int, validated: ValidateOutput) -> None:
     heading(
-        "Columns", "Distinct values, their counts and the quantiles are estimates. Missing shares and ranges are exact."
+        "Columns", "Distinct values, counts, shapes and quantiles are estimates. Missing shares and ranges are exact."
     )
     profiles = _profiles(validated)
     if not profiles:
@@ -34,6 +37,7 @@ def overview(run: int, validated: ValidateOutput) -> None:
         for name, profile in profiles.items()
     ]
     formats = {
+        "column": _wide_enough_for(profiles),
         "missing": st.column_config.NumberColumn(format="percent"),
         "distinct": st.column_config.NumberColumn("distinct, about", format="localized"),
         "shape": st.column_config.BarChartColumn(color=charts.BLUE, y_min=0),
@@ -49,9 +53,16 @@ def importance(run: int, shares: Mapping[str, float]) -> None:
         return
     heading("Feature importance", "Each feature's share of the total gain.")
     bar = st.column_config.ProgressColumn("share", format="percent", max_value=max(shares.values()) or 1, color="blue")
-    table([{"feature": name, "share": share} for name, share in shares.items()], column_config={"share": bar})
+    rows = [{"feature": name, "share": share} for name, share in shares.items()]
+    table(rows, column_config={"feature": _wide_enough_for(shares), "share": bar})
     validated = read_output(workspace().database, run, "validate", ValidateOutput)
     _find(_profiles(validated) if validated else {}, shares, first=next(iter(shares)))
+
+
+def _wide_enough_for(names: Iterable[str]) -> Any:
+    """Left to itself, a table cuts off a name that is much longer than the others."""
+    letters = min(_MOST_LETTERS, max(len(name) for name in names))
+    return st.column_config.TextColumn(width=_MARGIN_PIXELS + _LETTER_PIXELS * letters)
 
 
 def _roles(run: int, validated: ValidateOutput) -> dict[str, str]:
@@ -109,7 +120,8 @@ def _profile(profile: Profile) -> None:
             "scale": {"type": "utc"} if scale > 1 else {"zero": False},
         }
         with right:
-            charts.draw(rows, "rect", x=start, x2={"field": "to"}, y=charts.amount("rows", zero=True), y2={"datum": 0})
+            height = charts.amount("rows", "rows, about", zero=True)
+            charts.draw(rows, "rect", x=start, x2={"field": "to"}, y=height, y2={"datum": 0})
             pairs = zip(QUANTILES, profile.quantiles, strict=True)
             st.text("Quantiles, about: " + "; ".join(f"{level:.0%} {_spell(profile, value)}" for level, value in pairs))
 

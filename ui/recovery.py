@@ -84,9 +84,7 @@ def _settings_form(status: RunStatus, setup: Setup, path: Path) -> None:
         typed = st.text_input(key, spelled, placeholder="Unset", help=offered[key]).strip()
         if typed and typed != spelled:
             assignments.append(f"{key}={typed}")
-    st.caption(
-        "A value replaces the old. Write it as in the config: `100`, `4GiB`, `';'`, `[NA, -999]`, `{age: text}`."
-    )
+    st.write("A value replaces the old. Write it as in the config: `100`, `4GiB`, `';'`, `[NA, -999]`, `{age: text}`.")
     if not controls.button("Check and restart", status):
         return
     if not assignments:
