@@ -19,6 +19,10 @@ def draw(page, view=None, mode="local", **query):
     app.query_params.update({name: str(value) for name, value in query.items()})
     if view:
         app.session_state["view"] = view
+    return redraw(app, mode)
+
+
+def redraw(app, mode="local"):
     with patch.object(sys, "argv", ["app.py", mode]):
         app.run()
     assert not list(app.exception), [(each.message, *each.stack_trace) for each in app.exception]

@@ -6,7 +6,7 @@ import pytest
 import shardwise
 from shardwise.flows.commands.plan_restart import news_for_restart, plan_redo
 from shardwise.flows.workspace import Workspace
-from tests.support.pages import draw, draw_all, words
+from tests.support.pages import draw, draw_all, redraw, words
 from tests.support.project import TASKS, customers, linear
 
 pytestmark = pytest.mark.slow
@@ -70,6 +70,10 @@ def test_a_redo_says_what_new_data_would_run_and_a_cancel_leaves_what_was_finish
     reasons = [plan.reason for plan in plans]
     assert reasons == ["day-2.csv added", "follows ingest", "follows shard", "follows validate", "as asked"]
 
+    shardwise.run("job.yaml", overrides={"train.rounds": 2}, to="split")  # Another run has now read the new file.
+    with Workspace.current() as workspace:
+        assert [plan.reason for plan in plan_redo(workspace, 1, "train").stages] == reasons
+
 
 def test_compare_marks_a_clear_best_and_warns_of_other_weights_and_valid_rows(project):
     project.configure()
@@ -80,6 +84,25 @@ def test_compare_marks_a_clear_best_and_warns_of_other_weights_and_valid_rows(pr
     assert ("Run 2 is clearly the best" in alike, "not comparable" in alike) == (True, False)
     assert all(each in unlike for each in ("weigh their rows differently", "different valid rows"))
     assert "clearly the best" not in unlike
+
+    project.configure("other.yaml", task="regression")
+    shardwise.run("other.yaml")
+    usual = draw("compare")
+    metrics, config = (frame.value for frame in usual.dataframe[:2])
+    assert (usual.multiselect[0].value, metrics["metric"][0]) == ([2, 3], "test.auc")
+    assert ["columns.weight", "unset", "importance"] in config.to_numpy().tolist()
+
+
+def test_the_slider_opens_at_the_model_s_own_figures_and_an_alias_is_checked_before_it_is_confirmed(project):
+    project.configure(columns=TASKS["binary"] | {"weight": "importance"}, train={"rounds": 5, "threshold": 0.31234})
+    measured = shardwise.run("job.yaml").metrics["test"]
+    own = f"From a probability of 0.3123: precision {measured['precision']:.4f}, recall {measured['recall']:.4f},"
+    assert own in words(draw("run", "Model"))
+    models = draw("models")
+    models.text_input[0].set_value("")
+    models.button[0].click()
+    refused = redraw(models)
+    assert ("The alias ''" in words(refused), [button.label for button in refused.button]) == (True, ["Promote"])
 
 
 @pytest.mark.cluster
