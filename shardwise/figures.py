@@ -168,11 +168,11 @@ def _by_segment(title: str, segments: Mapping[str, Figures], results: Results) -
     rows = [["segment", "rows", name, "constant prediction"]]
     for value, figures in segments.items():
         span = figures.intervals.get(name)
-        cells = (
-            spell_figure(figures.metrics.get(name), span) or "not defined",
-            spell_like(figures.baseline.get(name), span),
-        )
-        rows.append([_shortened(value), f"{figures.rows:,}", *cells])
+        figure = spell_figure(figures.metrics.get(name), span)
+        if figure and span is None:
+            figure += " (no interval)"
+        constant = spell_like(figures.baseline.get(name), span)
+        rows.append([_shortened(value), f"{figures.rows:,}", figure or "not defined", constant])
     return Table(title, rows)
 
 

@@ -5,6 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from shardwise.figures import result_tables
+from shardwise.reporting import Figures, Results
 from tests.support.project import TASKS, linear, scores
 
 ROWS = 4_000
@@ -80,3 +82,13 @@ def test_a_segment_of_one_class_is_not_weak(project):
     job = project.fit(table, columns={"label": "y", "features": ["a"]}, split=HALF, evaluate={"segments": ["region"]})
     assert job.results.segments["region"]["isles"].metrics["log_loss"] > job.measured["test"].baseline["log_loss"] / 2
     assert ("weak_segment", "region") not in job.codes
+
+
+def test_a_segment_without_an_interval_says_so():
+    segments = {
+        "large": Figures(rows=900, metrics={"auc": 0.81}, intervals={"auc": (0.75, 0.87)}),
+        "tiny": Figures(rows=6, metrics={"auc": 1}),
+        "of one class": Figures(rows=6, metrics={}),
+    }
+    [table] = result_tables({}, {}, Results(headline="auc", segments={"shop": segments}))
+    assert [row[2] for row in table.rows[1:]] == ["0.81 (0.75 to 0.87)", "1.0000 (no interval)", "not defined"]
