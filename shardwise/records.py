@@ -52,6 +52,7 @@ FindingCode = Literal[
     "weak_segment",
     "threshold_unmet",
     "guessed_notation",
+    "padded_text",
 ]
 
 # Those that put a model's score in doubt.

@@ -105,6 +105,8 @@ class _Reader:
         self._missing_words = {"", *markers, *(word.lower() for word in trained.spec.notation.text_nulls)}
         self._missing_numbers = {float(marker) for marker in markers if re.fullmatch(NUMBER, marker)}
         self._doubtful = {name: set(each.typed.to_pylist()) for name, each in trained.spellings.items()}
+        for name, padding in trained.paddings.items():
+            self._doubtful[name].update(padding.trimmed.to_pylist())
         self._takes_iso_times = "timestamp_format" not in settings and not markers
 
     def read(self, name: str, kind: ColumnType, value: Any) -> Any:

@@ -74,7 +74,8 @@ class Scorer:
         encoder = self._trained.encoder
         present = {*parsed.table.column_names, *sparse}
         _require(source, sorted(self.needs.required), present, parsed.left_out)
-        table = self._transformed(self._respelled(self._conformed(parsed.table, present), parsed.columns))
+        table = self._respelled(self._conformed(parsed.table, present), parsed.columns)
+        table = self._transformed(self._padded(table))
         _require(source, [*self._trained.inputs, *self._keep], {*table.column_names}, parsed.left_out)
         unusable = {f.column: f.type for f in self.spec.features if f.column not in self._trained.usable_features}
         table = conform(table, unusable | schema_of(table))
@@ -126,6 +127,12 @@ class Scorer:
             elif was_typed and not spellings and name in self.needs.transformed:
                 fact = f"{name!r} was text in training, but is not now, so it may have lost leading zeros."
                 self.warnings.add("lost_spelling", f"{fact} {_KEEP_AS_TEXT}", column=name)
+        return table
+
+    def _padded(self, table: pa.Table) -> pa.Table:
+        for name, padding in self._trained.paddings.items():
+            if name in table.column_names:
+                table = table.set_column(table.schema.get_field_index(name), name, padding.restore(whole(table[name])))
         return table
 
     def _transformed(self, table: pa.Table) -> pa.Table:

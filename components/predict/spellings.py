@@ -1,4 +1,4 @@
-"""Know a category again when a frame or a typed file has made a number or a boolean of it."""
+"""Know a category again when it has been made a number or a boolean, or has lost its outer spaces."""
 
 from dataclasses import dataclass
 
@@ -36,8 +36,7 @@ class Spellings:
 
     def restore(self, text: pa.DictionaryArray) -> pa.DictionaryArray:
         """Spell each value as training did, where that leaves no doubt."""
-        restored = pc.coalesce(self.written.take(pc.index_in(text.dictionary, self.typed)), text.dictionary)
-        return as_text(restored.take(text.indices))
+        return _replaced(text, self.typed, self.written)
 
     def doubtful(self, text: pa.DictionaryArray, *, was_typed: bool) -> pa.Array:
         """Return the rows' values that may stand for another spelling, and that `restore` has not dealt with.
@@ -50,3 +49,27 @@ class Spellings:
         if not is_suspect.true_count:
             return suspects[:0]
         return text.filter(is_suspect.take(text.indices)).dictionary_decode()
+
+
+@dataclass(frozen=True)
+class Padding:
+    """A text column's known values that have outer spaces, which Parquet keeps and a CSV loses."""
+
+    trimmed: pa.Array
+    padded: pa.Array
+
+    @classmethod
+    def of(cls, known: pa.Array) -> "Padding":
+        """Values that differ only in their spaces are left out, since none of them can be chosen."""
+        pairs = pa.table({"trimmed": pc.utf8_trim_whitespace(known), "padded": known}).drop_null()
+        merged = pairs.group_by("trimmed").aggregate([("padded", "max"), ("padded", "count")])
+        merged = merged.filter((pc.field("padded_count") == 1) & (pc.field("padded_max") != pc.field("trimmed")))
+        return cls(whole(merged["trimmed"]), whole(merged["padded_max"]))
+
+    def restore(self, text: pa.DictionaryArray) -> pa.DictionaryArray:
+        return _replaced(text, self.trimmed, self.padded)
+
+
+def _replaced(text: pa.DictionaryArray, old: pa.Array, new: pa.Array) -> pa.DictionaryArray:
+    values = pc.coalesce(new.take(pc.index_in(text.dictionary, old)), text.dictionary)
+    return as_text(values.take(text.indices))

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shardwise.components.evaluate.scoring import predict_matrix
 from shardwise.components.predict.folder import MODEL_FILE, damaged, read_folder
-from shardwise.components.predict.spellings import Spellings
+from shardwise.components.predict.spellings import Padding, Spellings
 from shardwise.components.tables import Vector, as_text
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.matrices import Matrix, is_sparse
@@ -76,6 +76,12 @@ class Trained:
     def spellings(self) -> dict[str, Spellings]:
         text = [name for name in self.known_values if self.spec.source_columns[name] == "text"]
         return {name: Spellings.of(self.known_values[name]) for name in text}
+
+    @cached_property
+    def paddings(self) -> dict[str, Padding]:
+        """Of the columns that have any."""
+        found = {name: Padding.of(self.known_values[name]) for name in self.spellings}
+        return {name: padding for name, padding in found.items() if len(padding.padded)}
 
     def scores(self, matrix: Matrix, threads: int = 0) -> Vector:
         """Return each row's number, rate or probability. For several classes, a column for each."""

@@ -14,7 +14,7 @@ from shardwise.components.validate.association import ENOUGH_ROWS, LabelledSampl
 from shardwise.components.validate.checks import random_rows
 from shardwise.components.validate.profiles import Profile, Profiles, merge_summaries
 from shardwise.components.validate.target import Target
-from shardwise.components.validate.text_findings import mistyped
+from shardwise.components.validate.text_findings import mistyped, padded
 from shardwise.fingerprints import versioned
 from shardwise.records import Finding, FindingCode, Record
 
@@ -130,6 +130,8 @@ def _of_feature(profile: Profile, sample: LabelledSample, expected: Expectations
         yield finding("mostly_missing", f"{fact} Check its source or its join, or add it to columns.ignore.")
     if leak := _leak(name, sample):
         yield finding("leak", f"{leak} Unless it is known at prediction time, add it to columns.ignore.")
+    if profile.type == "text" and (padding := padded(name, sample.rows[name])):
+        yield padding
     is_category = profile.type == "text" or name in expected.categorical
     is_text_by_guess = profile.type == "text" and name not in (*expected.declared, *expected.categorical)
     wrong_type = mistyped(name, sample.rows[name]) if is_text_by_guess else None

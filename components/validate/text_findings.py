@@ -1,4 +1,4 @@
-"""Notice text that is nearly numbers or dates, and offer a setting that was seen to read it."""
+"""Notice text that is nearly numbers or dates, or is padded, and offer a setting that was seen to read it."""
 
 from collections import Counter
 
@@ -36,6 +36,21 @@ def mistyped(name: str, column: pa.ChunkedArray) -> Finding | None:
     """`column` is a random sample of a text feature."""
     values = column.drop_null().slice(0, _ROWS).combine_chunks().cast(pa.string())
     return (_as_dates(name, values) or _as_numbers(name, values)) if len(values) else None
+
+
+def padded(name: str, column: pa.ChunkedArray) -> Finding | None:
+    """Text that comes typed, as in Parquet, keeps the outer spaces that it would lose in a CSV."""
+    values = column.drop_null().slice(0, _ROWS).combine_chunks().cast(pa.string())
+    with_spaces = values.filter(pc.not_equal(values, pc.utf8_trim(values, " ")))
+    if not len(with_spaces):
+        return None
+    example = _commonest(with_spaces)
+    trimming = as_setting("transform.derive", {name: f"trim({sql.identifier(name)})"})
+    message = (
+        f"{name!r} has values with outer spaces, such as {example!r}, which is not {example.strip()!r} "
+        f"to a condition or to the model. Set {trimming}."
+    )
+    return Finding(code="padded_text", column=name, message=message)
 
 
 def _as_numbers(name: str, values: pa.Array) -> Finding | None:

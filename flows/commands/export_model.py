@@ -20,6 +20,12 @@ from shardwise.records import ColumnType, Record
 
 _ROWS, _MOST_SHARDS = 2_000, 4
 _SPELLINGS: dict[ColumnType, str] = {"boolean": "1 or 0", "timestamp": "seconds since 1970, in UTC"}
+_TEXT_SPELLINGS: dict[ColumnType, str] = {
+    "integer": "the integer as text",
+    "float": "the float as text, with 7 for 7.0",
+    "boolean": "true or false",
+    "timestamp": "the timestamp as text",
+}
 
 
 class Input(Record):
@@ -78,7 +84,9 @@ def _held_out_rows(model: str, trained: Trained) -> Iterator[pa.Table]:
 def _input(trained: Trained, name: str, is_text: bool) -> Input:
     spec = trained.spec
     kind: ColumnType = next((feature.type for feature in spec.features if feature.column == name), "float")
-    notes = [f"the {kind} as text" if is_text and kind != "text" else _SPELLINGS.get(kind)]
+    notes = [_TEXT_SPELLINGS.get(kind) if is_text else _SPELLINGS.get(kind)]
+    if padding := trained.paddings.get(name):
+        notes.append(f"with its outer spaces, as in {padding.padded[0].as_py()!r}")
     if is_text and missing_text(trained, name):
         notes.append(f"empty text is a category here, and missing is {missing_text(trained, name)}")
     lookup = next((lookup for lookup in spec.transforms.lookups if name in lookup.columns), None)

@@ -13,6 +13,8 @@ import pytest
 
 import shardwise
 from shardwise import ShardwiseError
+from shardwise.flows.commands.export_model import export_model
+from shardwise.flows.commands.predict import predict_to_file
 from tests.support.project import linear
 
 WORDS = ["red", "dark blue", "a,b", 'say "hi"', "semi;colon", "two\nlines", "Zoë", "x|y", "it's"]
@@ -156,3 +158,18 @@ def test_a_blank_line_in_a_file_of_one_column_is_pointed_out(project, coded):
     project.write("new.csv", "code\nother\n\nother\n\n")
     predicted, [warning] = project.predict(coded, "new.csv")
     assert (len(predicted), warning.partition(" got")[0]) == (2, "new.csv, line 3")
+
+
+def test_text_that_was_padded_in_training_is_known_again_without_its_spaces(project):
+    table = linear(store=np.resize(["A  ", "BB ", "CCC"], 4_000), y=lambda rng, a, *_: a + 5 * (np.arange(4_000) % 3))
+    project.write("stores.parquet", table)
+    job = project.inline(ingest={"files": "stores.parquet"}, columns={"label": "y"})
+    model, rows = shardwise.load_model(job.model), table.slice(0, 30)
+    expected = model.predict(rows)["prediction"].to_pylist()
+    assert expected[1] - expected[0] > 2
+    project.write("stores.csv", rows)
+    predict_to_file(str(job.model), ["stores.csv"], project.folder / "scores.parquet", [], {}, explain=False)
+    assert pq.read_table("scores.parquet")["prediction"].to_pylist() == expected
+    assert model.predict_one(rows.to_pylist()[0] | {"store": "A"})["prediction"] == expected[0]
+    [note] = [each.note for each in export_model(str(job.model), project.folder / "m.onnx").inputs if each.note]
+    assert note.startswith("with its outer spaces")

@@ -239,3 +239,11 @@ def test_the_sample_holds_only_the_start_of_a_long_text_and_still_tells_texts_ap
     job = project.fit(linear(note=notes, y=rng.normal(size=300)[authors] + rng.normal(0, 0.5, ROWS)), "validate")
     assert job.codes == {("ungrouped", "note")}
     assert sum(sample.size for sample in job.output(ValidateOutput).samples) < texts.nbytes / 2
+
+
+def test_outer_spaces_that_a_typed_file_keeps_are_pointed_out(project):
+    table = linear(store=np.resize(["A  ", "A", "B B"], ROWS))
+    project.write("stores.parquet", table)
+    assert project.fit(table, "validate").codes == set()
+    job = follow(project, table, "padded_text", ingest={"files": "stores.parquet"})
+    assert set(job.shards[0]["store"].to_pylist()) == {"A", "B B"}
