@@ -93,17 +93,15 @@ def _chance_of(counts: Vector) -> float:
 def _describe(spread: Spread, now: Vector, then: Vector) -> str:
     """Give the one statement about the rows whose share has risen most."""
     bins, both = spread.bins, np.column_stack([now, then])
-    statements = {"are missing": both[-1]}
-    if len(bins) == 2:
-        statements["have a value"] = both[0]
-    elif bins.values is None:
+    statements = {"are missing": both[-1], "have a value": 1 - both[-1]}
+    if bins.values is None:
         for place, edge in enumerate(bins.edges):
             higher, lower, value = "above", "at most", edge
             if np.nextafter(edge, np.inf) in bins.edges:  # It lies just below a common value.
                 higher, lower, value = "at least", "below", bins.edges[place + 1]
             statements[f"are {higher} {value:.4g}"] = both[place + 1 : -1].sum(0)
             statements[f"are {lower} {value:.4g}"] = both[: place + 1].sum(0)
-    else:
+    elif bins.values:
         statements |= {f"are {value!r}": shares for value, shares in zip(bins.values, both, strict=False)}
         statements["have a rare or new value"] = both[-2]
     statement, (new, old) = max(statements.items(), key=lambda pair: pair[1][0] - pair[1][1])

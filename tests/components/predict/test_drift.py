@@ -41,6 +41,12 @@ def test_shifted_values_and_missing_ones_are_named_with_their_figures(project):
     assert named(project, job, new.assign(age=new["age"] + 40).head(50))[0] == "age"
 
 
+def test_values_where_training_had_none_are_named_as_that(project):
+    table = linear(shop=np.resize(["a", "b", "c", None], 4_000), y=lambda rng, a, *_: a + np.arange(4_000) % 4)
+    shop = findings(project, project.fit(table), table.drop_null())[0]
+    assert shop.message.startswith("'shop' has moved: 100% of the rows have a value, against 7")
+
+
 def test_a_move_counts_for_as_much_as_the_model_uses_the_column(project):
     table = linear(idle=lambda rng, *_: rng.normal(size=4_000))
     job, new = project.fit(table), table.to_pandas()
