@@ -84,7 +84,8 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     group = list(columns.group) or flagged("ungrouped")
     ids = flagged("id_feature", group)
     ids = ids if len(ids) < len(validated.features) else []
-    is_all = job.scale() == 1
+    scale = job.scale()
+    is_all = scale == 1
     rarer, rarer_share = _rarer_class(validated.class_rows)
 
     yield f"# yaml-language-server: $schema={SCHEMA_FILE}"
@@ -110,8 +111,9 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     yield from _ignore_lines(ids, flagged("leak", [*ids, *group]))
 
     keys = [name for name in group or columns.group_key if name in profiles]
-    groups = max((profiles[name].distinct for name in keys), default=job.rows.read)
-    yield from _split_lines(job, groups, is_small=is_all and job.rows.read < _SMALL_TABLE_ROWS)
+    all_rows = job.rows.read * (scale or 1)
+    groups = max((profiles[name].distinct for name in keys), default=all_rows)
+    yield from _split_lines(job, groups, is_small=scale is not None and all_rows < _SMALL_TABLE_ROWS)
     yield "train:"
     yield _task_line(validated.target, is_all, is_doubtful=bool(flagged("guessed_task")))
     if rarer_share < _RARE:
@@ -139,7 +141,7 @@ def _rarer_class(counts: Mapping[str, int]) -> tuple[str | None, float]:
     return rarer, counts[rarer] / sum(counts.values())
 
 
-def _split_lines(job: SampleJob, groups: int, *, is_small: bool) -> Iterator[str]:
+def _split_lines(job: SampleJob, groups: float, *, is_small: bool) -> Iterator[str]:
     yield "split:"
     if time := job.config.columns.time:
         yield "  method: time  # The earliest rows train, and the latest test."

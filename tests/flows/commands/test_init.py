@@ -55,3 +55,10 @@ def test_a_small_table_with_a_rare_class_and_a_time_gets_backtests_of_average_pr
 def test_a_larger_table_of_even_classes_gets_none_of_that(project):
     _, config = init(project, project.write("d.csv", linear(11_000, y=lambda _, a, b, noise: a > noise)), "y")
     assert (config.columns.positive, config.train.metric, config.split.folds) == (None, None, None)
+
+
+def test_a_small_table_in_many_files_is_split_as_it_would_be_in_one(project):
+    for part in range(20):
+        project.write(f"parts/{part}.parquet", linear(3_000).slice(150 * part, 150))
+    _, config = init(project, "parts", "y")
+    assert (config.split.method, config.split.folds) == ("hash", 5)
