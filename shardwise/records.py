@@ -75,6 +75,7 @@ ScoringCode = Literal[
     "unseen_category",
     "unmatched_join",
     "lost_spelling",
+    "absent_key",
     "missing_exposure",
     "skipped_lines",
     "set_aside",

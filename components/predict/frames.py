@@ -14,9 +14,13 @@ def is_pandas(data: Any) -> bool:
     return hasattr(data, "iloc")
 
 
+def is_mappings(data: Any) -> bool:
+    return isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data)
+
+
 def as_table(data: Any, needed: Collection[str]) -> pa.Table:
     try:
-        if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+        if is_mappings(data):
             return _of_mappings(data, needed)
         return pa.table(_without_mixed_types(data, needed) if is_pandas(data) else data)
     except (TypeError, ValueError, pa.ArrowException) as error:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwise.components.predict.frames import as_table, is_pandas
+from shardwise.components.predict.frames import as_table, is_mappings, is_pandas
 from shardwise.components.predict.one_row import NotPlain, OneRow
 from shardwise.components.predict.scorer import Scorer
 from shardwise.components.predict.trained import Trained
@@ -47,6 +47,8 @@ class Model:
             raise ShardwiseError(message, kind="bad_rows")
         if is_pandas(data):
             self._warn_of_lost_words(parsed.table, scorer)
+        elif is_mappings(data):
+            _warn_of_absent_keys(data, scorer)
         scores = scorer.predict(scorer.prepare(parsed, _SOURCE))
         _log(scorer.findings)
         return scores
@@ -78,6 +80,18 @@ class Model:
                     "with keep_default_na=False and na_values=['']."
                 )
                 scorer.warnings.add("lost_spelling", message, column=name)
+
+
+def _warn_of_absent_keys(rows: Sequence[Mapping[str, Any]], scorer: Scorer) -> None:
+    """A key that no row has is refused later, unless it is nested."""
+    for name in sorted(scorer.needs.required):
+        lacking = [place for place, row in enumerate(rows) if name not in row]
+        if 0 < len(lacking) < len(rows):
+            message = (
+                f"The key {name!r} is absent from {counted(len(lacking), 'row')}, first from row {lacking[0]} "
+                "(counting from 0), so it counts as missing there. Check its spelling, or give it as None."
+            )
+            scorer.warnings.add("absent_key", message, column=name)
 
 
 def _log(findings: Iterable[Finding]) -> None:

@@ -110,13 +110,15 @@ def test_any_row_gets_the_result_and_the_messages_of_the_general_way(project, ca
     assert "not a number" in outcome(lambda: model.predict([rows[1], rows[1] | {"a": True}]))
 
 
-def test_mappings_may_differ_in_their_keys_and_types_and_may_nest(project):
+def test_mappings_may_differ_in_their_keys_and_types_and_may_nest(project, caplog):
     lines = [f'{{"n": {n % 7}, "user": {{"age": {n % 5}}}, "y": {n % 7 + n % 5}.5}}\n' for n in range(300)]
     project.write("d.jsonl", "".join(lines))
     model = shardwise.load_model(project.inline(ingest={"files": "d.jsonl"}, columns={"label": "y"}).model)
     rows = [{"n": 3, "user": {"age": 1}}, {"n": "4", "user": {"age": 2}, "note": object()}, {"user": {"age": 3}}]
     expected = model.predict(pa.table({"n": [3, 4, None], "user.age": [1, 2, 3]}))
     assert model.predict(rows).equals(expected)
+    [warning] = caplog.messages
+    assert warning.startswith("The key 'n' is absent from 1 row, first from row 2")
     assert model.predict_one(rows[0]) == expected.to_pylist()[0]
     assert model.predict([]).schema == expected.schema
     with pytest.raises(shardwise.ShardwiseError, match="has no column 'n'"):
