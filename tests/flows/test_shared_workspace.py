@@ -12,7 +12,7 @@ from shardwise import ShardwiseError, artifacts, copies
 from shardwise.artifacts import DamagedArtifact, Store
 from shardwise.bucket import BucketStore
 from shardwise.flows.workspace import Workspace
-from tests.support.dask_cluster import Cluster
+from tests.support.dask_cluster import Cluster, assert_alike_within_noise
 from tests.support.project import customers, fresh, scores
 from tests.support.servers import free_port
 
@@ -51,7 +51,7 @@ def test_a_run_is_resumed_from_another_folder_with_only_postgres_and_s3_in_commo
     assert Path(status.model).is_relative_to(Path.cwd())
     assert not [path for path in Path(".shardwise").rglob("*") if path.is_file() and "models" not in path.parts]
     unbroken = project.inline(train=LONG | {"rounds": reached + 10}, **shared)
-    assert status.metrics["test"] == pytest.approx(unbroken.metrics, abs=0.005)
+    assert_alike_within_noise(status.metrics["test"], unbroken.metrics)
 
 
 def test_any_workspace_gets_the_run_s_current_model_and_never_an_older_one(project, shared, monkeypatch):

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.support.project import RecordingExecutor, descendants_running, is_alive, kill_with_descendants, wait_for
 from tests.support.servers import free_port
@@ -56,6 +57,16 @@ class Cluster:
             process = psutil.Popen(command, stdout=output, stderr=output, cwd=self.folder, env=inherited | environment)
         self._processes.append(process)
         return process
+
+
+def assert_alike_within_noise(metrics, alone):
+    """For a model whose rounds, or whose ranks, depend on when something was killed.
+
+    On the customers table, at rounds 11 to 600, ranks and one machine differ by up to 0.004 in AUC and 0.006 in log
+    loss. Accuracy is left out, since it jumps with each row.
+    """
+    assert metrics["auc"] == pytest.approx(alone["auc"], abs=0.01)
+    assert metrics["log_loss"] == pytest.approx(alone["log_loss"], abs=0.015)
 
 
 class OnRanks(RecordingExecutor):

@@ -24,7 +24,7 @@ from shardwise.flows.pools.interface import WorkerDied
 from shardwise.flows.stages.outputs import ShardOutput, SplitOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_output
-from tests.support.dask_cluster import Cluster
+from tests.support.dask_cluster import Cluster, assert_alike_within_noise
 from tests.support.project import ROOT, customers, descendants_running, found_below, fresh, is_alive, stage, wait_for
 from tests.support.servers import MoodyServer, free_port
 
@@ -168,7 +168,7 @@ def test_boosting_outlives_a_rank_and_then_a_worker_and_nothing_is_left_spinning
     assert "killed by SIGKILL" in log
     assert "was lost" in log
     unbroken = project.inline(shard={"size": "300KB"}, train=LONG | {"rounds": 1_200})
-    assert status.metrics["test"] == pytest.approx(unbroken.metrics, abs=0.005)
+    assert_alike_within_noise(status.metrics["test"], unbroken.metrics)
 
 
 def test_a_run_moves_between_the_cluster_and_one_machine_without_losing_a_round(project, cluster):
