@@ -81,12 +81,14 @@ def test_a_kill_in_the_third_fold_loses_no_finished_fold(project, workers):
 
 @pytest.mark.slow
 def test_folds_side_by_side_outlive_a_worker_and_stop_when_cancelled(project):
-    project.configure(resources={"workers": 2}, **FOLDS)
+    # Progress shows up to a second late, and the first folds must still be boosting then.
+    long = FOLDS["train"] | {"rounds": 800}
+    project.configure(resources={"workers": 2}, **FOLDS | {"train": long})
     process = project.start("run", "job.yaml")
     project.wait_until(lambda _: sum(each.training.checkpointed_round > 0 for each in trials()) > 1, process)
     max(process.children(), key=lambda child: sum(child.cpu_times()[:2])).kill()
     project.wait_until(is_in_third_fold, process)
     assert project.json("cancel")["state"] == "cancelled"
     assert "Trying again, with 1 worker" in project.cli("logs").stdout
-    unbroken = project.inline(**FOLDS | {"train": FOLDS["train"] | {"checkpoint_seconds": 60}})
-    assert results(shardwise.restart()) == results(unbroken.results)
+    unbroken = project.inline(**FOLDS | {"train": long | {"checkpoint_seconds": 60}})
+    assert results(shardwise.restart(overrides={"train.checkpoint_seconds": 60})) == results(unbroken.results)
