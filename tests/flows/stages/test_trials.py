@@ -67,7 +67,9 @@ def test_a_kill_in_the_third_fold_loses_no_finished_fold(project, workers):
     finished = [each.number for each in before if each.state == "completed"]
     assert before[2].state == "crashed"
     assert len(finished) >= 3 - workers
-    assert [each.fold for each in shardwise.status().folds or []] in (finished, finished[:-1])
+    measured = {each.fold for each in shardwise.status().folds or []}
+    assert measured <= set(finished)
+    assert len(measured) >= len(finished) - 1  # Side by side, either may have been killed before it was measured.
 
     status = shardwise.run("job.yaml")
     assert trials()[2].training.resumed_from_round >= before[2].training.checkpointed_round
@@ -81,7 +83,7 @@ def test_a_kill_in_the_third_fold_loses_no_finished_fold(project, workers):
 
 @pytest.mark.slow
 def test_folds_side_by_side_outlive_a_worker_and_stop_when_cancelled(project):
-    # Progress shows up to a second late, and the first folds must still be boosting then.
+    # One fold may begin well after the other, which must still be boosting then.
     long = FOLDS["train"] | {"rounds": 800}
     project.configure(resources={"workers": 2}, **FOLDS | {"train": long})
     process = project.start("run", "job.yaml")
