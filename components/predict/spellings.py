@@ -25,14 +25,8 @@ class Spellings:
         digits = pc.replace_substring_regex(numbers, r"^\+?(-?)0*(\d+)$", r"\1\2")
         fractions = as_text(numbers.cast(pa.float64())).dictionary_decode()
         typed = pc.if_else(matches(digits, r"^-?\d+$"), digits, fractions)
-        pairs = {
-            "typed": pa.concat_arrays([typed, pc.utf8_lower(words)]),
-            "written": pa.concat_arrays([numbers, words]),
-        }
-        merged = pa.table(pairs).group_by("typed").aggregate([("written", "max"), ("written", "count")])
-        written = pc.if_else(pc.equal(merged["written_count"], 1), merged["written_max"], None)
-        changes = pc.not_equal(merged["typed"], written).fill_null(True)
-        return cls(whole(merged["typed"].filter(changes)), whole(written.filter(changes)))
+        as_typed, as_written = pa.concat_arrays([typed, pc.utf8_lower(words)]), pa.concat_arrays([numbers, words])
+        return cls(*_ways_back(as_typed, as_written))
 
     def restore(self, text: pa.DictionaryArray) -> pa.DictionaryArray:
         """Spell each value as training did, where that leaves no doubt."""
@@ -61,13 +55,21 @@ class Padding:
     @classmethod
     def of(cls, known: pa.Array) -> "Padding":
         """Values that differ only in their spaces are left out, since none of them can be chosen."""
-        pairs = pa.table({"trimmed": pc.utf8_trim_whitespace(known), "padded": known}).drop_null()
-        merged = pairs.group_by("trimmed").aggregate([("padded", "max"), ("padded", "count")])
-        merged = merged.filter((pc.field("padded_count") == 1) & (pc.field("padded_max") != pc.field("trimmed")))
-        return cls(whole(merged["trimmed"]), whole(merged["padded_max"]))
+        values = known.drop_null()
+        trimmed, padded = _ways_back(pc.utf8_trim_whitespace(values), values)
+        return cls(trimmed.filter(padded.is_valid()), padded.drop_null())
 
     def restore(self, text: pa.DictionaryArray) -> pa.DictionaryArray:
         return _replaced(text, self.trimmed, self.padded)
+
+
+def _ways_back(changed: pa.Array, written: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Return the changed values that hide another spelling, each with that spelling, or null if there are several."""
+    pairs = pa.table({"changed": changed, "written": written})
+    merged = pairs.group_by("changed").aggregate([("written", "max"), ("written", "count")])
+    only = pc.if_else(pc.equal(merged["written_count"], 1), merged["written_max"], None)
+    differs = pc.not_equal(merged["changed"], only).fill_null(True)
+    return whole(merged["changed"].filter(differs)), whole(only.filter(differs))
 
 
 def _replaced(text: pa.DictionaryArray, old: pa.Array, new: pa.Array) -> pa.DictionaryArray:
