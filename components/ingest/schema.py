@@ -84,7 +84,7 @@ def settle_notations(
 
 def settled_by_strays(columns: Tally, notation: Notation) -> list[str]:
     """Return a file's columns that read otherwise with decimal commas, if only a few of its values told of those."""
-    telling = [looks for looks in columns.values() if any(looks[look] for look in _TELLING_NUMBERS)]
+    telling = _telling_columns(columns).values()
     if notation.decimal != "," or not telling or not all(_are_rare(looks, _TELLING_NUMBERS) for looks in telling):
         return []
     doubtful = (Look.EITHER_COMMA, Look.EITHER_POINT) if notation.thousands == "." else (Look.EITHER_COMMA,)
@@ -132,11 +132,15 @@ def _marks(file: str, columns: Tally, assumed: Notation) -> dict[str, object]:
 
 def _swayed_by_strays(columns: Tally) -> str | None:
     """Return a column whose values depend on the notation, if only stray values in other columns tell of one."""
-    telling = {name: looks for name, looks in columns.items() if any(looks[look] for look in _TELLING_NUMBERS)}
+    telling = _telling_columns(columns)
     if not telling or not all(map(_has_only_strays, telling.values())):
         return None
     others = {name: looks for name, looks in columns.items() if name not in telling}
     return next((name for name, looks in others.items() if _has_points(looks) or looks[Look.EITHER_COMMA]), None)
+
+
+def _telling_columns(columns: Tally) -> Tally:
+    return {name: looks for name, looks in columns.items() if any(looks[look] for look in _TELLING_NUMBERS)}
 
 
 def _has_only_strays(looks: Counter[Look]) -> bool:

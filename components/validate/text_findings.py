@@ -34,13 +34,13 @@ _SERIAL = r"^[2-6]\d{4}(?:\.\d+)?$"  # Spreadsheets count days from 1900. These 
 
 def mistyped(name: str, column: pa.ChunkedArray) -> Finding | None:
     """`column` is a random sample of a text feature."""
-    values = column.drop_null().slice(0, _ROWS).combine_chunks().cast(pa.string())
+    values = _some_values(column)
     return (_as_dates(name, values) or _as_numbers(name, values)) if len(values) else None
 
 
 def padded(name: str, column: pa.ChunkedArray) -> Finding | None:
     """Text that comes typed, as in Parquet, keeps the outer spaces that it would lose in a CSV."""
-    values = column.drop_null().slice(0, _ROWS).combine_chunks().cast(pa.string())
+    values = _some_values(column)
     with_spaces = values.filter(pc.not_equal(values, pc.utf8_trim(values, " ")))
     if not len(with_spaces):
         return None
@@ -51,6 +51,10 @@ def padded(name: str, column: pa.ChunkedArray) -> Finding | None:
         f"to a condition or to the model. Set {trimming}."
     )
     return Finding(code="padded_text", column=name, message=message)
+
+
+def _some_values(column: pa.ChunkedArray) -> pa.Array:
+    return column.drop_null().slice(0, _ROWS).combine_chunks().cast(pa.string())
 
 
 def _as_numbers(name: str, values: pa.Array) -> Finding | None:
