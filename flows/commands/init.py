@@ -119,13 +119,12 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     if rarer_share < _RARE:
         yield f"  metric: average_precision  # For a rare class: {100 * rarer_share:.2g}% of the rows."
         yield "  # threshold: {recall: 0.8}  # Or {precision: 0.9}, or f1. Otherwise a row is positive above 0.5."
-    yield _preset_line(job)
+    yield _preset_line(job, scale)
     yield "  # params: {num_leaves: 31}  # Any of LightGBM's parameters. They win over the preset's."
 
 
-def _preset_line(job: SampleJob) -> str:
+def _preset_line(job: SampleJob, scale: float | None) -> str:
     """Data whose size cannot be told from its start is taken to be large."""
-    scale = job.scale()
     if has_entries(job):
         return "  preset: plain  # LightGBM's own values. With this many indices, each fit takes a while to begin."
     if scale is None or job.rows.read * scale * len(job.output(ValidateOutput).features) > _MOST_VALUES_FOR_GOOD:
