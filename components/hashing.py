@@ -17,7 +17,7 @@ def stable_keys(table: pa.Table, columns: Sequence[str], seed: int) -> Vector:
     text, joined by U+001F. Splits depend on this, so it must never change.
     """
     text = key_text(table, columns)
-    digests = sql.apply("md5_number_upper(? || value)", text.dictionary, f"{seed}\x1f")
+    digests = sql.apply(f"md5_number_upper('{seed}\x1f' || value)", text.dictionary)
     return per_row(text, vector(digests), 0)
 
 
@@ -26,8 +26,8 @@ def row_keys(table: pa.Table, seed: int) -> Vector:
     files = whole(table["_file"])
     stems = pc.replace_substring_regex(files.dictionary, r"^(?:.*/)?([^.]*).*$", r"\1")
     identity = pa.table({"stem": stems.take(files.indices), "ordinal": table["_ordinal"]})
-    digest = "md5_number_upper(concat_ws(chr(31), ?, stem, ordinal))"
-    return vector(sql.query(f"SELECT {digest} FROM rows", identity, [str(seed)]).column(0))
+    digest = f"md5_number_upper(concat_ws(chr(31), '{seed}', stem, ordinal))"
+    return vector(sql.select(digest, identity).column(0))
 
 
 def quick_hashes(column: pa.Array | pa.ChunkedArray) -> Vector:

@@ -81,14 +81,9 @@ def _shared_database() -> duckdb.DuckDBPyConnection:
     return connect()
 
 
-def query(text: str, rows: pa.Table, parameters: Sequence[object] = ()) -> pa.Table:
-    """Run a query on one table in memory, which it knows as `rows`."""
-    connection = _own_connection()
-    connection.register("rows", rows)
-    try:
-        return connection.sql(text, params=list(parameters) or None).to_arrow_table()
-    finally:
-        connection.unregister("rows")
+def select(expressions: str, rows: pa.Table) -> pa.Table:
+    """Evaluate expressions, with commas between them, for each row of a table in memory."""
+    return _own_connection().from_arrow(rows).project(expressions).to_arrow_table()
 
 
 def _own_connection() -> duckdb.DuckDBPyConnection:
@@ -110,9 +105,9 @@ def evaluate_on_values(expression: str, row: Mapping[str, tuple[str, object]]) -
         return None
 
 
-def apply(expression: str, values: pa.Array, *parameters: object) -> pa.Array:
+def apply(expression: str, values: pa.Array) -> pa.Array:
     """Evaluate one of our own expressions for each `value`."""
-    return whole(query(f"SELECT {expression} FROM rows", pa.table({"value": values}), parameters).column(0))
+    return whole(select(expression, pa.table({"value": values})).column(0))
 
 
 def evaluate(expression: str, table: pa.Table, *, setting: str) -> pa.Array:
@@ -129,7 +124,7 @@ def evaluate(expression: str, table: pa.Table, *, setting: str) -> pa.Array:
 
 def _select(expression: str, rows: pa.Table) -> pa.Array:
     # Selecting `_line` too makes DuckDB refuse an aggregate. The new line ends any trailing comment.
-    return whole(query(f"SELECT ({expression}\n), _line FROM rows", rows).column(0))
+    return whole(select(f"({expression}\n), _line", rows).column(0))
 
 
 def _failure(expression: str, table: pa.Table, inputs: pa.Table, setting: str, error: duckdb.Error) -> ShardwiseError:
@@ -232,7 +227,7 @@ def _names_below(node: Any, bound: frozenset[str]) -> Iterator[str]:
 
 def identifier(name: str) -> str:
     """Spell a column's name for an expression that we suggest."""
-    keywords = query("SELECT keyword_name FROM duckdb_keywords()", pa.table({"value": [0]})).column(0).to_pylist()
+    keywords = [word for (word,) in _own_connection().sql("SELECT keyword_name FROM duckdb_keywords()").fetchall()]
     is_plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name.lower() not in keywords
     return name if is_plain else _quoted(name)
 

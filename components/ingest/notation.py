@@ -34,9 +34,9 @@ class Notation(Record):
 
 def standard_times(values: pa.Array, notation: Notation) -> pa.Array:
     if notation.timestamp_format:
-        expression = "coalesce(make_timestamp(epoch_us(try_strptime(value, ?)))::VARCHAR, value)"
+        parsed = f"try_strptime(value, {sql.literal(notation.timestamp_format)})"
         try:
-            return sql.apply(expression, values, notation.timestamp_format)
+            return sql.apply(f"coalesce(make_timestamp(epoch_us({parsed}))::VARCHAR, value)", values)
         except duckdb.Error as error:
             raise ShardwiseError(f"ingest.timestamp_format is not valid: {error}", kind="format") from None
     return values if notation.day_first is None else reorder_dates(values, notation.day_first)

@@ -100,11 +100,11 @@ def _extract(texts: pa.Array, paths: list[KeyPath], kinds: dict[KeyPath, set[str
     if not paths:
         return
     pointers = list(map(_pointer, paths))
-    cells = sql.apply("json_extract_string(value, ?::VARCHAR[])", texts, pointers).flatten()
+    cells = sql.apply(f"json_extract_string(value, [{', '.join(pointers)}])", texts).flatten()
     for index, (path, pointer) in enumerate(zip(paths, pointers, strict=True)):
         values = cells.take(np.arange(index, len(cells), len(paths)))
         if kinds[path] & {"object", "list"}:
-            is_nested = sql.apply("json_type(value, ?) IN ('OBJECT', 'ARRAY')", texts, pointer)
+            is_nested = sql.apply(f"json_type(value, {pointer}) IN ('OBJECT', 'ARRAY')", texts)
             values = pc.if_else(is_nested, None, values)
         yield values
 
@@ -112,11 +112,12 @@ def _extract(texts: pa.Array, paths: list[KeyPath], kinds: dict[KeyPath, set[str
 def _are_numbers(texts: pa.Array, path: KeyPath, kinds: set[str], values: pa.Array) -> Vector:
     if "value" not in kinds:
         return vector(values.is_valid())
-    return vector(sql.apply(f"json_type(value, ?) IN {_NUMBER_TYPES}", texts, _pointer(path)), False)
+    return vector(sql.apply(f"json_type(value, {_pointer(path)}) IN {_NUMBER_TYPES}", texts), False)
 
 
 def _pointer(path: KeyPath) -> str:
-    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path)
+    """Return the path as a JSON pointer, quoted for SQL."""
+    return sql.literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
 
 
 def _too_deep(texts: pa.Array) -> Vector:

@@ -143,7 +143,7 @@ def _is_recent(times: pa.Array) -> Vector:
 
 
 def _evaluate(expression: str, name: str, values: pa.Array) -> pa.Array:
-    return whole(sql.query(f"SELECT {expression} FROM rows", pa.table({name: values})).column(0))
+    return whole(sql.select(expression, pa.table({name: values})).column(0))
 
 
 def _commonest(values: pa.Array) -> str:

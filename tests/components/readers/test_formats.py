@@ -188,6 +188,11 @@ def test_json_objects_become_dotted_columns_and_lists_are_left_out(project):
         assert job.codes == {("left_out_column", "tags")}
 
 
+def test_a_json_key_is_only_text_to_the_query_that_extracts_it(project):
+    row = {"it's": 1, "']) --": 2, "a\\": 3, "a\N{NO-BREAK SPACE}b": 4, "?": 5}
+    assert project.read("a.jsonl", json.dumps(row)).cells == {key: [value] for key, value in row.items()}
+
+
 def test_a_json_row_whose_keys_give_one_column_two_values_is_bad(project):
     rows = [{"a.b": 1}, {"a": {"b": 2}}, {"a.b": 3, "a": {"b": 3}}, {"a.b": 4, "a": {"b": 5}}, {"a.b": 6, "a.b ": 7}]
     for size in (1, "1MB"):
