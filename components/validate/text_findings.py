@@ -35,7 +35,9 @@ _SERIAL = r"^[2-6]\d{4}(?:\.\d+)?$"  # Spreadsheets count days from 1900. These 
 def mistyped(name: str, column: pa.ChunkedArray) -> Finding | None:
     """`column` is a random sample of a text feature."""
     values = _some_values(column)
-    return (_as_dates(name, values) or _as_numbers(name, values)) if len(values) else None
+    if not len(values) or matches(values, r"\p{Nd}").mean() < 0.5:
+        return None
+    return _as_dates(name, values) or _as_numbers(name, values)
 
 
 def padded(name: str, column: pa.ChunkedArray) -> Finding | None:
