@@ -34,6 +34,7 @@ MARKER = (
     r"(?i:na|n/a|n\.a\.|nan|-nan|nat|null|none|nil|#n/a|<na>|\\n|\?|-|--|\."
     r"|(?:0000-00-00|00[/.]00[/.]0000)(?:[ t]00:00(?::00(?:\.0+)?)?)?)"
 )
+_MAGIC_BYTES = 8  # An Arrow file begins with "ARROW1", padded.
 
 
 def write_rows(store: Store, table: pa.Table) -> Artifact:
@@ -78,16 +79,23 @@ def read_table(
 ) -> pa.Table:
     names = None if columns is None else list(dict.fromkeys(columns))
     if artifact.suffix == ".arrow":
-        with pa.OSFile(str(store.fetch(artifact))) as source:
-            schema = pa.ipc.open_file(source).schema
-            fields = None if names is None else [schema.get_field_index(name) for name in names]
-            options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
-            table = pa.ipc.open_file(source, options=options).read_all()
-        return table if names is None else table.select(names)
+        return _read_rows(store.fetch(artifact), names)
     with pq.ParquetFile(store.fetch(artifact), pre_buffer=False) as file:
         groups = range(file.num_row_groups) if row_group is None else [row_group]
         table = file.read_row_groups(groups, names, use_threads=False)
     return table if names is None else table.select(names)  # Parquet takes `a` to mean `a.b` as well.
+
+
+def _read_rows(path: Path, names: list[str] | None) -> pa.Table:
+    """Read the stream that an Arrow file holds. Opening it as a file waits for other threads, which is slow."""
+    with pa.memory_map(str(path)) as file:
+        stream = file.read_buffer()[_MAGIC_BYTES:]
+    schema = pa.ipc.read_schema(stream)
+    fields = None if names is None else [schema.get_field_index(name) for name in names]
+    table = pa.ipc.open_stream(
+        stream, options=pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
+    ).read_all()
+    return table if names is None else table.select(names)
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
