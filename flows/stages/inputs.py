@@ -1,7 +1,6 @@
 """What a run depends on besides its config: source files, lookup tables, the hook, and our own version."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from importlib.metadata import version
 from typing import Any
 
 from shardwise.components.sources.files import Source, locate
@@ -10,7 +9,7 @@ from shardwise.config.secrets import is_url
 from shardwise.config.sections.ingest import VALUE_SETTINGS, IngestConfig
 from shardwise.config.sections.transform import JoinConfig
 from shardwise.errors import ShardwiseError, listing
-from shardwise.fingerprints import fingerprint
+from shardwise.fingerprints import fingerprint, library_version
 from shardwise.records import Stage
 
 # Units' fingerprints hold these libraries' versions.
@@ -35,7 +34,11 @@ def describe_inputs(config: Config, find: Callable[[IngestConfig], Sequence[Sour
         versions.update((source.version[0], str(source.version[1])) for source in sources if source.version)
         return {source.name: (source.stamp and fingerprint(source.stamp)) or None for source in sources}
 
-    inputs: Inputs = {"ingest": stamps(config.ingest), "shard": {}, "train": {"shardwise": version("shardwise")}}
+    inputs: Inputs = {
+        "ingest": stamps(config.ingest),
+        "shard": {},
+        "train": {"shardwise": library_version("shardwise")},
+    }
     if config.ingest.sql:
         inputs["ingest"]["the query"] = None
     for join in config.transform.join:
@@ -83,4 +86,4 @@ def locate_now(config: Config, settings: IngestConfig, versions: Mapping[str, in
 
 
 def library_versions() -> dict[str, Any]:
-    return {name: version(name) for name in ("shardwise", "lightgbm", "pyarrow", "duckdb", "numpy", "prefect")}
+    return {name: library_version(name) for name in ("shardwise", "lightgbm", "pyarrow", "duckdb", "numpy", "prefect")}
