@@ -9,19 +9,20 @@ import pyarrow as pa
 from shardwise.components import sql
 
 _LITTLE_BYTES = 24_000_000
-_least_bytes: list[int] = []
-"""What this process has come down to before."""
+_idle_bytes: list[int] = []
+"""What this process last came down to while it held no rows."""
 
 
-def give_back_memory() -> None:
+def give_back_memory(*, holds_rows: bool = False) -> None:
     """It takes longer than a small fit does, so it is not done for little."""
     process = psutil.Process()
-    if _least_bytes and process.memory_info().rss < _least_bytes[0] + _LITTLE_BYTES:
+    if _idle_bytes and process.memory_info().rss < _idle_bytes[0] + _LITTLE_BYTES:
         return
     sql.spilling_database.cache_clear()
     gc.collect()
     trim_heaps()
-    _least_bytes[:] = [min([*_least_bytes, process.memory_info().rss])]
+    if not holds_rows:
+        _idle_bytes[:] = [process.memory_info().rss]
 
 
 def trim_heaps() -> None:

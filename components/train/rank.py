@@ -92,7 +92,7 @@ def load(
             if dataset:
                 dataset.label = dataset.weight = dataset.init_score = None  # Python's copies of what it holds.
     _held.append(_Rank(train, valid, first, bias))
-    give_back_memory()
+    give_back_memory(holds_rows=True)
     if not valid:
         return ValidRows(weight=0, has_every_class=False)
     classes, labels = len(examples.selection.target.classes), np.asarray(valid.get_field("label"))
