@@ -23,9 +23,13 @@ demo: $(READY)
 test: lint
 	$(PYTEST) -m "not cluster" $(PYTEST_FLAGS)
 
-# Syncing files takes a fifth of these tests' time, so they write to memory where they can.
+# These tests do the workers' part in their own process, so it gets the settings that make workers quick.
+# Syncing files would take a fifth of their time, so they write to memory where they can.
+test-quick: export GLIBC_TUNABLES = glibc.malloc.hugetlb=1
+test-quick: export OPENBLAS_NUM_THREADS = 1
+test-quick: export TMPDIR := $(firstword $(wildcard /dev/shm) $(TMPDIR))
 test-quick: $(READY)
-	TMPDIR=$(firstword $(wildcard /dev/shm) $(TMPDIR)) $(PYTEST) -m "not slow" $(PYTEST_FLAGS)
+	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)
 
 test-cluster: $(READY)
 	$(PYTEST) -m cluster $(PYTEST_FLAGS)
