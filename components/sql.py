@@ -9,7 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from itertools import chain
+from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import duckdb
 import pyarrow as pa
@@ -44,13 +46,14 @@ def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
 
 def spilling(store: Store) -> duckdb.DuckDBPyConnection:
     """Return a connection for queries over more rows than memory holds."""
-    return spilling_database(store).cursor()
+    return spilling_database(store.scratch).cursor()
 
 
 @lru_cache(maxsize=1)
-def spilling_database(store: Store) -> duckdb.DuckDBPyConnection:
+def spilling_database(scratch: Path) -> duckdb.DuckDBPyConnection:
     """Starting one takes longer than a query on a small table does. It removes its own files."""
-    return connect(memory_limit=f"{SPILL_BYTES}B", temp_directory=str(store.scratch_file()))
+    scratch.mkdir(parents=True, exist_ok=True)
+    return connect(memory_limit=f"{SPILL_BYTES}B", temp_directory=str(scratch / uuid4().hex))
 
 
 @contextmanager

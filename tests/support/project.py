@@ -1,5 +1,6 @@
 """A user's folder, and the ways to run Shardwise in it."""
 
+import atexit
 import glob
 import json
 import os
@@ -10,6 +11,7 @@ import sys
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
@@ -41,6 +43,8 @@ from shardwise.records import STAGES
 
 ROOT = Path(__file__).parents[2]
 COMMAND = str(Path(sys.executable).with_name("shardwise"))
+_SCRATCH = TemporaryDirectory()
+atexit.register(_SCRATCH.cleanup)
 
 
 def public(name):
@@ -142,6 +146,11 @@ def _descendants(process):
         return []
 
 
+def store_in(folder):
+    """These stores share their scratch, as a worker's units do, and with it one DuckDB, which is slow to start."""
+    return Store(folder / "artifacts", Path(_SCRATCH.name))
+
+
 class RecordingExecutor(InlineExecutor):
     """Remembers the units, and keeps each result as JSON, as a checkpoint would."""
 
@@ -203,8 +212,8 @@ class InlineJob(Job):
     """Runs the real stages and units in this process, for tests in which no process or checkpoint matters."""
 
     def __init__(self, config, folder, executor=RecordingExecutor):
-        store = Store(folder / "artifacts", folder / "scratch")
-        sources, listener = RecordingSources(config.folder, store.scratch), RecordingListener()
+        store = store_in(folder)
+        sources, listener = RecordingSources(config.folder, folder / "downloads"), RecordingListener()
         super().__init__(config, store, executor(store), sources, listener)
         self.ran, self.stretches = self.executor.ran, self.executor.stretches
         self.retries, self.notes, self.model = sources.retries, listener.notes, folder / "model"

@@ -3,18 +3,18 @@
 import numpy as np
 import pyarrow as pa
 
-from shardwise.artifacts import Store
 from shardwise.components.evaluate.decision import Decision
 from shardwise.components.evaluate.held_out import HeldOut, ScoredShard
 from shardwise.components.evaluate.measuring import Yardstick, measure_rows
 from shardwise.components.tables import write_rows
 from shardwise.components.train.census import Baseline
 from shardwise.metrics.outcomes import BLOCKS, Definitions
+from tests.support.project import store_in
 
 
 class Scores:
     def __init__(self, folder):
-        self.store = Store(folder / "artifacts", folder / "scratch")
+        self.store = store_in(folder)
 
     def held_out(self, scores, *, cuts=(), prior=(0.5,), quantiles=(), usual=(), decision=None, **columns):
         """Cut the rows into shards. Without a `block`, each row is its own group."""
