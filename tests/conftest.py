@@ -1,19 +1,24 @@
+"""Options, markers and fixtures.
+
+The process that only deals out the tests loads this file before its workers start, so fixtures import what they use.
+"""
+
 import gc
 import os
+import re
 import shutil
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-import boto3
-import httpx
 import pytest
 
-from tests.support.project import Project
-from tests.support.scored import Scores
-from tests.support.servers import running_postgres, shared_prefect_server
-
 SERVICES = {"postgres", "bucket", "server", "page"}
+ALL_SLOW = re.compile(r"^pytestmark = .*pytest\.mark\.(slow|cluster)", re.MULTILINE)
+
+
+def is_quick(config):
+    return config.getoption("markexpr") == "not slow"
 
 
 def pytest_addoption(parser):
@@ -25,11 +30,30 @@ def pytest_addoption(parser):
 def pytest_sessionstart(session):
     """Start the one Prefect server that all tests share. Parallel workers inherit its address."""
     os.environ["OMP_WAIT_POLICY"] = "passive"  # Tests run side by side, and spinning threads would starve each other.
-    if hasattr(session.config, "workerinput") or session.config.getoption("markexpr") == "not slow":
+    if hasattr(session.config, "workerinput") or is_quick(session.config):
         return
+    from tests.support.servers import shared_prefect_server
+
     stack = ExitStack()
     session.config.add_cleanup(stack.close)
     stack.enter_context(shared_prefect_server())
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A file of slow tests alone would import Prefect, Dask or Streamlit for nothing."""
+    if is_quick(config) and collection_path.match("test_*.py") and ALL_SLOW.search(collection_path.read_text("utf-8")):
+        return True
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    gc.disable()  # Importing makes many objects, and no garbage.
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -55,6 +79,8 @@ def pytest_sessionfinish():
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
+    from tests.support.project import Project
+
     monkeypatch.chdir(tmp_path)
     project = Project(tmp_path)
     yield project
@@ -65,6 +91,8 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture
 def scored(tmp_path):
+    from tests.support.scored import Scores
+
     return Scores(tmp_path)
 
 
@@ -84,12 +112,16 @@ def postgres_programs(lacking):
 
 @pytest.fixture(scope="session")
 def postgres(postgres_programs):
+    from tests.support.servers import running_postgres
+
     with running_postgres(postgres_programs) as server:
         yield server
 
 
 @pytest.fixture
 def bucket(monkeypatch):
+    import boto3
+    import httpx
     from moto.server import ThreadedMotoServer
 
     moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
