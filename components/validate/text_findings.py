@@ -113,7 +113,8 @@ def _as_dates(name: str, values: pa.Array) -> Finding | None:
     readings: dict[str | None, str] = {form: f"try_strptime({column}, '{form}')" for form in _DATE_FORMATS}
     if matches(values, r"^\d{4}-\d\d-").any():
         readings = {None: f"TRY_CAST({column} AS TIMESTAMPTZ)::TIMESTAMP"}
-    is_date = {form: _is_recent(_evaluate(expression, name, values)) for form, expression in readings.items()}
+    times = sql.select(", ".join(readings.values()), pa.table({name: values})).columns
+    is_date = dict(zip(readings, map(_is_recent, times), strict=True))
     most = max(found.sum() for found in is_date.values())
     best, *as_good = [form for form, found in is_date.items() if found.sum() == most]
     is_read = is_date[best] | is_serial
@@ -139,7 +140,7 @@ def _as_dates(name: str, values: pa.Array) -> Finding | None:
     return Finding(code="date_as_text", column=name, message=message)
 
 
-def _is_recent(times: pa.Array) -> Vector:
+def _is_recent(times: pa.ChunkedArray) -> Vector:
     """`%Y` would take 23 for a year of antiquity."""
     return vector(pc.year(times), 0) >= 1000
 
