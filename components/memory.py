@@ -15,14 +15,15 @@ _idle_bytes: list[int] = []
 
 def give_back_memory(*, holds_rows: bool = False) -> None:
     """It takes longer than a small fit does, so it is not done for little."""
-    process = psutil.Process()
-    if _idle_bytes and process.memory_info().rss < _idle_bytes[0] + _LITTLE_BYTES:
+    if _has_grown():
+        trim_heaps()
+    if not _has_grown():
         return
     sql.spilling_database.cache_clear()
     gc.collect()
     trim_heaps()
     if not holds_rows:
-        _idle_bytes[:] = [process.memory_info().rss]
+        _idle_bytes[:] = [_resident_bytes()]
 
 
 def trim_heaps() -> None:
@@ -30,3 +31,12 @@ def trim_heaps() -> None:
     pa.default_memory_pool().release_unused()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc has it, or needs it.
         trim(0)
+
+
+def _has_grown() -> bool:
+    return not _idle_bytes or _resident_bytes() >= _idle_bytes[0] + _LITTLE_BYTES
+
+
+def _resident_bytes() -> int:
+    resident: int = psutil.Process().memory_info().rss
+    return resident
