@@ -11,6 +11,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 SERVICES = {"postgres", "bucket", "server", "page"}
@@ -24,6 +25,12 @@ def is_quick(config):
 def pytest_addoption(parser):
     parser.addoption("--chaos-seeds", type=int, default=3, help="How many seeds the chaos test runs.")
     parser.addoption("--no-skips", action="store_true", help="Fail a test that lacks a browser or a server program.")
+
+
+def pytest_configure(config):
+    examples = 50 if is_quick(config) else 250
+    hypothesis.settings.register_profile("seeded", max_examples=examples, derandomize=True, deadline=None)
+    hypothesis.settings.load_profile("seeded")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import shardwise
@@ -95,7 +95,6 @@ def test_any_row_gets_the_result_and_the_messages_of_the_general_way(project, ca
         except shardwise.ShardwiseError as error:
             return str(error)
 
-    @settings(max_examples=250, derandomize=True, deadline=None, database=None)
     @given(PLAIN_ROWS, st.data())
     def check(row, data):
         model._one_row.predict(row, Warnings(Profile()))  # It raises unless it takes the quick way.

@@ -136,7 +136,7 @@ def _record(form, number, text, damage):
     return (b"\xff" if damage == "byte" else b"") + line.encode()
 
 
-@settings(derandomize=True, database=None, max_examples=120, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(suppress_health_check=list(HealthCheck))
 @given(
     rows=_ROWS,
     form=st.sampled_from(["csv", "tsv", "jsonl", "svm"]),

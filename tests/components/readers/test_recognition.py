@@ -1,7 +1,7 @@
 """A file that is known by its neighbour's header is read just as detection would read it."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from shardwise.components.readers import reader_for
@@ -20,7 +20,6 @@ def recognized(text, after):
     return READER.recognize(text.encode(), 0, detected(after).dialect, SETTINGS)
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
 @given(
     names=st.lists(st.sampled_from(NAMES), min_size=2, max_size=2, unique=True),
     rows=st.lists(st.lists(st.sampled_from(CELLS), min_size=2, max_size=2), max_size=5),

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import create_engine
 
@@ -143,7 +143,6 @@ def test_a_label_in_the_first_column_does_not_decide_the_split(project, sqlite):
 
 
 @given(st.one_of(*(st.lists(kind) for kind in (st.integers(), st.floats(allow_nan=False), st.dates(), st.datetimes()))))
-@settings(derandomize=True, max_examples=200, deadline=None)
 def test_each_bound_lies_between_two_marks(marks):
     marks = sorted(set(marks))
     *ranges, nulls = ranges_between("key", marks)

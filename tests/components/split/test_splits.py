@@ -133,7 +133,7 @@ def test_scattered_queries_give_balanced_shards_and_no_unit_holds_much(project):
     assert max(sum(piece.rows for piece in unit.arguments.get("slices", ())) for unit in job.ran) < 1_000
 
 
-@settings(derandomize=True, database=None, max_examples=15, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=settings().max_examples // 10, suppress_health_check=list(HealthCheck))
 @given(
     sizes=st.lists(st.one_of(st.integers(1, 6), st.just(40)), min_size=1, max_size=8),
     shuffle=st.sampled_from(["none", "some", "all"]),

@@ -7,7 +7,7 @@ import lightgbm as lgb
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import log_loss, root_mean_squared_error
 
@@ -219,7 +219,6 @@ def test_lambdarank(project, both, is_sorted):
     assert ranked.metrics["ndcg@10"] == pytest.approx(alone.metrics["ndcg@10"], abs=0.03)
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
 @given(
     st.lists(st.tuples(st.integers(0, 50), st.integers(0, 50)), min_size=1).filter(lambda s: s[0][0]), st.integers(1, 9)
 )
