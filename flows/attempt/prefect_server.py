@@ -72,8 +72,8 @@ def _serve(descriptor: int, home: Path) -> None:
     from prefect.server.api.server import create_app
 
     _create_database(home / "prefect.db")
+    gc.freeze()  # `create_app` collects once, and would walk all that has been imported.
     app = create_app(ephemeral=True, final=True)
-    gc.freeze()
     gc.enable()
     (home / "ready").touch()
     # Without its lifespan, the server runs none of the background services, which would take a tenth of a core.
