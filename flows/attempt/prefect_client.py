@@ -39,6 +39,7 @@ def connected(attempt: Attempt, server: PrivateServer | None) -> Iterator[None]:
     settings: dict[Any, Any] = _default_settings() | {
         "api.url": server.url,
         "api.auth_string": server.login,
+        "client.csrf_support_enabled": False,
         "client.server_version_check_enabled": False,
         "logging.to_api.enabled": False,
         "results.local_storage_path": server.home / "results",
