@@ -1,7 +1,8 @@
 """The work of a live attempt: it puts a job together, and takes it through the stages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from shardwise.components.estimate import Shape
 from shardwise.config.root import Config
@@ -28,6 +29,13 @@ from shardwise.records import STAGES, Finding, Stage
 
 # The estimate of disk errs high, so a run is refused only if it is off by more than this factor.
 _DISK_ESTIMATE_SLACK = 1.4
+
+
+class Turn(NamedTuple):
+    """A stage that is ready to run, once it is given a way to submit its units."""
+
+    stage: Stage
+    run: Callable[[Submit], None]
 
 
 class Attempt:
@@ -69,13 +77,25 @@ class Attempt:
                 self.budget.require_disk(disk_bytes / _DISK_ESTIMATE_SLACK)
         self.pool.warm(estimate.shards if estimate else 1)
 
-    def approach(self, stage: Stage) -> None:
-        """Learn how many machines the stage can count on. From here on, a failure is that stage's."""
-        self._job.stage = stage
-        with self.stop_signal.explaining_closed_pool():
-            self.pool.machines()
+    def turns(self, stages: Sequence[Stage]) -> Iterator[Turn]:
+        """Yield each stage once it is known how many machines it can count on. From then on, a failure is its own."""
+        for stage in stages:
+            self._job.stage = stage
+            with self.stop_signal.explaining_closed_pool():
+                self.pool.machines()
+            yield Turn(stage, partial(self._run_stage, stage))
 
-    def run_stage(self, stage: Stage, submit: Submit) -> None:
+    def measure_memory(self) -> int:
+        used_bytes = self.pool.measure()
+        self.budget.peak_bytes = max(self.budget.peak_bytes, used_bytes)
+        return used_bytes
+
+    def stop(self, cause: BaseException | None = None) -> None:
+        """Make every part of the attempt end soon. Safe from any thread."""
+        self.stop_signal.set(cause)
+        self.pool.close()
+
+    def _run_stage(self, stage: Stage, submit: Submit) -> None:
         self._begin(stage, submit)
         with self.stop_signal.explaining_closed_pool():
             output = self._job.perform(stage, STAGE_FUNCTIONS[stage])
@@ -89,16 +109,6 @@ class Attempt:
         reused = f" ({figures['reused']:,} reused)" if figures["reused"] else ""
         units = counted(figures["done"], "unit")
         self.recorder.log("stage", f"{stage}: done in {spell_seconds(figures['seconds'])}, {units}{reused}")
-
-    def measure_memory(self) -> int:
-        used_bytes = self.pool.measure()
-        self.budget.peak_bytes = max(self.budget.peak_bytes, used_bytes)
-        return used_bytes
-
-    def stop(self, cause: BaseException | None = None) -> None:
-        """Make every part of the attempt end soon. Safe from any thread."""
-        self.stop_signal.set(cause)
-        self.pool.close()
 
     def _begin(self, stage: Stage, submit: Submit) -> None:
         self.recorder.progress.begin(stage)

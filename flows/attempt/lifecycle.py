@@ -6,13 +6,14 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from shardwise.components.estimate import Shape
 from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError
 from shardwise.flows.attempt.attempt import Attempt
 from shardwise.flows.attempt.diagnosis import describe_failure
+from shardwise.flows.attempt.head_start import head_start
 from shardwise.flows.attempt.prefect_server import NO_TELEMETRY, PrivateServer
 from shardwise.flows.attempt.stop_signal import Stopped
 from shardwise.flows.workspace import Workspace
@@ -50,11 +51,7 @@ def run_attempt(
             with _monitoring(attempt, signals, watcher):
                 attempt.store.scratch_file().write_bytes(bytes(_RESERVE_BYTES))
                 attempt.prepare(estimate, is_new_work=is_new_work)
-                for name, value in NO_TELEMETRY.items():
-                    os.environ.setdefault(name, value)
-                from shardwise.flows.attempt.prefect_flows import run_pipeline
-
-                run_pipeline(attempt, stages, server)
+                _run_flows(attempt, stages, server)
         except LeaseLost:
             raise
         except BaseException as error:
@@ -69,6 +66,17 @@ def run_attempt(
         _record_end(attempt, state, failure)
     if signals and state == "cancelled":
         raise KeyboardInterrupt
+
+
+def _run_flows(attempt: Attempt, stages: Sequence[Stage], server: PrivateServer | None) -> None:
+    for name, value in NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
+    turns = attempt.turns(stages)
+    # A user's own server is to see all of the work, with its times and its log.
+    with head_start(attempt, turns) if server else nullcontext(turns) as in_order:
+        from shardwise.flows.attempt.prefect_flows import run_pipeline
+
+        run_pipeline(attempt, stages, in_order, server)
 
 
 def _record_end(attempt: Attempt, state: State, failure: Failure | None) -> None:

@@ -17,7 +17,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from shardwise.artifacts import DamagedArtifact
 from shardwise.errors import ShardwiseError
-from shardwise.flows.attempt.attempt import Attempt
+from shardwise.flows.attempt.attempt import Attempt, Turn
 from shardwise.flows.attempt.prefect_client import connected
 from shardwise.flows.attempt.prefect_server import PrivateServer
 from shardwise.flows.attempt.stop_signal import Stopped
@@ -35,25 +35,28 @@ class _Opaque:
         self.value = value
 
 
-def run_pipeline(attempt: Attempt, stages: Sequence[Stage], server: PrivateServer | None) -> None:
+def run_pipeline(
+    attempt: Attempt, stages: Sequence[Stage], turns: Iterator[Turn], server: PrivateServer | None
+) -> None:
+    """`turns` are those of the first way through the stages."""
+    pipeline = partial(_run_stages, attempt, stages, turns)
     context = FlowRunContext.get()
     if context and context.flow and context.flow.name == "shardwise":
-        _run_stages(attempt, stages)
+        pipeline()
     elif context:
-        _as_flow("shardwise", attempt, lambda: _run_stages(attempt, stages))
+        _as_flow("shardwise", attempt, pipeline)
     else:
         with connected(attempt, server), _quiet_console():
-            _as_flow("shardwise", attempt, lambda: _run_stages(attempt, stages))
+            _as_flow("shardwise", attempt, pipeline)
 
 
-def _run_stages(attempt: Attempt, stages: Sequence[Stage]) -> None:
+def _run_stages(attempt: Attempt, stages: Sequence[Stage], turns: Iterator[Turn]) -> None:
     """When an artifact turns out damaged, drop it and start over: every unit but its own is then reused."""
     repairs: Counter[str] = Counter()
     while True:
         try:
-            for stage in stages:
-                attempt.approach(stage)
-                _as_flow(f"shardwise-{stage}", attempt, partial(attempt.run_stage, stage, _submit))
+            for stage, run in turns:
+                _as_flow(f"shardwise-{stage}", attempt, partial(run, _submit))
             return
         except DamagedArtifact as damage:
             repairs[damage.artifact.name] += 1
@@ -65,6 +68,7 @@ def _run_stages(attempt: Attempt, stages: Sequence[Stage]) -> None:
             else:
                 attempt.recorder.log("repair", damage.message)
                 attempt.store.discard(damage.artifact)
+            turns = attempt.turns(stages)
 
 
 def _as_flow(name: str, attempt: Attempt, work: Callable[[], None]) -> None:
@@ -85,7 +89,9 @@ def _as_flow(name: str, attempt: Attempt, work: Callable[[], None]) -> None:
     run_name = f"{attempt.config.name} #{attempt.lease.run_id} {name.partition('-')[2]}".strip()
     run_name = run_name.replace("{", "{{").replace("}", "}}")  # Prefect takes it for a template.
     runner: Any = ThreadPoolTaskRunner(max_workers=attempt.pool.width + 1)
-    as_flow = flow(name=name, flow_run_name=run_name, task_runner=runner, persist_result=False, retries=0)
+    # No result is stored. Without a place for them, Prefect would ask its server for one.
+    results: dict[str, Any] = {"persist_result": False, "result_storage": attempt.store.scratch}
+    as_flow = flow(name=name, flow_run_name=run_name, task_runner=runner, retries=0, **results)
     state = as_flow(body)(return_state=True)
     if state.is_cancelled():
         raise Stopped

@@ -12,7 +12,7 @@ import pytest
 
 import shardwise
 from shardwise import ShardwiseError
-from shardwise.flows.attempt.attempt import Attempt
+from shardwise.flows.pools.local import LocalPool
 from shardwise.metadata import database
 from tests.support.project import COMMAND, customers, fresh, linear, without_server
 from tests.support.servers import MoodyServer
@@ -84,14 +84,14 @@ def test_an_upgrade_of_duckdb_redoes_what_it_evaluated(project):
 
 
 def test_a_failure_between_two_stages_is_the_later_one_s(project, monkeypatch):
-    approach = Attempt.approach
+    machines = LocalPool.machines
 
-    def lose_the_machines(attempt, stage):
-        if stage == "shard":
-            attempt.pool.machines = lambda: (_ for _ in ()).throw(ShardwiseError("No worker is left."))
-        approach(attempt, stage)
+    def lost_after_ingest(pool):
+        if shardwise.status().stages[0].state == "completed":
+            raise ShardwiseError("No worker is left.")
+        return machines(pool)
 
-    monkeypatch.setattr(Attempt, "approach", lose_the_machines)
+    monkeypatch.setattr(LocalPool, "machines", lost_after_ingest)
     with pytest.raises(shardwise.RunFailed) as failure:
         shardwise.run(project.configure())
     status = failure.value.status

@@ -1,0 +1,91 @@
+"""Work begins before the private Prefect server is up, and ends as it would have without that head start."""
+
+import signal
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+
+import shardwise
+from tests.support.project import descendants_running, fresh, is_alive, stage, wait_for, without_server
+
+pytestmark = pytest.mark.slow
+
+HELD_HOOK = """
+import pathlib, time
+
+def hold(table):
+    pathlib.Path("held").touch()
+    while not pathlib.Path("go").exists():
+        time.sleep(0.05)
+    return table
+"""
+
+
+def flows_known_to(server):
+    """Its database is in the folder that it is given."""
+    uri = Path(server.cmdline()[-1], "prefect.db").as_uri()
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{uri}?mode=ro", uri=True)) as database:
+        return {name for (name,) in database.execute("SELECT name FROM flow")}
+    return set()
+
+
+def start_with_a_frozen_server(project):
+    process = project.start("run", "job.yaml", env=without_server())
+    [server] = wait_for(lambda: descendants_running(process, "shardwise.flows.attempt.prefect_server"))
+    server.suspend()
+    return process, server
+
+
+def test_stages_run_ahead_of_their_flows_and_may_bear_a_failed_unit(project):
+    space = {"boosting": ["gbdt", "rf"], "num_leaves": {"low": 2, "high": 64}}  # A forest needs bagging.
+    project.configure(train={"rounds": 5, "tune": {"trials": 6, "space": space}})
+    process, server = start_with_a_frozen_server(project)
+    project.wait_until(lambda status: stage(status, "train").state == "completed", process)
+    server.resume()
+    assert process.wait(60) == 0
+    assert {trial["state"] for trial in project.json("trials")} == {"completed", "failed"}
+    assert project.output_of(process).count("ingest: done") == 1
+
+
+def test_a_flow_takes_over_a_stage_that_is_under_way(project):
+    project.write("hook.py", HELD_HOOK)
+    project.configure(transform={"python": "hook.py:hold"}, shard={"size": "10KB"})
+    process, server = start_with_a_frozen_server(project)
+    wait_for((project.folder / "held").exists)
+    server.resume()
+    wait_for(lambda: flows_known_to(server) >= {"shardwise-ingest", "shardwise-shard"})
+    project.write("go", "")
+    assert process.wait(60) == 0
+    status = shardwise.status()
+    assert fresh(status)["shard"] == stage(status, "shard").units > 10
+
+
+def test_a_failure_belongs_to_its_stage_and_stops_those_after_it(project):
+    project.configure(validate={"rules": "age > 20"})
+    process, server = start_with_a_frozen_server(project)
+    project.wait_until(lambda status: stage(status, "validate").state == "running", process)
+    server.resume()
+    assert process.wait(60) == 1
+    status = shardwise.status()
+    assert (status.error.stage, status.error.kind) == ("validate", "bad_rows")
+    assert [each.state for each in status.stages] == ["completed", "completed", "failed", "pending", "pending"]
+
+
+@pytest.mark.parametrize(("victim", "state"), [("run", "cancelled"), ("server", "failed")])
+def test_work_that_is_ahead_ends_with_the_run(project, victim, state):
+    project.write("hook.py", HELD_HOOK)
+    project.configure(transform={"python": "hook.py:hold"})
+    process, server = start_with_a_frozen_server(project)
+    wait_for((project.folder / "held").exists)
+    children = process.children(recursive=True)
+    if victim == "run":
+        process.send_signal(signal.SIGINT)
+    else:
+        server.kill()
+    process.wait(60)
+    assert shardwise.status().state == state
+    assert not any(map(is_alive, children))
+    assert ("The private Prefect server stopped" in project.output_of(process)) == (victim == "server")
+    assert "Traceback" not in project.output_of(process)
