@@ -15,12 +15,13 @@ _ROWS = 2_000
 _NUMBER = r"[(+\-\x{2212}]?\p{Sc}?[\p{Nd}\p{Zs}.,'\x{ff0e}]*\p{Nd}(?:[eE][+-]?\d+)?\p{Zs}?"
 _LOOKS_NUMERIC = rf"^{_NUMBER}[%\p{{Sc}})-]?$"
 _HAS_UNIT = rf"^{_NUMBER}(?P<unit>\pL[\pL/]{{0,4}})$"
+_MAY_BE_NUMERIC = rf"^{_NUMBER}\D{{0,6}}$"  # It fits all that those two do, and is far quicker than any with \pL.
 _VERSION = r"\d\.\d\d?\.\d"
 _HAS_DECIMAL_COMMA = r",\d{1,2}\D*$|,\d{4}|\.\d{3},"
 # Beside other values, fewer numbers than this are taken for bands, as in 1, 2-10, 11-100.
 _FEW_NUMBERS = 10
 
-_LOOKS_LIKE_A_DATE = r"^(?:\d{1,4}[-/](?:\d\d?|\pL{3})[-/]\d\d|\d\d\.\d\d\.\d\d|\d{4}-\d\d$|\d\d? \pL{3} \d\d)"
+_LOOKS_LIKE_A_DATE = r"^(?:\d{1,4}[-/](?:\d\d?|\D{3})[-/]\d\d|\d\d\.\d\d\.\d\d|\d{4}-\d\d$|\d\d? \D{3} \d\d)"
 _DAYS = ("%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%m-%d-%y", "%d-%m-%y", "%d-%b-%y", "%d %b %y")
 _TIMES = ("", " %H:%M", " %X", " %I:%M %p", " %I:%M:%S %p")
 _DATE_FORMATS = [
@@ -35,9 +36,7 @@ _SERIAL = r"^[2-6]\d{4}(?:\.\d+)?$"  # Spreadsheets count days from 1900. These 
 def mistyped(name: str, column: pa.ChunkedArray) -> Finding | None:
     """`column` is a random sample of a text feature."""
     values = _some_values(column)
-    if not len(values) or matches(values, r"\p{Nd}").mean() < 0.5:
-        return None
-    return _as_dates(name, values) or _as_numbers(name, values)
+    return (_as_dates(name, values) or _as_numbers(name, values)) if len(values) else None
 
 
 def padded(name: str, column: pa.ChunkedArray) -> Finding | None:
@@ -60,6 +59,8 @@ def _some_values(column: pa.ChunkedArray) -> pa.Array:
 
 
 def _as_numbers(name: str, values: pa.Array) -> Finding | None:
+    if matches(values, _MAY_BE_NUMERIC).mean() < 0.5:
+        return None
     unit = _usual_unit(values)
     bare = pc.replace_substring_regex(values, f"{unit}$", "") if unit else values
     is_numeric = matches(bare, _LOOKS_NUMERIC) & ~matches(bare, _VERSION)
