@@ -14,6 +14,7 @@ from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.matrices import Matrix, is_sparse
 from shardwise.components.train.selection import Selected, Selection
+from shardwise.components.train.watched import KnownScores
 from shardwise.config.sections.train import SampleConfig
 from shardwise.fingerprints import versioned
 from shardwise.metrics.outcomes import BLOCKS
@@ -39,19 +40,23 @@ def score_shard(
     time: str | None,
     *,
     threads: int,
+    known: KnownScores | None = None,
 ) -> Scored:
-    encoder, booster = _load(store, tuple(features), model)
     as_they_are = selection.model_copy(update={"sample": SampleConfig(), "exposure": None, "watched_fraction": 1})
     held_out = {split: Selected(store, assigned, as_they_are, SPLITS.index(split)) for split in splits}
     held_out = {split: selected for split, selected in held_out.items() if len(selected.rows)}
-    if not held_out:
-        return Scored(rows={})
-    rows = [selected.rows for selected in held_out.values()]
-    matrix = encoder.encode(read_table(store, assigned.shard, encoder.columns), np.concatenate(rows))
-    by_split = np.split(predict_matrix(booster, matrix, threads), np.cumsum([len(each) for each in rows])[:-1])
+    scores: dict[Split, Vector] = {}
+    if known and "valid" in held_out and np.array_equal(known.places, held_out["valid"].rows):
+        scores["valid"] = _summing_to_one(known.scores)
+    if unknown := {split: selected.rows for split, selected in held_out.items() if split not in scores}:
+        encoder, booster = _load(store, tuple(features), model)
+        rows = list(unknown.values())
+        matrix = encoder.encode(read_table(store, assigned.shard, encoder.columns), np.concatenate(rows))
+        by_split = np.split(predict_matrix(booster, matrix, threads), np.cumsum([len(each) for each in rows])[:-1])
+        scores |= dict(zip(unknown, by_split, strict=True))
     written = {}
-    for (split, selected), scores in zip(held_out.items(), by_split, strict=True):
-        columns = {f"score {place}": column for place, column in enumerate(np.atleast_2d(scores.T))}
+    for split, selected in held_out.items():
+        columns = {f"score {place}": column for place, column in enumerate(np.atleast_2d(scores[split].T))}
         written[split] = write_rows(store, pa.table(_facts(selected, selection, time) | columns))
     return Scored(rows=written)
 
@@ -72,9 +77,13 @@ def _facts(selected: Selected, selection: Selection, time: str | None) -> dict[s
 def predict_matrix(booster: "lgb.Booster", matrix: Matrix, threads: int = 0) -> Vector:
     """Return each row's score or, for several classes, its probabilities."""
     by_row = matrix if is_sparse(matrix) else np.ascontiguousarray(matrix)
-    scores = np.asarray(booster.predict(by_row, num_threads=threads))
-    if scores.ndim == 2:  # One-against-all objectives give each class a probability of its own.
-        scores /= scores.sum(axis=1, keepdims=True)
+    return _summing_to_one(np.asarray(booster.predict(by_row, num_threads=threads)))
+
+
+def _summing_to_one(scores: Vector) -> Vector:
+    """One-against-all objectives give each class a probability of its own."""
+    if scores.ndim == 2:
+        scores = scores / scores.sum(axis=1, keepdims=True)
     return scores
 
 

@@ -8,6 +8,7 @@ from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.train.datasets import construct, save_dataset
 from shardwise.components.train.examples import EncodedRows, Examples
 from shardwise.components.train.parameters import Parameters
+from shardwise.config.parameters import is_on
 from shardwise.fingerprints import versioned
 from shardwise.records import Record
 
@@ -15,6 +16,8 @@ from shardwise.records import Record
 class Binned(Record):
     train: Artifact
     valid: Artifact | None
+    is_unbundled: bool = False
+    """Bundled features can lose a value. The first release bundled them unless told not to."""
 
 
 class Blocks(Record):
@@ -35,4 +38,5 @@ def bin_examples(store: Store, examples: Examples, params: Parameters, *, sparse
     return Binned(
         train=store.write(".bin", partial(save_dataset, train)),
         valid=store.write(".bin", partial(save_dataset, valid)) if valid else None,
+        is_unbundled=not is_on(params.get("enable_bundle")),
     )

@@ -25,6 +25,7 @@ from shardwise.components.train.history import Curve
 from shardwise.components.train.network import NETWORK_PARAMS
 from shardwise.components.train.parameters import Parameters, bags, reseed_period
 from shardwise.components.train.trees import Trees, join_trees, with_bias
+from shardwise.components.train.watched import KnownScores, scores_by_shard
 from shardwise.config.parameters import inexact_mode
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import fingerprint
@@ -145,6 +146,14 @@ def save(store: Store, first: int, last: int) -> Artifact:
         text = with_bias(text, rank.bias)
     # The model is not to carry the cluster's addresses.
     return store.write_text(".txt", re.sub(rf"^\[({'|'.join(NETWORK_PARAMS)}): .*\]\n", "", text, flags=re.M))
+
+
+def watched_scores(store: Store, examples: Examples, round_: int) -> list[KnownScores] | None:
+    """Return them by shard, if the booster stands at that round."""
+    rank = _held[0] if _held else None
+    if rank and rank.booster and rank.valid and rank.round == round_:
+        return scores_by_shard(rank.booster, EncodedRows(store, examples, VALID))
+    return None
 
 
 def leave() -> None:

@@ -10,6 +10,7 @@ from shardwise.components.train.bins import bin_examples
 from shardwise.components.train.history import EarlyStopping, History, Stopping, Stretch
 from shardwise.components.train.parameters import resume_round
 from shardwise.components.train.trees import Trees, trees_of
+from shardwise.components.train.watched import KnownScores
 from shardwise.config.parameters import canonical, inexact_mode
 from shardwise.config.root import Config
 from shardwise.errors import counted
@@ -38,6 +39,8 @@ class Boosted(NamedTuple):
     history: History
     end: EarlyStopping
     listener: TrialListener
+    watched: list[KnownScores] | None
+    """By shard, where the booster had them."""
 
 
 def boost_trial(job: Job, prepared: Prepared) -> Boosted:
@@ -81,6 +84,7 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
         if stretch.exhausted and stretch.last < stopping.rounds:
             note(f"After round {stretch.last:,}, no leaf can be split any further")
             stopping = stopping.model_copy(update={"rounds": stretch.last})
+    scores = ranks.watched_scores(job.store, end.kept) if "valid" in trial.scores else None
     ranks.close()
 
     rounds, history.rounds = end.kept, min(history.rounds, trial.rounds)  # An earlier run may have gone further.
@@ -90,4 +94,5 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
     note(f"{'It' if trial.name else 'The model'} keeps {counted(rounds, 'round')} of {history.rounds:,}{watched}")
     if trial.fold is not None and patience and not history.metrics:
         note("It had no rows to watch, since the groups are few, so nothing stopped it early")
-    return Boosted(trees_of([stretch for stretch in stretches if stretch.first < rounds]), history, end, listener)
+    pieces = trees_of([stretch for stretch in stretches if stretch.first < rounds])
+    return Boosted(pieces, history, end, listener, scores)

@@ -17,6 +17,7 @@ from shardwise.components.train.history import Curve, EarlyStopping, History, St
 from shardwise.components.train.network import network_parameters, release_port, reserve_port, unreachable
 from shardwise.components.train.parameters import Parameters, reseed_period, resume_round
 from shardwise.components.train.trees import trees_of
+from shardwise.components.train.watched import KnownScores
 from shardwise.config.parameters import inexact_mode
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import fingerprint, versioned
@@ -39,6 +40,11 @@ class Placement(NamedTuple):
     could_use_more: bool = False
     """There are shards enough for more machines."""
 
+    @property
+    def bins_are_exact(self) -> bool:
+        """Whether one machine holds all rows, in bins that lose no value."""
+        return isinstance(self.bins, Blocks) and all(block.is_unbundled for block in self.bins.binned)
+
 
 @dataclass
 class Ranks:
@@ -56,7 +62,7 @@ class Ranks:
     def __post_init__(self) -> None:
         self._period = None if inexact_mode(self.params) else reseed_period(self.params)
         self._valid_rows: dict[Machine, ValidRows] = {}
-        self._could_use_more = False
+        self._placement: Placement | None = None
         self._reached: str | None = None
         self._round_seconds = _STEP_SECONDS
 
@@ -80,6 +86,16 @@ class Ranks:
             self._reached = fingerprint([stretch], stretch.last)
         return stretch
 
+    def watched_scores(self, store: Store, round_: int) -> list[KnownScores] | None:
+        """Return the watched rows' scores at that round, by shard, if a booster has them all, and exactly."""
+        scores: list[KnownScores] | None = None
+        if self._placement and self._placement.bins_are_exact and not inexact_mode(self.params):
+            shared = {"store": store, "round_": round_}
+            arguments = {machine: shared | {"examples": own} for machine, own in self._placement.examples.items()}
+            with suppress(WorkerDied):
+                [scores] = self._call(rank.watched_scores, arguments)
+        return scores
+
     def close(self) -> None:
         machines = list(self._valid_rows)
         self._valid_rows, self._reached = {}, None
@@ -88,10 +104,13 @@ class Ranks:
                 self._call(rank.leave, {machine: {} for machine in machines})
 
     def _is_outgrown(self) -> bool:
-        return self._could_use_more and len(self.executor.machines()) >= _WORTH_REGROUPING * len(self._valid_rows)
+        if not (self._placement and self._placement.could_use_more):
+            return False
+        return len(self.executor.machines()) >= _WORTH_REGROUPING * len(self._valid_rows)
 
     def _assemble(self, store: Store, earlier: Sequence[Stretch], first: int) -> None:
-        examples, bins, column_wise, values_a_rank, self._could_use_more = self.place_shards()
+        self._placement = self.place_shards()
+        examples, bins, column_wise, values_a_rank, _ = self._placement
         layout = {"force_col_wise": column_wise, "force_row_wise": not column_wise}
         params = {}
         for machine in examples:
