@@ -1,6 +1,6 @@
 """Score a trial's held-out rows, a shard at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -48,17 +48,29 @@ def score_shard(
     scores: dict[Split, Vector] = {}
     if known and "valid" in held_out and np.array_equal(known.places, held_out["valid"].rows):
         scores["valid"] = _summing_to_one(known.scores)
-    if unknown := {split: selected.rows for split, selected in held_out.items() if split not in scores}:
-        encoder, booster = _load(store, tuple(features), model)
-        rows = list(unknown.values())
-        matrix = encoder.encode(read_table(store, assigned.shard, encoder.columns), np.concatenate(rows))
-        by_split = np.split(predict_matrix(booster, matrix, threads), np.cumsum([len(each) for each in rows])[:-1])
-        scores |= dict(zip(unknown, by_split, strict=True))
+    unknown = {split: selected.rows for split, selected in held_out.items() if split not in scores}
+    if unknown:
+        scores |= _predict(store, assigned.shard, unknown, tuple(features), model, threads)
     written = {}
     for split, selected in held_out.items():
         columns = {f"score {place}": column for place, column in enumerate(np.atleast_2d(scores[split].T))}
         written[split] = write_rows(store, pa.table(_facts(selected, selection, time) | columns))
     return Scored(rows=written)
+
+
+def _predict(
+    store: Store,
+    shard: Artifact,
+    rows: Mapping[Split, Vector],
+    features: tuple[Feature, ...],
+    model: Artifact,
+    threads: int,
+) -> dict[Split, Vector]:
+    """The splits are encoded together, since each text column's values are looked up once a call."""
+    encoder, booster = _load(store, features, model)
+    matrix = encoder.encode(read_table(store, shard, encoder.columns), np.concatenate(list(rows.values())))
+    ends = np.cumsum([len(each) for each in rows.values()])
+    return dict(zip(rows, np.split(predict_matrix(booster, matrix, threads), ends[:-1]), strict=True))
 
 
 def _facts(selected: Selected, selection: Selection, time: str | None) -> dict[str, Vector]:
