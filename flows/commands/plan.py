@@ -21,7 +21,7 @@ from shardwise.flows.delivery.outbox import require_libraries
 from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import free_disk, local_capacity
 from shardwise.flows.preview.checks import preview
-from shardwise.flows.stages.inputs import changed_inputs, current_inputs, locate_now, recorded_versions
+from shardwise.flows.stages.inputs import Inputs, changed_inputs, current_inputs, locate_now, recorded_versions
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.registry import STAGE_FUNCTIONS
 from shardwise.flows.stages.sources import Sources
@@ -157,7 +157,8 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
             sized |= {"seconds": round(budget.seconds(shape, fit, pending)), "rounds": shape.rounds}
         if fit.peak_bytes > budget.bytes:
             warnings.append(str(budget.refusal(shape, fit)))
-    stages = list(stage_plans(config, last, finished_stages, "not finished" if last else "not run yet"))
+    unfinished = "not finished" if last else "not run yet"
+    stages = list(stage_plans(config, last, current_inputs(config) or {}, finished_stages, unfinished))
     return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, release=describe_promotion(config), **sized)
 
 
@@ -207,10 +208,9 @@ def dry_run(
 
 
 def stage_plans(
-    config: Config, last: Setup | None, first: int, unfinished: str, versions: Mapping[str, int] | None = None
+    config: Config, last: Setup | None, inputs: Inputs, first: int, unfinished: str, *, queries_again: bool = True
 ) -> Iterator[StagePlan]:
     changed = changed_settings(last.config, request_for(config).config) if last else {}
-    inputs = current_inputs(config, versions) or {}
     for position, stage in enumerate(STAGES):
         if position < first:
             yield StagePlan(name=stage, action="reuse", reason="up to date")
@@ -219,7 +219,7 @@ def stage_plans(
         # A setting of an earlier stage that changed nothing there is why this one runs.
         concerned = STAGES[: position + 1] if position == first else (stage,)
         keys = [key.removeprefix(f"{stage}.").removeprefix("params.") for key in changed if stage_of(key) in concerned]
-        if last and config.ingest.sql and stage == "ingest" and versions is None:
+        if last and config.ingest.sql and stage == "ingest" and queries_again:
             reasons.append("the database may have changed; unchanged rows will cost no further work")
         if keys:
             reasons.append(f"{listing(keys)} changed")

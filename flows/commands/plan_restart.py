@@ -34,7 +34,7 @@ def plan_redo(workspace: Workspace, run: int, stage: Stage) -> Redo:
     first, _, warnings = dry_run(config, workspace, budget, setup, setup, list(unchanged))
     is_outdated = status.stages[first].state == "completed"
     unfinished = "its saved work is gone, or is of an earlier release" if is_outdated else "not finished"
-    plans = list(stage_plans(config, setup, first, unfinished, versions))
+    plans = list(stage_plans(config, setup, inputs, first, unfinished, queries_again=versions is None))
     if first < asked or plans[asked].reason == unfinished:
         plans[asked] = StagePlan(name=stage, action="run", reason="as asked")
     kept = [f"The present model is kept as version {run}.{status.version}."] if status.version else []
