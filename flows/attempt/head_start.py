@@ -8,77 +8,98 @@ from contextvars import Context, copy_context
 from queue import SimpleQueue
 from typing import Any
 
+from shardwise.artifacts import DamagedArtifact
 from shardwise.flows.attempt.attempt import Attempt, Turn
 from shardwise.flows.attempt.executor import Submit
+from shardwise.flows.attempt.stop_signal import Stopped
 
 
 @contextmanager
 def head_start(attempt: Attempt, turns: Iterator[Turn]) -> Iterator[Iterator[Turn]]:
-    """Take turns in another thread until the flows catch up. Yield all the turns, for the flows to take."""
-    begun: SimpleQueue[Turn | None] = SimpleQueue()
+    """Take turns in another thread until the flows catch up. Yield all the turns, for the flows to take.
 
-    def lead() -> None:
-        try:
-            for stage, run in turns:
-                with ThreadPoolExecutor(attempt.pool.width + 1) as threads:
-                    early = _EarlyStage(threads)
-                    begun.put(Turn(stage, early.join))
-                    early.run(run)
-                if not early.is_ahead:
-                    return
-        finally:
-            begun.put(None)
-
-    def follow(leader: Future[None]) -> Iterator[Turn]:
-        yield from iter(begun.get, None)
-        leader.result()
-        yield from turns
-
+    If the flows fail before that, and the work has already ended, the work's own outcome stands.
+    """
+    leader = _Leader(attempt, turns)
     with ThreadPoolExecutor(1) as thread:
+        leading = thread.submit(leader.lead)
+
+        def follow() -> Iterator[Turn]:
+            yield from iter(leader.begun.get, None)
+            leading.result()  # From here on, the remaining turns are this thread's.
+            yield from turns
+
         try:
-            yield follow(thread.submit(lead))
+            yield follow()
         except BaseException:
             attempt.stop()
-            raise
+            thread.shutdown()
+            if leader.failure:
+                raise leader.failure from leader.failure.__cause__
+            if not leader.has_completed_all:
+                raise
+
+
+class _Leader:
+    def __init__(self, attempt: Attempt, turns: Iterator[Turn]) -> None:
+        self._attempt, self._turns = attempt, turns
+        self.begun: SimpleQueue[Turn | None] = SimpleQueue()
+        """The turns that it has taken, and then None."""
+        self.failure: BaseException | None = None
+        self.has_completed_all = False
+
+    def lead(self) -> None:
+        try:
+            self.has_completed_all = all(self._stays_ahead(turn) for turn in self._turns)
+        finally:
+            self.begun.put(None)
+
+    def _stays_ahead(self, turn: Turn) -> bool:
+        """Run the stage, and tell whether it completed before its flow came."""
+        with ThreadPoolExecutor(self._attempt.pool.width + 1) as threads:
+            stage = _EarlyStage(threads)
+            self.begun.put(Turn(turn.stage, stage.join))
+            try:
+                turn.run(stage.submit)
+            except BaseException as error:
+                if not isinstance(error, DamagedArtifact | Stopped):
+                    self.failure = error
+                    self._attempt.pool.close()  # Its other units end only when their workers do.
+                stage.end.set_exception(error)
+                return False
+        stage.end.set_result(None)
+        return not stage.has_flow
 
 
 class _EarlyStage:
     """A stage that runs before its flow does."""
 
     def __init__(self, threads: ThreadPoolExecutor) -> None:
+        self.end: Future[None] = Future()
         self._threads, self._lock = threads, threading.Lock()
         self._units: list[tuple[str, Future[Any]]] = []
         self._flow: tuple[Context, Submit] | None = None
-        self._end: Future[None] = Future()
 
     @property
-    def is_ahead(self) -> bool:
-        """Whether it has completed, and its flow has yet to come."""
-        return self._flow is None and self._end.exception() is None
-
-    def run(self, run: Callable[[Submit], None]) -> None:
-        try:
-            run(self._submit)
-        except BaseException as error:
-            self._end.set_exception(error)
-        else:
-            self._end.set_result(None)
-
-    def join(self, submit: Submit) -> None:
-        """In the flow: give each unit that has begun a task that waits for it, and run the others as tasks."""
+    def has_flow(self) -> bool:
         with self._lock:
-            self._flow = copy_context(), submit
-            waits = [submit(name, future.result) for name, future in self._units]
-        for wait in waits:
-            with suppress(Exception):  # The stage hears of a unit's failure itself, and may bear it.
-                wait()
-        self._end.result()
+            return self._flow is not None
 
-    def _submit(self, name: str, work: Callable[[], Any]) -> Callable[[], Any]:
+    def submit(self, name: str, work: Callable[[], Any]) -> Callable[[], Any]:
         with self._lock:
             if self._flow:
-                context, submit = self._flow
-                return context.run(submit, name, work)
+                context, submit_task = self._flow
+                return context.run(submit_task, name, work)
             future = self._threads.submit(work)
             self._units.append((name, future))
             return future.result
+
+    def join(self, submit_task: Submit) -> None:
+        """In the flow: give each unit that has begun a task that waits for it, and run the others as tasks."""
+        with self._lock:
+            self._flow = copy_context(), submit_task
+            waits = [submit_task(name, future.result) for name, future in self._units]
+        for wait in waits:
+            with suppress(Exception):  # The stage hears of a unit's failure itself, and may bear it.
+                wait()
+        self.end.result()

@@ -21,6 +21,14 @@ def hold(table):
         time.sleep(0.05)
     return table
 """
+FAILS_IN_THE_FIRST_SHARD = """
+def fail(table):
+    if table["visit"][0].as_py() > 0:
+        return hold(table)
+    while not pathlib.Path("held").exists():
+        time.sleep(0.05)
+    raise ValueError("no such price")
+"""
 
 
 def flows_known_to(server):
@@ -36,6 +44,13 @@ def start_with_a_frozen_server(project):
     [server] = wait_for(lambda: descendants_running(process, "shardwise.flows.attempt.prefect_server"))
     server.suspend()
     return process, server
+
+
+def interrupt(victim, process, server):
+    if victim == "run":
+        process.send_signal(signal.SIGINT)
+    else:
+        server.kill()
 
 
 def test_stages_run_ahead_of_their_flows_and_may_bear_a_failed_unit(project):
@@ -62,15 +77,29 @@ def test_a_flow_takes_over_a_stage_that_is_under_way(project):
     assert fresh(status)["shard"] == stage(status, "shard").units > 10
 
 
-def test_a_failure_belongs_to_its_stage_and_stops_those_after_it(project):
-    project.configure(validate={"rules": "age > 20"})
+@pytest.mark.parametrize("then", ["resume", "kill"])
+def test_a_failure_ends_the_other_units_and_is_reported_whatever_becomes_of_the_server(project, then):
+    project.write("hook.py", HELD_HOOK + FAILS_IN_THE_FIRST_SHARD)
+    project.configure(transform={"python": "hook.py:fail"}, shard={"size": "100KB"}, resources={"workers": 2})
     process, server = start_with_a_frozen_server(project)
-    project.wait_until(lambda status: stage(status, "validate").state == "running", process)
-    server.resume()
+    wait_for((project.folder / "held").exists)
+    wait_for(lambda: not descendants_running(process, "shardwise.flows.pools.worker_main"))
+    getattr(server, then)()
     assert process.wait(60) == 1
     status = shardwise.status()
-    assert (status.error.stage, status.error.kind) == ("validate", "bad_rows")
-    assert [each.state for each in status.stages] == ["completed", "completed", "failed", "pending", "pending"]
+    assert "no such price" in status.error.message
+    assert [each.state for each in status.stages] == ["completed", "failed", "pending", "pending", "pending"]
+
+
+@pytest.mark.parametrize("victim", ["run", "server"])
+def test_a_run_whose_work_is_done_completes_whatever_stops_its_flows(project, victim):
+    project.configure(release={"alias": "production"})
+    process, server = start_with_a_frozen_server(project)
+    project.wait_until(lambda status: stage(status, "train").state == "completed", process)
+    interrupt(victim, process, server)
+    assert process.wait(60) == 0
+    status = shardwise.status()
+    assert ({each.state for each in (status, *status.stages)}, status.release.promoted) == ({"completed"}, True)
 
 
 @pytest.mark.parametrize(("victim", "state"), [("run", "cancelled"), ("server", "failed")])
@@ -80,10 +109,7 @@ def test_work_that_is_ahead_ends_with_the_run(project, victim, state):
     process, server = start_with_a_frozen_server(project)
     wait_for((project.folder / "held").exists)
     children = process.children(recursive=True)
-    if victim == "run":
-        process.send_signal(signal.SIGINT)
-    else:
-        server.kill()
+    interrupt(victim, process, server)
     process.wait(60)
     assert shardwise.status().state == state
     assert not any(map(is_alive, children))
