@@ -1,6 +1,6 @@
 """The booster's own scores of the rows that it watches, which then need not be predicted.
 
-They equal the predicted ones to the last bit wherever boosting resumes exactly, and for the same reason.
+Bins that lose no value lead a row to the leaves that its raw values do. Exact resume rests on the same fact.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -39,4 +39,6 @@ def scores_by_shard(booster: "lgb.Booster", rows: EncodedRows) -> list[KnownScor
     booster.eval_valid(look)
     places = [rows.selected(shard).rows.astype(np.int32) for shard in rows.shards]
     ends = np.cumsum([len(each) for each in places])
-    return list(map(KnownScores, places, np.split(shown[0], ends[:-1])))
+    [scores] = shown
+    assert ends[-1] == len(scores), "These are the rows that were binned."
+    return [KnownScores(each, scores[end - len(each) : end]) for each, end in zip(places, ends, strict=True)]

@@ -39,8 +39,8 @@ class Boosted(NamedTuple):
     history: History
     end: EarlyStopping
     listener: TrialListener
-    watched: list[KnownScores] | None
-    """By shard, where the booster had them."""
+    known: list[KnownScores] | None
+    """The valid rows' scores by shard, where the booster had them."""
 
 
 def boost_trial(job: Job, prepared: Prepared) -> Boosted:
@@ -84,7 +84,7 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
         if stretch.exhausted and stretch.last < stopping.rounds:
             note(f"After round {stretch.last:,}, no leaf can be split any further")
             stopping = stopping.model_copy(update={"rounds": stretch.last})
-    scores = ranks.watched_scores(job.store, end.kept) if "valid" in trial.scores else None
+    known = ranks.watched_scores(job.store, end.kept) if "valid" in trial.scores else None
     ranks.close()
 
     rounds, history.rounds = end.kept, min(history.rounds, trial.rounds)  # An earlier run may have gone further.
@@ -95,4 +95,4 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
     if trial.fold is not None and patience and not history.metrics:
         note("It had no rows to watch, since the groups are few, so nothing stopped it early")
     pieces = trees_of([stretch for stretch in stretches if stretch.first < rounds])
-    return Boosted(pieces, history, end, listener, scores)
+    return Boosted(pieces, history, end, listener, known)

@@ -37,7 +37,7 @@ def fit_trial(job: Job, prepared: Prepared) -> FittedTrial:
 def finish_trial(job: Job, prepared: Prepared, boosted: Boosted) -> FittedTrial:
     trial, examples, rounds = prepared.trial, prepared.examples, boosted.end.kept
     forest = job.executor.run_one(trial.unit("model", assemble_model, {"pieces": boosted.pieces, "rounds": rounds}))
-    scored = score_trial(job, trial, examples, forest.artifact, boosted.watched)
+    scored = score_trial(job, trial, examples, forest.artifact, boosted.known)
     boosted.listener.completed()
     return FittedTrial(trial, prepared.census, examples, forest, rounds, boosted.history, scored, boosted.listener)
 

@@ -89,7 +89,9 @@ class Ranks:
     def watched_scores(self, store: Store, round_: int) -> list[KnownScores] | None:
         """Return the watched rows' scores at that round, by shard, if a booster has them all, and exactly."""
         scores: list[KnownScores] | None = None
-        if self._placement and self._placement.bins_are_exact and not inexact_mode(self.params):
+        # A saved model keeps only six digits of `sigmoid`.
+        is_saved_exactly = not inexact_mode(self.params) and "sigmoid" not in self.params
+        if self._placement and self._placement.bins_are_exact and is_saved_exactly:
             shared = {"store": store, "round_": round_}
             arguments = {machine: shared | {"examples": own} for machine, own in self._placement.examples.items()}
             with suppress(WorkerDied):

@@ -59,9 +59,10 @@ def test_rows_that_were_not_all_watched_are_predicted(project):
     [
         TO_THE_END | {"params": {"boosting": "dart"}},
         TO_THE_END | {"params": {"enable_bundle": True}},
+        TO_THE_END | {"params": {"sigmoid": 0.123456789}},
         {"rounds": 60, "early_stopping": 3, "params": {"learning_rate": 0.5}},
     ],
-    ids=["rescaled trees", "bundles", "an earlier round"],
+    ids=["rescaled trees", "bundles", "a rounded parameter", "an earlier round"],
 )
 def test_none_are_taken_where_they_might_differ(project, train):
     assert scoring_units(project.inline(train=train))[0].context["known"] is None
