@@ -17,7 +17,7 @@ def stable_keys(table: pa.Table, columns: Sequence[str], seed: int) -> Vector:
     text, joined by U+001F. Splits depend on this, so it must never change.
     """
     text = key_text(table, columns)
-    digests = sql.apply(f"md5_number_upper('{seed}\x1f' || value)", text.dictionary)
+    digests = sql.apply(f"md5_number_upper('{seed}' || chr(31) || value)", text.dictionary)
     return per_row(text, vector(digests), 0)
 
 

@@ -14,10 +14,13 @@ _idle_bytes: list[int] = []
 
 
 def give_back_memory(*, holds_rows: bool = False) -> None:
-    """It takes longer than a small fit does, so it is not done for little."""
+    """It takes longer than a small fit does, so it is not done for little.
+
+    What a process comes down to while it `holds_rows` says nothing of what it could give back later.
+    """
     if _has_grown():
         trim_heaps()
-    if not _has_grown():
+    if not _has_grown():  # Trimming may have been enough.
         return
     sql.spilling_database.cache_clear()
     gc.collect()
