@@ -94,7 +94,7 @@ class Parsed:
     entries: EntryCounts | None = None
 
 
-@versioned(2, libraries=("duckdb",))
+@versioned(3, libraries=("duckdb",))
 def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place: Place) -> Part:
     path = place.path(store)
     try:

@@ -113,7 +113,8 @@ def _plain_numbers(column: pa.Array | pa.ChunkedArray, declared: ColumnType | No
         return None
     data = np.frombuffer(data_buffer, np.uint8)[: offsets[-1]]
     # Arrow would read 007 as 7, 0x1F as 31, and nan as a float.
-    starts = offsets[:-1] + (data.take(offsets[:-1], mode="clip") == ord("-"))
+    firsts = data.take(offsets[:-1], mode="clip")
+    starts = offsets[:-1] + ((firsts == ord("-")) | (firsts == ord("+")))
     leading_zero = starts[(data.take(starts, mode="clip") == ord("0")) & (offsets[1:] - starts > 1)]
     if (data[leading_zero + 1] != ord(".")).any():
         return None

@@ -1,8 +1,13 @@
 """Types never lose information, and never depend on where parts are cut."""
 
+from collections import Counter
+
+import pyarrow as pa
 import pytest
 
 from shardwise import ShardwiseError, load_model
+from shardwise.components.ingest.notation import Notation
+from shardwise.components.ingest.values import type_column
 from shardwise.flows.stages.outputs import SplitOutput, TrainOutput
 
 
@@ -76,6 +81,21 @@ def test_a_json_value_that_changes_type(project):
     job = project.read("a.jsonl", types={"stars": "float"}, bad_rows={"max": 1})
     assert [(row["line"], row["column"]) for row in job.bad_rows] == [(2, "stars")]
     assert project.read("a.jsonl", types={"stars": "float"}, null_values=["not rated"]).cells["stars"] == [4.5, None, 3]
+
+
+SPELLINGS = ["+1", "+1.5", "1.", ".5", "+007", "-007", "+00.1", "00.5", "-0.0", "1.50", "1e5", "10E1", "1e", "1e400"]
+SPELLINGS += ["0x1F", "nan", "-inf", " 1", "", "-", "1,5", "1_000", "9007199254740993", "9" * 20, "true", "1-2", "1f"]
+
+
+@pytest.mark.parametrize("usual", ["2", "2.5"])
+@pytest.mark.parametrize("declared", [None, "integer", "float"])
+def test_a_value_is_typed_alike_however_far_down_a_column_it_is(usual, declared):
+    def typed(values):
+        found = type_column(pa.array(values), declared, Notation())
+        return found.array.type, Counter(found.array.to_pylist()), found.loses_spelling
+
+    for odd in SPELLINGS:
+        assert typed([odd, *[usual] * 200]) == typed([*[usual] * 200, odd]), odd
 
 
 def test_a_name_used_twice_is_refused(project):
