@@ -27,6 +27,8 @@ from shardwise.records import ColumnType
 
 _LOOK_OF: dict[ColumnType, Look] = {"text": Look.TEXT, "boolean": Look.BOOLEAN, "timestamp": Look.TIMESTAMP}
 _TELLING_SPELLING = r"^[+-]?(?:0\d+\.|\d*\.\d*[1-9]0+$|\d{16,}\.|\d+[eE]\d+$)"
+_PLAIN_OR_BLANK = r"^(?:-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)?$"
+_FIRST_VALUES = 100
 
 
 class Typed(NamedTuple):
@@ -100,10 +102,7 @@ def _plain_numbers(column: pa.Array | pa.ChunkedArray, declared: ColumnType | No
     """Convert a column of nothing but ordinary numbers and blanks directly. Return None for any other."""
     if declared not in (None, "integer", "float") or notation.decimal_mark == ",":
         return None
-    if _numeric_markers(notation):
-        return None
-    is_number = pc.match_substring_regex(column.slice(0, 100), r"^(?:-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)?$")
-    if not pc.all(is_number).as_py():
+    if _numeric_markers(notation) or _begins_with_text(column):
         return None
     array = whole(column)
     _, offset_buffer, data_buffer = array.buffers()
@@ -143,8 +142,15 @@ def _plain_numbers(column: pa.Array | pa.ChunkedArray, declared: ColumnType | No
     return Typed(numbers.cast(ARROW_TYPES[declared or kind], safe=False), looks, loses_spelling=loses_spelling)
 
 
+def _begins_with_text(column: pa.Array | pa.ChunkedArray) -> bool:
+    """A look at the first values saves going through a long column in vain."""
+    if len(column) <= _FIRST_VALUES:
+        return False
+    return not pc.all(pc.match_substring_regex(column.slice(0, _FIRST_VALUES), _PLAIN_OR_BLANK)).as_py()
+
+
 def _spelling_tells(numbers: pa.Array) -> bool:
-    return bool(pc.any(pc.match_substring_regex(numbers, _TELLING_SPELLING)).as_py())
+    return len(numbers) > 0 and bool(pc.any(pc.match_substring_regex(numbers, _TELLING_SPELLING)).as_py())
 
 
 def _from_text(text: pa.DictionaryArray, declared: ColumnType | None, notation: Notation) -> Typed:

@@ -19,6 +19,7 @@ def serve(connection: Connection) -> None:
 
     from shardwise.components import sql
 
+    pyarrow.enable_signal_handlers(False)  # It would set them up for each call, and a worker is sent no Ctrl-C.
     sql.apply("value", pyarrow.array([0]))
     gc.freeze()
     gc.enable()
