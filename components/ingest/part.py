@@ -28,7 +28,6 @@ from shardwise.fingerprints import versioned
 from shardwise.records import ColumnType, Record
 
 _DATABASE_NULL = r"\N"  # as Hive, MySQL and PostgreSQL write it
-_NO_BAD_ROWS = bad_rows.SCHEMA.empty_table()
 _NOT_OF_TYPE: dict[ColumnType | None, str] = {
     "integer": "not an integer",
     "float": "not a number",
@@ -195,7 +194,7 @@ def looks_in(seen: Seen) -> Counter[Look]:
 def describe_faults(faults: Faults, file: str, lines: Vector, original: Block | pa.Table | None) -> pa.Table:
     records = np.flatnonzero(faults.cause_of >= 0)
     if not len(records):
-        return _NO_BAD_ROWS
+        return pa.Table.from_batches([], bad_rows.SCHEMA)
     columns, reasons = (
         pa.array(texts, pa.string()).take(faults.cause_of[records]) for texts in zip(*faults.causes, strict=True)
     )

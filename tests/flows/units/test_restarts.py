@@ -256,6 +256,8 @@ def test_commands_that_run_no_unit_import_neither_prefect_nor_lightgbm(project):
         assert "sqlalchemy" in imported
         assert not imported & {"prefect", "lightgbm", "alembic"}
         assert json.loads(done.stdout)
+    # Arrow imports pandas, for a second, as soon as it makes an array of Python's values.
+    assert " pandas\n" not in project.cli("plan", "job.yaml", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
 
 
 def test_tiny_files_share_a_task_and_are_still_reused_one_by_one(project):
