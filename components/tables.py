@@ -218,7 +218,7 @@ def as_floats(column: pa.Array | pa.ChunkedArray) -> Vector:
     array = whole(column)
     if pa.types.is_timestamp(array.type):
         return as_floats(array.cast(pa.int64())) / 1e6
-    return vector(array.cast(pa.float64(), safe=False))
+    return vector(array.cast(pa.float64(), safe=False), np.nan)
 
 
 def vector(column: pa.Array | pa.ChunkedArray, missing: object = None) -> Vector:
