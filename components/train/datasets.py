@@ -126,13 +126,13 @@ def _bin_sample(rows: EncodedRows, sizes: Mapping[int, int], params: Parameters)
 
 
 def _fill(dataset: "lgb.Dataset", rows: EncodedRows, shards: Sequence[int]) -> None:
-    """Bin one shard's matrix while the next is encoded."""
+    """Bin one shard while the next is encoded."""
     with ThreadPoolExecutor(1) as thread:
-        ahead = thread.submit(rows.matrix, shards[0])
+        ahead = thread.submit(rows.columns, shards[0])
         for shard in shards[1:]:
-            matrix = ahead.result()
-            ahead = thread.submit(rows.matrix, shard)
-            append_rows(dataset, matrix)
+            columns = ahead.result()
+            ahead = thread.submit(rows.columns, shard)
+            append_rows(dataset, columns)
         append_rows(dataset, ahead.result())
 
 

@@ -74,12 +74,14 @@ class Encoder:
         """Encode the given rows, or all. Training rows come with their folds, if it `uses_labels`."""
         rows = np.arange(len(table)) if rows is None else rows
         matrix = np.empty((len(rows), self.dense_width), order="F")
-        for source, feature in self._used.items():
-            outputs = self._outputs(feature, table[feature.column], rows, folds)
-            for place, values in zip(self.places[source], outputs, strict=feature.encoding != "sparse"):
-                if place in self._span:
-                    matrix[:, place - self._span.start] = values
+        for place, values in self._placed_outputs(table, rows, folds):
+            matrix[:, place] = values
         return with_entries(matrix, whole(table[ENTRIES]).take(rows), self._index_places) if self.is_sparse else matrix
+
+    def encode_by_column(self, table: pa.Table, rows: Vector, folds: Vector | None) -> list[Vector]:
+        """Return the columns of a dense matrix apart, so that those of categories take half the room."""
+        by_place = dict(self._placed_outputs(table, rows, folds))
+        return [by_place[place] for place in range(self.dense_width)]
 
     def zeros(self) -> Matrix:
         """Return one row of them."""
@@ -110,8 +112,15 @@ class Encoder:
         table = self._tables[feature.column]
         if feature.encoding == "top":
             no_code = len(table) if self._for_scoring else np.nan
-            return [np.append(np.arange(len(table), dtype=float), [no_code, no_code])]
+            return [np.array([*range(len(table)), no_code, no_code], np.float32)]
         return [vector(table[output]) for output in feature.outputs]
+
+    def _placed_outputs(self, table: pa.Table, rows: Vector, folds: Vector | None) -> Iterator[tuple[int, Vector]]:
+        for source, feature in self._used.items():
+            outputs = self._outputs(feature, table[feature.column], rows, folds)
+            for place, values in zip(self.places[source], outputs, strict=feature.encoding != "sparse"):
+                if place in self._span:
+                    yield place - self._span.start, values
 
     def _outputs(
         self, feature: Feature, column: pa.ChunkedArray, rows: Vector, folds: Vector | None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+import pyarrow as pa
 from pydantic import Field
 
 from shardwise.artifacts import Store
@@ -47,10 +48,11 @@ class EncodedRows:
 
     def matrix(self, shard: int, picks: Vector | slice = slice(None)) -> Matrix:
         """Encode a shard's rows, or those picked from them."""
-        selected = self.selected(shard)
-        table = read_table(self._store, self._examples.assigned_shards[shard].shard, self.encoder.columns)
-        folds = selected.encoding_folds[picks] if self._role == TRAIN and self.encoder.uses_labels else None
-        return self.encoder.encode(table, selected.rows[picks], folds)
+        return self.encoder.encode(*self._read(shard, picks))
+
+    def columns(self, shard: int) -> list[Vector]:
+        """Encode a shard's rows, as the columns of a dense matrix."""
+        return self.encoder.encode_by_column(*self._read(shard, slice(None)))
 
     def matrices(self) -> Iterator[Matrix]:
         """Yield the rows in the order in which they are binned."""
@@ -58,3 +60,10 @@ class EncodedRows:
             matrix = self.matrix(shard)
             if matrix.shape[0]:
                 yield matrix
+
+    def _read(self, shard: int, picks: Vector | slice) -> tuple[pa.Table, Vector, Vector | None]:
+        """Return the shard, the places of the picked rows in it, and their folds if the encoder needs them."""
+        selected = self.selected(shard)
+        table = read_table(self._store, self._examples.assigned_shards[shard].shard, self.encoder.columns)
+        folds = selected.encoding_folds[picks] if self._role == TRAIN and self.encoder.uses_labels else None
+        return table, selected.rows[picks], folds

@@ -37,11 +37,12 @@ def empty_like(reference: "lgb.Dataset", rows: int, params: Parameters, categori
     return _unmade(params, categorical)._init_from_ref_dataset(total_nrow=rows, ref_dataset=reference._handle)
 
 
-def append_rows(dataset: "lgb.Dataset", matrix: Vector) -> None:
+def append_rows(dataset: "lgb.Dataset", columns: Sequence[Vector]) -> None:
     """LightGBM reads by row. Only a batch is copied into that order at a time."""
-    batch_rows = max(1, _VALUES_A_BATCH // matrix.shape[1])
-    for start in range(0, len(matrix), batch_rows):
-        dataset._push_rows(np.ascontiguousarray(matrix[start : start + batch_rows]))
+    batch_rows = max(1, _VALUES_A_BATCH // len(columns))
+    for start in range(0, len(columns[0]), batch_rows):
+        by_column = np.array([column[start : start + batch_rows] for column in columns])
+        dataset._push_rows(np.ascontiguousarray(by_column.T))
 
 
 def _unmade(params: Parameters, categorical: Sequence[int] = ()) -> "lgb.Dataset":
