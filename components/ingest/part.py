@@ -1,7 +1,7 @@
 """Read one part of a source: good rows as a typed table, bad rows with their place and cause."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from shardwise.components.ingest.totals import Sum, sums_of
 from shardwise.components.ingest.values import type_column, type_standard_numbers, words_as_flags
 from shardwise.components.readers import reader_for
 from shardwise.components.readers.base.blocks import Block
-from shardwise.components.readers.base.cells import Cells, Faults
+from shardwise.components.readers.base.cells import Cells, Decoded, Faults
 from shardwise.components.readers.base.layout import Layout, Span, read_range
 from shardwise.components.sources.files import source_changed
 from shardwise.components.tables import RESERVED, Vector, compact, constant_text, type_of, whole, write_rows
@@ -96,19 +96,10 @@ class Parsed:
 
 @versioned(3, libraries=("duckdb",))
 def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place: Place) -> Part:
-    path = place.path(store)
-    try:
-        if reader_for(layout.dialect.format).needs_whole_file:
-            parsed = parse_part(layout, span, reading, path)
-            if place.stamp and file_stamp(path)[: len(place.stamp)] != place.stamp:
-                raise source_changed(layout.file)
-        else:
-            data = read_range(path, place.offset, place.length)
-            if xxh3_128_hexdigest(data) != span.checksum:
-                raise source_changed(layout.file)
-            parsed = parse_part(layout, span, reading, data)
-    except FileNotFoundError:
-        raise source_changed(layout.file) from None
+    decoded = _decode_unchanged(layout, span, place, place.path(store))
+    if not decoded.faults.causes and not reading.types:  # No row can turn out bad, so none will be quoted.
+        decoded = replace(decoded, original=None)
+    parsed = _type_part(layout, span, reading, decoded)
     return Part(
         artifact=write_rows(store, parsed.table),
         rows=len(parsed.table),
@@ -120,6 +111,23 @@ def read_part(store: Store, layout: Layout, span: Span, reading: Reading, place:
     )
 
 
+def _decode_unchanged(layout: Layout, span: Span, place: Place, path: Path) -> Decoded:
+    """Raise if the source is no longer as it was scanned."""
+    reader = reader_for(layout.dialect.format)
+    try:
+        if reader.needs_whole_file:
+            decoded = reader.decode(layout, span, path)
+            if place.stamp and file_stamp(path)[: len(place.stamp)] != place.stamp:
+                raise source_changed(layout.file)
+            return decoded
+        data = read_range(path, place.offset, place.length)
+    except FileNotFoundError:
+        raise source_changed(layout.file) from None
+    if xxh3_128_hexdigest(data) != span.checksum:
+        raise source_changed(layout.file)
+    return reader.decode(layout, span, data)
+
+
 def _exported_entries(table: pa.Table) -> EntryCounts | None:
     """Wide rows that were exported are wide again, whatever the format."""
     if ENTRIES not in table.column_names:
@@ -128,7 +136,10 @@ def _exported_entries(table: pa.Table) -> EntryCounts | None:
 
 
 def parse_part(layout: Layout, span: Span, reading: Reading, content: bytes | Path) -> Parsed:
-    decoded = reader_for(layout.dialect.format).decode(layout, span, content)
+    return _type_part(layout, span, reading, reader_for(layout.dialect.format).decode(layout, span, content))
+
+
+def _type_part(layout: Layout, span: Span, reading: Reading, decoded: Decoded) -> Parsed:
     cells, faults = decoded.cells, decoded.faults
     lines = span.first_line + decoded.lines
     ordinals = span.first_ordinal + decoded.ordinals[cells.records]
