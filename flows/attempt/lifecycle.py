@@ -22,12 +22,13 @@ from shardwise.records import STAGES, Stage
 from shardwise.reporting import Failure, State
 
 _MEASURE_SECONDS = 0.1
-_TICK_SECONDS = 0.5
+# While LightGBM has every core, all of its threads wait for each tick. So a long attempt ticks more seldom.
+_FIRST_TICK_SECONDS, _LAST_TICK_SECONDS = 0.5, 2
 # Kept on disk while the attempt runs, so that on a full disk there is room to record the failure.
 _RESERVE_BYTES = 1_000_000
 
 Watcher = Callable[[int], None]
-"""Called about twice a second with the run's number, from another thread."""
+"""Called every second or two with the run's number, from another thread."""
 
 
 def run_attempt(
@@ -120,17 +121,21 @@ def _monitoring(attempt: Attempt, signals: list[int], watcher: Watcher | None) -
         if watcher:
             watcher(attempt.lease.run_id)
 
-    def repeat(step: Callable[[], None], seconds: float) -> None:
+    def tick_seconds() -> float:
+        return min(_LAST_TICK_SECONDS, max(_FIRST_TICK_SECONDS, (time.monotonic() - started) / 20))
+
+    def repeat(step: Callable[[], None], seconds: Callable[[], float]) -> None:
         try:
             while True:
                 step()
-                if done.wait(seconds):
+                if done.wait(seconds()):
                     return
         except Exception as error:
             attempt.stop(error)
 
     threads = [
-        threading.Thread(target=repeat, args=pair) for pair in ((measure, _MEASURE_SECONDS), (tick, _TICK_SECONDS))
+        threading.Thread(target=repeat, args=(measure, lambda: _MEASURE_SECONDS)),
+        threading.Thread(target=repeat, args=(tick, tick_seconds)),
     ]
     for thread in threads:
         thread.start()
