@@ -1,9 +1,11 @@
 """Connect Prefect's client: to the user's server as they have set it up, or to the private one and nothing else."""
 
+import ssl
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -46,7 +48,7 @@ def connected(attempt: Attempt, server: PrivateServer | None) -> Iterator[None]:
     }
     EventsWorker.set_client_override(NullEventsClient)
     try:
-        with temporary_settings(settings), _without_proxies():
+        with temporary_settings(settings), _without_proxies(), _sharing_certificates():
             yield
     finally:
         EventsWorker.set_client_override(None)
@@ -73,6 +75,12 @@ def _without_proxies() -> Iterator[None]:
             direct = partial(getattr(orchestration, name), trust_env=False)
             stack.enter_context(patch.object(orchestration, name, direct))
         yield
+
+
+def _sharing_certificates() -> AbstractContextManager[object]:
+    """Prefect makes a client for each task, and each would load all the certificates that plain HTTP never needs."""
+    once = SimpleNamespace(**vars(ssl) | {"create_default_context": cache(ssl.create_default_context)})
+    return patch.object(orchestration, "ssl", once)
 
 
 def _require_reachable() -> None:
