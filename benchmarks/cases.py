@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as csv
-from harness import SHARDWISE, against_plan, describe, measure, ratio, shardwise
+from harness import SHARDWISE, WITHOUT_PREFECT, against_plan, describe, measure, ratio, shardwise
 from ruamel.yaml import YAML
 
 CONFIGS = Path(__file__).parent.parent / "configs"
@@ -66,8 +66,13 @@ def flights_config(folder: Path) -> dict:
 def flights(folder: Path) -> None:
     config = flights_config(folder)
     plain = [sys.executable, "-c", READ_FLIGHTS + PLAIN_FLIGHTS, folder / "flights.csv.zip"]
-    ours, theirs = zip(*((shardwise(folder, config), measure(plain)) for _ in range(REPEATS)), strict=True)
+    ours, theirs, bare = [], [], []
+    for _ in range(3 * REPEATS):  # Runs this short vary more.
+        ours.append(shardwise(folder, config))
+        theirs.append(measure(plain))
+        bare.append(shardwise(folder, config, program=WITHOUT_PREFECT))
     print(f"flights: {describe(ours)}; a plain script: {describe(theirs)}; ratio {ratio(ours, theirs)}")
+    print(f"  without Prefect: {describe(bare)}; ratio {ratio(bare, theirs)}")
     print(f"  {against_plan(shardwise(folder, config, 'plan'), ours[0])}")
     fast = shardwise(folder, config, "run", "--set=train.preset=fast")
     print(

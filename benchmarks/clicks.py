@@ -13,7 +13,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from harness import Measurement, against_plan, describe, measure, ratio, shardwise
+from harness import WITHOUT_PREFECT, Measurement, against_plan, describe, measure, ratio, shardwise
 
 
 def click_config(data: Path, rounds: int) -> dict[str, Any]:
@@ -36,6 +36,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--peers", nargs="*", default=["polars", "pandas"])
     parser.add_argument("--fast", action="store_true", help="also run with train.preset: fast, and no other setting")
+    parser.add_argument("--without-prefect", action="store_true", help="also run with threads in place of flows")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument(
         "--then", nargs="+", default=[], metavar="KEY=VALUE", help="then run again in that workspace, with these"
@@ -64,6 +65,10 @@ def main() -> None:
                         [sys.executable, options.yardstick / "peers.py", peer, options.data, "--rounds", options.rounds]
                     )
                 )
+            if options.without_prefect:
+                runs["without Prefect"].append(
+                    shardwise(Path(folder), config, "run", *changes, program=WITHOUT_PREFECT)
+                )
         if options.then:
             again = shardwise(
                 Path(folder), config, "run", *changes, *(f"--set={each}" for each in options.then), fresh=False
@@ -73,6 +78,8 @@ def main() -> None:
     for peer in options.peers:
         boosting, auc = median(run.output["boost_s"] for run in runs[peer]), runs[peer][0].output["test_auc"]
         print(f"{peer}: {describe(runs[peer])}, AUC {auc:.4f}, boosting {boosting:.1f} s")
+    if options.without_prefect:
+        plans["without Prefect"] = plans["shardwise"]
     for name, planned in plans.items():
         report(name, runs[name], planned, {peer: runs[peer] for peer in options.peers})
 
@@ -86,6 +93,7 @@ def report(name: str, ours: list[Measurement], planned: Measurement, peers: dict
     print(f"  {against_plan(planned, ours[0])}")
     for peer, runs in peers.items():
         print(f"  of the {peer} script's time: {ratio(ours, runs)}; of its memory: {ratio(ours, runs, 'peak_bytes')}")
+        print(f"  of its CPU time: {ratio(ours, runs, 'cpu_seconds')}")
 
 
 if __name__ == "__main__":

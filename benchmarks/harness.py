@@ -20,6 +20,7 @@ from typing import Any
 import psutil
 
 SHARDWISE = str(Path(sys.executable).with_name("shardwise"))
+WITHOUT_PREFECT = (sys.executable, Path(__file__).with_name("without_prefect.py"))
 GIB = 2**30
 
 # pip compiles what it installs, the peers' libraries too. A checkout may have no bytecode.
@@ -80,7 +81,12 @@ def _cpu_of_children() -> float:
 
 
 def shardwise(
-    folder: Path, config: dict[str, Any], *arguments: str, fresh: bool = True, beside: Sequence[psutil.Process] = ()
+    folder: Path,
+    config: dict[str, Any],
+    *arguments: str,
+    fresh: bool = True,
+    beside: Sequence[psutil.Process] = (),
+    program: Sequence[object] = (SHARDWISE,),
 ) -> Measurement:
     """Run `shardwise COMMAND config ...`, by default from an empty workspace."""
     workspace, path = folder / "workspace", folder / "benchmark.yaml"
@@ -89,7 +95,7 @@ def shardwise(
         shutil.rmtree(workspace, ignore_errors=True)
     command, *options = arguments or ["run"]
     environment, started = {"SHARDWISE_WORKSPACE": str(workspace)}, time.time()
-    measured = measure([SHARDWISE, command, path, *options, "--json"], environment, beside)
+    measured = measure([*program, command, path, *options, "--json"], environment, beside)
     log = measure([SHARDWISE, "logs", "--json"], environment).output if command == "run" else []
     boosted = [
         datetime.fromisoformat(line["time"]).timestamp() for line in log if line["message"].startswith("Boosting")
