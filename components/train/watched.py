@@ -41,4 +41,4 @@ def scores_by_shard(booster: "lgb.Booster", rows: EncodedRows) -> list[KnownScor
     ends = np.cumsum([len(each) for each in places])
     [scores] = shown
     assert ends[-1] == len(scores), "These are the rows that were binned."
-    return [KnownScores(each, scores[end - len(each) : end]) for each, end in zip(places, ends, strict=True)]
+    return [KnownScores(*pair) for pair in zip(places, np.split(scores, ends[:-1]), strict=True)]
