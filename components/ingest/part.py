@@ -205,7 +205,7 @@ def looks_in(seen: Seen) -> Counter[Look]:
 def describe_faults(faults: Faults, file: str, lines: Vector, original: Block | pa.Table | None) -> pa.Table:
     records = np.flatnonzero(faults.cause_of >= 0)
     if not len(records):
-        return pa.Table.from_batches([], bad_rows.SCHEMA)
+        return pa.Table.from_batches([], bad_rows.SCHEMA)  # `empty_table` would load pandas.
     columns, reasons = (
         pa.array(texts, pa.string()).take(faults.cause_of[records]) for texts in zip(*faults.causes, strict=True)
     )

@@ -28,7 +28,7 @@ _FIRST_TICK_SECONDS, _LAST_TICK_SECONDS = 0.5, 2
 _RESERVE_BYTES = 1_000_000
 
 Watcher = Callable[[int], None]
-"""Called every second or two with the run's number, from another thread."""
+"""Called at least every two seconds with the run's number, from another thread."""
 
 
 def run_attempt(

@@ -51,7 +51,7 @@ class Observer:
     def up_to_date(self, run: int) -> None: ...
 
     def tick(self, run: int) -> None:
-        """Called every second or two while the run lives, from another thread."""
+        """Called at least every two seconds while the run lives, from another thread."""
 
 
 class LoggingObserver(Observer):
