@@ -14,7 +14,7 @@ from clicks import click_config
 from harness import GIB
 
 from shardwise import Config
-from shardwise.components.estimate import MARGIN, Shape, disk, peak_memory
+from shardwise.components.estimate import Shape, disk, safe_memory
 from shardwise.flows.preview.checks import preview
 
 ROWS, MACHINES, CORES = 1_700_000_000, 16, 16
@@ -40,7 +40,7 @@ def main(data: Path) -> None:
         "categories: top, one machine lost": replace(shape, dask_workers=MACHINES - 1),
     }
     for name, case in cases.items():
-        by_rows, by_columns = (MARGIN * peak_memory(case, CORES, column_wise) / GIB for column_wise in (False, True))
+        by_rows, by_columns = (safe_memory(case, CORES, column_wise) / GIB for column_wise in (False, True))
         print(f"{name}: {case.held.binned_bytes / GIB:.1f} GiB of bins, {by_rows:.1f} in all, or {by_columns:.1f}")
 
 

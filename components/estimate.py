@@ -5,7 +5,7 @@ The constants are measured: docs/performance.md says how, and how close they com
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from shardwise.components.train.parameters import (
     column_blocks,
 )
 from shardwise.components.validate.checks import sample_rate
-from shardwise.config.parameters import MOST_COPIED_FEATURES, is_on
+from shardwise.config.parameters import MOST_COPIED_FEATURES, inexact_mode, is_on
 from shardwise.config.training_plan import TrainingPlan
 from shardwise.errors import ShardwiseError, counted, spell_bytes
 
@@ -28,7 +28,7 @@ _COORDINATOR_BYTES = 400 * _MB  # with Prefect's client and its private server
 _DASK_WORKER_BYTES = 130 * _MB  # with its nanny
 _WORKER_BYTES = 110 * _MB
 _LIGHTGBM_BYTES = 130 * _MB  # with the heap that binning leaves in pieces
-MARGIN = 1.08
+_MARGIN = 1.08
 # Row-wise histograms are the faster unless there are more dense columns than this.
 _WIDE = 200
 _TOO_WIDE_TO_COPY = 100
@@ -173,9 +173,13 @@ class Fit(NamedTuple):
     """On a cluster: each trial has a worker to itself, which holds all of the rows."""
     watched_fraction: float = 1
     """The share of the valid rows that boosting holds, for its curve and for early stopping."""
+    bytes_short_of_resuming: int = 0
+    """If any, the budget holds a booster that begins at the first round, but not one that resumes."""
 
 
-def peak_memory(shape: Shape, workers: int, column_wise: bool, trials_at_once: int = 1) -> float:
+def peak_memory(
+    shape: Shape, workers: int, column_wise: bool, trials_at_once: int = 1, *, resumed: bool = False
+) -> float:
     """Return what one machine needs: the only one, or each of a cluster's."""
     shard_rows = shape.rows / shape.shards
     matrix = shard_rows * len(shape.bins) * 8
@@ -183,9 +187,16 @@ def peak_memory(shape: Shape, workers: int, column_wise: bool, trials_at_once: i
     scoring = _WORKER_BYTES + _LIGHTGBM_BYTES + shape.shard_bytes + 2 * matrix * (1 - shape.train_rows / shape.rows)
     scoring += 5 * shape.blend_bytes  # its text, as Python and as LightGBM hold it, and its trees
     side_by_side = min(workers, shape.shards) * max(reading, scoring) + shape.shard_bytes
-    training = _WORKER_BYTES + _LIGHTGBM_BYTES + max(_binning_bytes(shape, matrix), _boosting_bytes(shape, column_wise))
+    boosting = _boosting_bytes(shape, column_wise) + (_starting_scores_bytes(shape) if resumed else 0)
+    training = _WORKER_BYTES + _LIGHTGBM_BYTES + max(_binning_bytes(shape, matrix), boosting)
     base = _DASK_WORKER_BYTES if shape.dask_workers else _COORDINATOR_BYTES
     return base + max(side_by_side, trials_at_once * max(training, scoring))
+
+
+def safe_memory(shape: Shape, workers: int, column_wise: bool, trials_at_once: int = 1) -> float:
+    """Return the peak with room to spare: for the estimate's error, or to resume boosting, whichever takes more."""
+    peak = partial(peak_memory, shape, workers, column_wise, trials_at_once)
+    return max(_MARGIN * peak(), peak(resumed=True))
 
 
 def _binned_value_bytes(bins: float, density: float) -> float:
@@ -230,6 +241,13 @@ def _boosting_bytes(shape: Shape, column_wise: bool) -> float:
     return held.binned_bytes + max(working, held.binned_bytes if shape.folds_share_bins else 0)
 
 
+def _starting_scores_bytes(shape: Shape) -> float:
+    """A resumed booster copies its scores from the dataset, which cannot be made to let go of them."""
+    if inexact_mode(shape.params):
+        return 0
+    return 8 * shape.classes * (shape.held.train_rows + shape.held.valid_rows)
+
+
 def _drawn_row_bytes(shape: Shape, row_wise_bins: float) -> float:
     """LightGBM copies the bins of the rows and features that it draws, and holds two copies while it draws afresh."""
     bagged, features = bagged_share(shape.params), float(shape.params.get("feature_fraction", 1))
@@ -271,7 +289,7 @@ def fit_budget(shape: Shape, budget: int, most_workers: int, *, may_sample: bool
 
 
 def _fit_machines(shape: Shape, budget: int, most_workers: int, *, may_sample: bool) -> Fit:
-    """Give up workers, then row-wise histograms, then the safety margin, and only if asked, rows."""
+    """Give up workers, then row-wise histograms, then the room to spare, and only if asked, rows."""
     params = shape.params
     if is_on(params.get("force_col_wise")) or is_on(params.get("force_row_wise")):
         layouts = [is_on(params.get("force_col_wise"))]
@@ -283,19 +301,21 @@ def _fit_machines(shape: Shape, budget: int, most_workers: int, *, may_sample: b
     fractions = [1.0, *(float(f"{0.97**step:.2g}") for step in range(1, 400))] if may_sample else [1.0]
     for fraction in fractions:
         sampled = shape.sampled(fraction)
-        if MARGIN * peak_memory(sampled, *choices[-1]) <= budget:
-            peaks = ((choice, MARGIN * peak_memory(sampled, *choice)) for choice in choices)
+        if safe_memory(sampled, *choices[-1]) <= budget:
+            peaks = ((choice, safe_memory(sampled, *choice)) for choice in choices)
             fit = next(Fit(*choice, fraction, int(peak)) for choice, peak in peaks if peak <= budget)
             return _with_trials_side_by_side(sampled, fit, budget)
     least = peak_memory(shape, *choices[-1])
-    return next(Fit(*choice, 1.0, int(least)) for choice in choices if peak_memory(shape, *choice) <= least)
+    leanest = next(choice for choice in choices if peak_memory(shape, *choice) <= least)
+    short = max(0, peak_memory(shape, *leanest, resumed=True) - budget) if int(least) <= budget else 0
+    return Fit(*leanest, 1.0, int(least), bytes_short_of_resuming=int(short))
 
 
 def _with_trials_side_by_side(shape: Shape, fit: Fit, budget: int) -> Fit:
     """Cores do more on a trial each than together on one. On a cluster, each trial takes all of the machines."""
     most = 1 if shape.dask_workers else min(fit.workers, shape.plan.fits_at_once)
     for count in range(most, 1, -1):
-        peak = MARGIN * peak_memory(shape, fit.workers, fit.column_wise, count)
+        peak = safe_memory(shape, fit.workers, fit.column_wise, count)
         if peak <= budget:
             return fit._replace(side_by_side=count, peak_bytes=int(peak))
     return fit
@@ -309,7 +329,7 @@ def refusal(shape: Shape, fit: Fit, budget: int) -> ShardwiseError:
     )
     sampled = fit_budget(shape, budget, 1, may_sample=True)
     if sampled.peak_bytes > budget:
-        least = spell_bytes(MARGIN * peak_memory(shape.sampled(0), 1, column_wise=True))
+        least = spell_bytes(safe_memory(shape.sampled(0), 1, column_wise=True))
         hint = f"Even a small train.sample would need {least}. Raise resources.memory, or lower shard.size."
         return ShardwiseError(message, hint, kind="memory")
     machines = "add Dask workers" if shape.dask_workers else "spread the rows over machines with resources.dask"

@@ -107,6 +107,13 @@ class Budget:
         return replace(shape, dask_workers=self._capacity().dask_workers)
 
 
+def no_room_to_resume(fit: Fit) -> str:
+    return (
+        f"Boosting could resume from a checkpoint only with about {spell_bytes(fit.bytes_short_of_resuming)} more of "
+        "resources.memory. Without it, interrupted boosting begins again from the binned data."
+    )
+
+
 def _rows_of(fit: Fit) -> tuple[float, float]:
     return fit.fraction, fit.watched_fraction
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from shardwise.components.train.across_ranks import find_edges, sample_examples
 from shardwise.components.train.bins import bin_examples
 from shardwise.components.train.history import EarlyStopping, History, Stopping, Stretch
-from shardwise.components.train.parameters import resume_round
 from shardwise.components.train.trees import Trees, trees_of
 from shardwise.components.train.watched import KnownScores
 from shardwise.config.parameters import canonical, inexact_mode
@@ -44,7 +43,7 @@ class Boosted(NamedTuple):
 
 
 def boost_trial(job: Job, prepared: Prepared) -> Boosted:
-    trial, census, examples, binning, params, place_shards = prepared
+    trial, census, examples, binning, params, place_shards, has_room_to_resume = prepared
     executor, note = job.executor, partial(trial.tell, job.listener)
     listener = job.listener.trial_started(trial.number, trial.params)
     machine_params = {name: params[name] for name in _MACHINE_PARAMS if name in params}
@@ -56,9 +55,8 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
     bar = trial.bar if resumable else None  # Or the same fit without a bar could not reuse it.
     stopping = Stopping(rounds=trial.rounds, patience=patience, min_gain=min_gain, bar=bar)
     seconds = job.config.train.checkpoint_seconds if resumable else inf
-    ranks = Ranks(
-        executor, listener, partial(place_shards, executor), binning, params, machine_params, stopping, seconds
-    )
+    place = partial(place_shards, executor)
+    ranks = Ranks(executor, listener, place, binning, params, machine_params, stopping, seconds, has_room_to_resume)
     listener.boosting_planned(trial.rounds, trial.phases.boosting * trial.share / trial.rounds, census.rows)
 
     stretches: list[Stretch] = []
@@ -71,9 +69,13 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
         name, context = f"boosting from round {history.rounds}", {"earlier": tuple(stretches)}
         unit = trial.unit(name, ranks.boost, {"after": after}, context=context, leads_workers=True)
         if resumed_from is None and not executor.is_done(unit):
-            resumed_from = resume_round(history.rounds, params)
-            news = f"resumes from round {resumed_from:,}" if resumed_from else f"begins, on {census.rows:,} rows"
-            note(f"Boosting {news}")
+            resumed_from = ranks.starting_round(history)
+            if resumed_from:
+                note(f"Boosting resumes from round {resumed_from:,}")
+            elif history.rounds and not has_room_to_resume:
+                note(f"Boosting begins again, for want of the memory to resume from round {history.rounds:,}")
+            else:
+                note(f"Boosting begins, on {census.rows:,} rows")
             listener.rounds_checkpointed(history, resumed_from=resumed_from)
         stretch = executor.run_one(unit)
         stretches.append(stretch)

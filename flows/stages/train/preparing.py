@@ -31,6 +31,7 @@ class Prepared(NamedTuple):
     binning: Parameters
     boosting: Parameters
     place_shards: PlaceShards
+    has_room_to_resume: bool
 
 
 def fit_memory(job: Job, plan: TrainingPlan) -> Fit:
@@ -55,7 +56,7 @@ def prepare_trial(job: Job, plan: TrainingPlan, trial: Trial, fit: Fit) -> Prepa
         place_shards = share_edges(job, trial, examples, binning, shape, fit)
     else:
         place_shards = bin_whole(job, trial, examples, pooled, binning, shape, fit)
-    return Prepared(trial, census, examples, binning, boosting, place_shards)
+    return Prepared(trial, census, examples, binning, boosting, place_shards, not fit.bytes_short_of_resuming)
 
 
 def count_rows(job: Job, trial: Trial, rows: Examples) -> Census:

@@ -58,6 +58,7 @@ class Ranks:
     stopping: Stopping
     seconds: float
     """How long a stretch is to take."""
+    has_room_to_resume: bool
 
     def __post_init__(self) -> None:
         self._period = None if inexact_mode(self.params) else reseed_period(self.params)
@@ -77,14 +78,19 @@ class Ranks:
         first = resume_round(history.rounds, self.params)
         reached, self._reached = self._reached, None  # If this stretch fails, the boosters are in no known state.
         if reached != fingerprint(earlier[-1:], first) or self._is_outgrown():
+            first = self.starting_round(history)
             self._assemble(store, earlier, first)
-        curve, exhausted, may_go_on = self._steps(history, first)
+        curve, exhausted, is_in_step = self._steps(history, first)
         leader = next(iter(self._valid_rows))
         [trees] = self._call(rank.save, {leader: {"store": store, "first": first, "last": curve.last}})
         stretch = Stretch(**dict(curve), trees=trees, exhausted=exhausted)
-        if may_go_on:
+        if is_in_step or not self.has_room_to_resume:  # New boosters that began again would fall out of step too.
             self._reached = fingerprint([stretch], stretch.last)
         return stretch
+
+    def starting_round(self, history: History) -> int:
+        """Return the round from which new boosters take up that history."""
+        return resume_round(history.rounds, self.params) if self.has_room_to_resume else 0
 
     def watched_scores(self, store: Store, round_: int) -> list[KnownScores] | None:
         """Return the watched rows' scores at that round, by shard, if a booster has them all, and exactly."""
@@ -138,7 +144,7 @@ class Ranks:
         return {machine: network_parameters(endpoints, index) for index, machine in enumerate(machines)}
 
     def _steps(self, history: History, first: int) -> tuple[Curve, bool, bool]:
-        """Return the stretch's curve, whether no leaf could be split, and whether the boosters may go on from it."""
+        """Return the stretch's curve, whether no leaf could be split, and whether the boosters are still in step."""
         early_stopping, grown = EarlyStopping(self.stopping, history.higher_is_better), History()
         for value in history.watched(first):
             early_stopping.see(value)
@@ -151,7 +157,8 @@ class Ranks:
             for value in curve.watched():
                 finished = early_stopping.see(value)
             is_in_step &= step.is_in_step
-            is_due = not is_in_step or time.monotonic() >= deadline
+            has_gained = early_stopping.seen > history.rounds  # Until then, a checkpoint would be a step back.
+            is_due = has_gained and (not is_in_step or time.monotonic() >= deadline)
             if finished or step.exhausted or (is_due and early_stopping.seen % (self._period or 1) == 0):
                 whole = Curve(
                     first=first,

@@ -121,6 +121,21 @@ def test_boosting_from_saved_trees_gives_the_same_model(project, task, params):
     np.testing.assert_allclose(scores(resumed.model), scores(unbroken.model), rtol=0, atol=1e-9)
 
 
+class Cramped(RecordingExecutor):
+    def fit(self, shape):
+        return super().fit(shape)._replace(bytes_short_of_resuming=1)
+
+
+@pytest.mark.parametrize(("params", "ends"), [({}, [1, 2, 3]), ({"feature_fraction": 0.5}, [10, 20, 25])])
+def test_with_no_room_to_resume_new_boosters_begin_again_and_give_the_same_model(project, params, ends):
+    train = {"rounds": ends[-1], "early_stopping": 0, "checkpoint_seconds": 0, "params": params}
+    unbroken = project.inline(executor=Cramped, train=train)
+    broken = project.inline(executor=partial(Cramped, forgetful=True), train=train)
+    assert [stretch.first for stretch in unbroken.stretches] == [0, *ends[:-1]]
+    assert [(stretch.first, stretch.last) for stretch in broken.stretches] == [(0, end) for end in ends]
+    np.testing.assert_array_equal(scores(broken.model), scores(project.inline(train=train).model))
+
+
 @pytest.mark.parametrize(
     ("task", "params"),
     [
@@ -252,3 +267,5 @@ def test_an_unlucky_draw_of_features_ends_nothing_and_resumes_exactly(project, s
     assert unbroken.output(TrainOutput).rounds == 30
     resumed = project.inline(executor=FORGETFUL, train=train | {"checkpoint_seconds": 0}, **setup)
     np.testing.assert_allclose(scores(resumed.model), scores(unbroken.model), rtol=0, atol=1e-9)
+    cramped = project.inline(executor=Cramped, train=train | {"checkpoint_seconds": 0}, **setup)
+    assert [stretch.first for stretch in cramped.stretches] == [0, 10, 20]

@@ -1,13 +1,16 @@
 """What a run gives up to fit its memory, and what it keeps to when it is restarted."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
 import shardwise
+from shardwise.components import estimate
 from shardwise.components.estimate import peak_memory
 from shardwise.config.training_plan import TrainingPlan
 from shardwise.flows.attempt.budget import Budget
+from shardwise.flows.commands.plan import plan_run
 from shardwise.flows.pools.machine import local_capacity
 from tests.components.test_estimate import SHAPE
 
@@ -47,6 +50,29 @@ def test_fewer_valid_rows_are_watched_only_in_place_of_a_refusal(budget):
     assert "12.5% of the valid rows watched" in tight.describe(fit)
     with pytest.raises(shardwise.ShardwiseError, match="The run needs about"):
         tight.fit(replace(SHAPE, plan=TrainingPlan(folds=3)))
+
+
+def test_room_to_resume_is_kept_where_the_budget_allows_and_its_lack_is_measured(budget):
+    """32.6 million rows that boosted in 3 GiB went over it when they resumed."""
+    many_classes = replace(SHAPE, classes=20)
+    unbroken, starting_scores = int(peak_memory(many_classes, 1, column_wise=True)), 36e6 * 20 * 8
+    roomy = budget(unbroken + int(starting_scores) + 1).fit(many_classes)
+    assert (roomy.column_wise, roomy.bytes_short_of_resuming) == (True, 0)
+    assert budget(unbroken + 10**9).fit(many_classes).bytes_short_of_resuming == pytest.approx(starting_scores - 1e9)
+    never_resumed = replace(many_classes, params={"boosting": "dart"})
+    assert budget(unbroken).fit(never_resumed).bytes_short_of_resuming == 0
+
+
+@pytest.mark.slow
+def test_the_want_of_room_to_resume_is_told_beforehand_and_when_it_matters(project, monkeypatch):
+    monkeypatch.setattr(estimate, "_starting_scores_bytes", lambda _: 10 * 2**30)
+    config = project.configure(resources={"memory": "4GiB"})
+    warning = r"Boosting could resume from a checkpoint only with about 6\.\d GiB more of resources\.memory"
+    assert re.search(warning, " ".join(plan_run(config, None).warnings))
+    shardwise.run(config)
+    assert re.search(warning, project.cli("logs").stdout)
+    assert shardwise.run(config, overrides={"train.rounds": 22}).state == "completed"
+    assert "Boosting begins again, for want of the memory to resume from round 20" in project.cli("logs").stdout
 
 
 def test_a_restart_watches_the_rows_that_its_rounds_were_judged_on(budget):
