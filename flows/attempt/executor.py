@@ -115,6 +115,10 @@ class LiveExecutor(Executor):
         self._pool.release_memory(needed=self._side_by_side)
         trim_heaps()
 
+    def renew_workers(self) -> None:
+        self._pool.release_memory(needed=0)
+        trim_heaps()
+
     def raise_if_stopped(self) -> None:
         self._stop.raise_if_set()
 

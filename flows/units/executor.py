@@ -50,6 +50,9 @@ class Executor(ABC):
     def prepare_large_unit(self, disk_bytes: float = 0) -> None:
         """Have this process and idle workers give memory back, and raise if the disk cannot take that much more."""
 
+    def renew_workers(self) -> None:
+        """Have new processes do the work that follows. No unit may be under way."""
+
     def raise_if_stopped(self) -> None:
         """For a stage to call during long work of its own."""
 

@@ -50,6 +50,9 @@ def bin_whole(
     pending = sum(not job.executor.is_done(each) for each in units)
     job.executor.prepare_large_unit(sampled.saved_bins_bytes * pending / len(units))
     binned = [job.executor.run_one(each) for each in units]  # Each of them takes all cores.
+    if pending and len(blocks) > 1:
+        # Binning leaves a heap full of holes, which Linux fills as it joins huge pages: 14 MB every ten seconds.
+        job.executor.renew_workers()
 
     def place_shards(executor: Executor) -> Placement:
         blocks = Blocks(binned=binned, pooled=pooled)

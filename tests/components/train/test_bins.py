@@ -1,5 +1,6 @@
 """However the bins are made, they are the ones that LightGBM would make from the whole matrix."""
 
+from collections import defaultdict
 from functools import partial
 
 import lightgbm as lgb
@@ -7,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import shardwise
 from shardwise.components.estimate import Shape
 from shardwise.components.train import parameters
+from shardwise.flows.pools.local import LocalPool
 from tests.support.project import TASKS, RecordingExecutor, customers, linear, scores
 
 
@@ -50,3 +53,19 @@ def test_blocks_of_columns_give_the_model_that_one_block_does(project, monkeypat
     assert sum(unit.name.startswith("bins of features") for unit in in_blocks.ran) >= 4
     assert in_blocks.stretches[-1].watched() == pytest.approx(whole.stretches[-1].watched())
     np.testing.assert_allclose(scores(in_blocks.model, whole.table), scores(whole.model, whole.table), atol=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("values_a_block", "is_renewed"), [(3_000, True), (10**9, False)])
+def test_a_large_table_is_boosted_in_a_process_that_has_not_binned(project, monkeypatch, values_a_block, is_renewed):
+    processes, call_on = defaultdict(set), LocalPool.call_on
+
+    def noting_the_process(pool, worker, function, arguments):
+        processes[function.__name__].add(worker.process.pid)
+        return call_on(pool, worker, function, arguments)
+
+    monkeypatch.setattr(LocalPool, "call_on", noting_the_process)
+    monkeypatch.setattr(parameters, "_VALUES_A_BLOCK", values_a_block)
+    assert shardwise.run(project.configure()).state == "completed"
+    [booster] = processes["advance"]
+    assert (booster not in processes["bin_examples"]) == is_renewed
