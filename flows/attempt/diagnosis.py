@@ -9,7 +9,11 @@ from shardwise.flows.pools.machine import free_disk
 from shardwise.records import Stage
 from shardwise.reporting import Failure
 
-_LESS_MEMORY = "Set train.sample to fit, lower shard.size, or use fewer features."
+
+def _how_to_need_less(stage: Stage) -> str:
+    if stage == "train":
+        return "Set train.sample to fit, or use fewer features. Outside boosting, a lower shard.size helps too."
+    return "A lower shard.size takes less memory."
 
 
 def worker_death(
@@ -20,16 +24,16 @@ def worker_death(
         fate, kind = f"was lost ({death.output.rstrip('.')})" if death.output else "was lost", "killed"
         hint = (
             "The Dask worker was killed, or its machine or its network failed: see its own log. If this unit is what "
-            f"kills workers, suspect the hook, or memory and lower resources.memory. {_LESS_MEMORY}"
+            f"kills workers, suspect the hook, or memory and lower resources.memory. {_how_to_need_less(stage)}"
         )
     elif death.over_budget:
         fate, kind = "went over the memory budget and was stopped", "memory"
-        hint = f"{_LESS_MEMORY} Or raise resources.memory, if the machine has more."
+        hint = f"{_how_to_need_less(stage)} Or raise resources.memory, if the machine has more."
     elif death.signal_name == "SIGKILL":
         fate, kind = "was killed by SIGKILL", "killed"
         hint = (
             "That is how the system ends a process when memory runs out; `dmesg` would say so. If other programs "
-            f"took the memory, lower resources.memory. {_LESS_MEMORY}"
+            f"took the memory, lower resources.memory. {_how_to_need_less(stage)}"
         )
     elif death.signal_name in ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE"):
         fate, kind = f"crashed with {death.signal_name}", "native_crash"
@@ -50,7 +54,7 @@ def describe_failure(error: BaseException, stage: Stage, workspace: Path, needed
         need = f" The whole run needs about {spell_bytes(needed_bytes)} there." if needed_bytes else ""
         error = full_disk(f"The disk that holds {workspace} is full ({spell_bytes(free_disk(workspace))} free).{need}")
     elif isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryException":
-        error = ShardwiseError(f"The system refused {stage} more memory.", _LESS_MEMORY, kind="memory")
+        error = ShardwiseError(f"The system refused {stage} more memory.", _how_to_need_less(stage), kind="memory")
     elif isinstance(error, OSError) and error.errno and error.filename:
         error = ShardwiseError(
             f"{error.filename}: {error.strerror}.", "Check the disk and its permissions.", kind="disk"

@@ -45,6 +45,7 @@ def test_a_dead_worker_is_diagnosed(project, death, kind, words):
     assert words in error["message"]
     assert "of a budget of 1.1 GiB" in error["message"]
     assert "last words" in error["details"]
+    assert "train.sample" not in error["hint"], "A sample of the training rows would spare this stage nothing."
     project.write("fuse", "0")
     status = shardwise.restart(overrides={"resources.memory": "8GB"})
     assert (status.run, status.state, fresh(status)["ingest"]) == (1, "completed", 0)
