@@ -76,7 +76,7 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
                 note(f"Boosting begins again, for want of the memory to resume from round {history.rounds:,}")
             else:
                 note(f"Boosting begins, on {census.rows:,} rows")
-            listener.rounds_checkpointed(history, resumed_from=resumed_from)
+            listener.rounds_checkpointed(history if resumed_from else History(), resumed_from=resumed_from)
         stretch = executor.run_one(unit)
         stretches.append(stretch)
         history.extend(stretch)
