@@ -71,6 +71,8 @@ class Attempt:
             self.pool.shrink(fit.workers)
             disk_bytes = self.budget.disk(estimate, fit)
             self.recorder.note(f"Expecting {self.budget.describe(fit)}, and {spell_bytes(disk_bytes)} of disk")
+            for warning in self.budget.warnings(fit):
+                self.recorder.log("warning", warning)
             if is_new_work:
                 seconds = self.budget.seconds(estimate, fit, STAGES)
                 self.recorder.note(f"It should take {spell_estimate(seconds, estimate.rounds)}")

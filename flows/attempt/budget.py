@@ -1,6 +1,6 @@
 """Fit a run into its memory and disk, by estimate. Meanwhile, its pool holds it to the memory by watching."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -88,6 +88,15 @@ class Budget:
         using = f", with {' and '.join(ways)}" if ways else ""
         return f"about {spell_bytes(fit.peak_bytes)} of memory{where}, of a budget of {spell_bytes(self.bytes)}{using}"
 
+    def warnings(self, fit: Fit) -> Iterator[str]:
+        if not fit.bytes_short_of_resuming:
+            return
+        need = f"Resuming boosting from a checkpoint takes about {spell_bytes(fit.bytes_short_of_resuming)} more memory"
+        if self._capacity().dask_workers and not fit.is_one_a_worker:
+            yield f"{need} than each Dask worker has. If boosting is interrupted, add workers before you restart."
+        else:
+            yield f"{need} than the budget. Unless you raise resources.memory, interrupted boosting begins again."
+
     def _fit(self, shape: Shape, *, may_sample: bool) -> Fit:
         return fit_budget(self._spread(shape), self.bytes, self._capacity().processes, may_sample=may_sample)
 
@@ -105,13 +114,6 @@ class Budget:
 
     def _spread(self, shape: Shape) -> Shape:
         return replace(shape, dask_workers=self._capacity().dask_workers)
-
-
-def no_room_to_resume(fit: Fit) -> str:
-    return (
-        f"Boosting could resume from a checkpoint only with about {spell_bytes(fit.bytes_short_of_resuming)} more of "
-        "resources.memory. Without it, interrupted boosting begins again from the binned data."
-    )
 
 
 def _rows_of(fit: Fit) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from shardwise.components.estimate import Fit, Shape
 from shardwise.components.memory import trim_heaps
 from shardwise.components.sources.retry import Retries
 from shardwise.errors import counted, listing
-from shardwise.flows.attempt.budget import RunBudget, no_room_to_resume
+from shardwise.flows.attempt.budget import RunBudget
 from shardwise.flows.attempt.diagnosis import worker_death
 from shardwise.flows.attempt.recorder import Recorder
 from shardwise.flows.attempt.stop_signal import StopSignal
@@ -87,8 +87,8 @@ class LiveExecutor(Executor):
         if need != self._need:
             self._need = need
             self._recorder.note(need)
-            if fit.bytes_short_of_resuming:
-                self._recorder.note(no_room_to_resume(fit))
+            for warning in self._budget.warnings(fit):
+                self._recorder.log("warning", warning)
         return fit
 
     def side_by_side(self, tasks: Sequence[Callable[[Executor], Outcome]], lanes: int) -> list[Outcome]:

@@ -15,7 +15,7 @@ from shardwise.config.sections.resources import ResourcesConfig
 from shardwise.config.training_plan import TrainingPlan
 from shardwise.errors import ShardwiseError, listing
 from shardwise.figures import spell_limit
-from shardwise.flows.attempt.budget import Budget, no_room_to_resume
+from shardwise.flows.attempt.budget import Budget
 from shardwise.flows.commands.run import is_up_to_date, request_for
 from shardwise.flows.delivery.outbox import require_libraries
 from shardwise.flows.pools.interface import Capacity
@@ -157,8 +157,7 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
             sized |= {"seconds": round(budget.seconds(shape, fit, pending)), "rounds": shape.rounds}
         if fit.peak_bytes > budget.bytes:
             warnings.append(str(budget.refusal(shape, fit)))
-        if fit.bytes_short_of_resuming:
-            warnings.append(no_room_to_resume(fit))
+        warnings += budget.warnings(fit)
     unfinished = "not finished" if last else "not run yet"
     stages = list(stage_plans(config, last, current_inputs(config) or {}, finished_stages, unfinished))
     return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, release=describe_promotion(config), **sized)

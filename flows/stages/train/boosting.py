@@ -43,7 +43,7 @@ class Boosted(NamedTuple):
 
 
 def boost_trial(job: Job, prepared: Prepared) -> Boosted:
-    trial, census, examples, binning, params, place_shards, has_room_to_resume = prepared
+    trial, census, examples, binning, params, place_shards, begins_again = prepared
     executor, note = job.executor, partial(trial.tell, job.listener)
     listener = job.listener.trial_started(trial.number, trial.params)
     machine_params = {name: params[name] for name in _MACHINE_PARAMS if name in params}
@@ -55,8 +55,18 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
     bar = trial.bar if resumable else None  # Or the same fit without a bar could not reuse it.
     stopping = Stopping(rounds=trial.rounds, patience=patience, min_gain=min_gain, bar=bar)
     seconds = job.config.train.checkpoint_seconds if resumable else inf
-    place = partial(place_shards, executor)
-    ranks = Ranks(executor, listener, place, binning, params, machine_params, stopping, seconds, has_room_to_resume)
+    ranks = Ranks(
+        executor=executor,
+        listener=listener,
+        place_shards=partial(place_shards, executor),
+        binning=binning,
+        params=params,
+        machine_params=machine_params,
+        stopping=stopping,
+        seconds=seconds,
+        begins_again=begins_again,
+        note=note,
+    )
     listener.boosting_planned(trial.rounds, trial.phases.boosting * trial.share / trial.rounds, census.rows)
 
     stretches: list[Stretch] = []
@@ -70,12 +80,8 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
         unit = trial.unit(name, ranks.boost, {"after": after}, context=context, leads_workers=True)
         if resumed_from is None and not executor.is_done(unit):
             resumed_from = ranks.starting_round(history)
-            if resumed_from:
-                note(f"Boosting resumes from round {resumed_from:,}")
-            elif history.rounds and not has_room_to_resume:
-                note(f"Boosting begins again, for want of the memory to resume from round {history.rounds:,}")
-            else:
-                note(f"Boosting begins, on {census.rows:,} rows")
+            news = f"resumes from round {resumed_from:,}" if resumed_from else f"begins, on {census.rows:,} rows"
+            note(f"Boosting {news}")
             listener.rounds_checkpointed(history if resumed_from else History(), resumed_from=resumed_from)
         stretch = executor.run_one(unit)
         stretches.append(stretch)

@@ -31,7 +31,8 @@ class Prepared(NamedTuple):
     binning: Parameters
     boosting: Parameters
     place_shards: PlaceShards
-    has_room_to_resume: bool
+    begins_again: bool
+    """Whether a new booster goes through all earlier rounds, for want of the memory to resume."""
 
 
 def fit_memory(job: Job, plan: TrainingPlan) -> Fit:
@@ -54,9 +55,11 @@ def prepare_trial(job: Job, plan: TrainingPlan, trial: Trial, fit: Fit) -> Prepa
     binning, boosting = lightgbm_parameters(params, target, features, width, is_sparse=has_entries(job))
     if job.executor.is_distributed and not fit.is_one_a_worker:
         place_shards = share_edges(job, trial, examples, binning, shape, fit)
+        begins_again = False  # Ranks are lost and regrouped too often for that.
     else:
         place_shards = bin_whole(job, trial, examples, pooled, binning, shape, fit)
-    return Prepared(trial, census, examples, binning, boosting, place_shards, not fit.bytes_short_of_resuming)
+        begins_again = fit.bytes_short_of_resuming > 0
+    return Prepared(trial, census, examples, binning, boosting, place_shards, begins_again)
 
 
 def count_rows(job: Job, trial: Trial, rows: Examples) -> Census:

@@ -58,13 +58,16 @@ class Ranks:
     stopping: Stopping
     seconds: float
     """How long a stretch is to take."""
-    has_room_to_resume: bool
+    begins_again: bool
+    """Whether new boosters go through all earlier rounds, for want of the memory to resume."""
+    note: Callable[[str], None]
 
     def __post_init__(self) -> None:
         self._period = None if inexact_mode(self.params) else reseed_period(self.params)
         self._valid_rows: dict[Machine, ValidRows] = {}
         self._placement: Placement | None = None
         self._reached: str | None = None
+        self._is_in_step = True
         self._round_seconds = _STEP_SECONDS
 
     @versioned(2)
@@ -75,22 +78,26 @@ class Ranks:
         ends or who boosts it, so a run with more rounds, or on other machines, finds and extends the same chain.
         """
         history = History.of(earlier)
-        first = resume_round(history.rounds, self.params)
+        first = saved = resume_round(history.rounds, self.params)
         reached, self._reached = self._reached, None  # If this stretch fails, the boosters are in no known state.
-        if reached != fingerprint(earlier[-1:], first) or self._is_outgrown():
+        if reached != fingerprint(earlier[-1:], saved) or self._is_outgrown():
             first = self.starting_round(history)
+            if first < saved:
+                self.note(f"Resuming would take too much memory, so boosting goes up to round {saved:,} again")
             self._assemble(store, earlier, first)
-        curve, exhausted, is_in_step = self._steps(history, first)
+        curve, exhausted, self._is_in_step = self._steps(history, first)
         leader = next(iter(self._valid_rows))
         [trees] = self._call(rank.save, {leader: {"store": store, "first": first, "last": curve.last}})
         stretch = Stretch(**dict(curve), trees=trees, exhausted=exhausted)
-        if is_in_step or not self.has_room_to_resume:  # New boosters that began again would fall out of step too.
+        if self._is_in_step:
             self._reached = fingerprint([stretch], stretch.last)
         return stretch
 
     def starting_round(self, history: History) -> int:
         """Return the round from which new boosters take up that history."""
-        return resume_round(history.rounds, self.params) if self.has_room_to_resume else 0
+        if self.begins_again and self._is_in_step:  # Otherwise they would only fall out of step again.
+            return 0
+        return resume_round(history.rounds, self.params)
 
     def watched_scores(self, store: Store, round_: int) -> list[KnownScores] | None:
         """Return the watched rows' scores at that round, by shard, if a booster has them all, and exactly."""
@@ -158,7 +165,7 @@ class Ranks:
                 finished = early_stopping.see(value)
             is_in_step &= step.is_in_step
             has_gained = early_stopping.seen > history.rounds  # Until then, a checkpoint would be a step back.
-            is_due = has_gained and (not is_in_step or time.monotonic() >= deadline)
+            is_due = not is_in_step or (has_gained and time.monotonic() >= deadline)
             if finished or step.exhausted or (is_due and early_stopping.seen % (self._period or 1) == 0):
                 whole = Curve(
                     first=first,

@@ -268,4 +268,4 @@ def test_an_unlucky_draw_of_features_ends_nothing_and_resumes_exactly(project, s
     resumed = project.inline(executor=FORGETFUL, train=train | {"checkpoint_seconds": 0}, **setup)
     np.testing.assert_allclose(scores(resumed.model), scores(unbroken.model), rtol=0, atol=1e-9)
     cramped = project.inline(executor=Cramped, train=train | {"checkpoint_seconds": 0}, **setup)
-    assert [stretch.first for stretch in cramped.stretches] == [0, 10, 20]
+    np.testing.assert_allclose(scores(cramped.model), scores(unbroken.model), rtol=0, atol=1e-9)

@@ -67,12 +67,12 @@ def test_room_to_resume_is_kept_where_the_budget_allows_and_its_lack_is_measured
 def test_the_want_of_room_to_resume_is_told_beforehand_and_when_it_matters(project, monkeypatch):
     monkeypatch.setattr(estimate, "_starting_scores_bytes", lambda _: 10 * 2**30)
     config = project.configure(resources={"memory": "4GiB"})
-    warning = r"Boosting could resume from a checkpoint only with about 6\.\d GiB more of resources\.memory"
+    warning = r"Resuming boosting from a checkpoint takes about 6\.\d GiB more memory than the budget"
     assert re.search(warning, " ".join(plan_run(config, None).warnings))
     shardwise.run(config)
-    assert re.search(warning, project.cli("logs").stdout)
+    assert re.search(f"(?s){warning}.*ingest: done", project.cli("logs").stdout)
     assert shardwise.run(config, overrides={"train.rounds": 22}).state == "completed"
-    assert "Boosting begins again, for want of the memory to resume from round 20" in project.cli("logs").stdout
+    assert "so boosting goes up to round 20 again" in project.cli("logs").stdout
 
 
 def test_a_restart_watches_the_rows_that_its_rounds_were_judged_on(budget):
