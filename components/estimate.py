@@ -305,10 +305,14 @@ def _fit_machines(shape: Shape, budget: int, most_workers: int, *, may_sample: b
             peaks = ((choice, safe_memory(sampled, *choice)) for choice in choices)
             fit = next(Fit(*choice, fraction, int(peak)) for choice, peak in peaks if peak <= budget)
             return _with_trials_side_by_side(sampled, fit, budget)
-    least = peak_memory(shape, *choices[-1])
-    leanest = next(choice for choice in choices if peak_memory(shape, *choice) <= least)
-    short = max(0, peak_memory(shape, *leanest, resumed=True) - budget) if int(least) <= budget else 0
-    return Fit(*leanest, 1.0, int(least), bytes_short_of_resuming=int(short))
+    bare = (_without_room_to_spare(shape, *choice, budget) for choice in choices)
+    return min(bare, key=lambda fit: (fit.peak_bytes, fit.bytes_short_of_resuming))
+
+
+def _without_room_to_spare(shape: Shape, workers: int, column_wise: bool, budget: int) -> Fit:
+    peak, resumed = (int(peak_memory(shape, workers, column_wise, resumed=each)) for each in (False, True))
+    short = resumed - budget if peak <= budget < resumed else 0
+    return Fit(workers, column_wise, 1.0, peak, bytes_short_of_resuming=short)
 
 
 def _with_trials_side_by_side(shape: Shape, fit: Fit, budget: int) -> Fit:
