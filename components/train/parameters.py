@@ -94,6 +94,10 @@ def bin_sample_rows(width: int) -> int:
     return min(SAMPLE_ROWS, max(2_000, 10_000_000 // max(1, width)))
 
 
+def is_long_to_bin(rows: float, width: int) -> bool:
+    return rows * width > _VALUES_A_BLOCK
+
+
 def column_blocks(rows: float, width: int, binning: Parameters) -> list[tuple[int, int]]:
     """Return where each block of columns starts and stops. A block is binned by itself, and is a checkpoint."""
     spans_columns = is_on(binning.get("enable_bundle")) or "max_bin_by_feature" in binning

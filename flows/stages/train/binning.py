@@ -11,7 +11,7 @@ from shardwise.components.train.across_ranks import ShardCounts, distribute_shar
 from shardwise.components.train.bins import Binned, Blocks, bin_examples
 from shardwise.components.train.categories import matrix_sources
 from shardwise.components.train.examples import Examples
-from shardwise.components.train.parameters import Parameters, column_blocks
+from shardwise.components.train.parameters import Parameters, column_blocks, is_long_to_bin
 from shardwise.config.parameters import canonical, difference_on_ranks
 from shardwise.errors import counted
 from shardwise.flows.stages.job import Job
@@ -40,7 +40,8 @@ def bin_whole(
         return trial.unit(name, bin_examples, arguments, share * trial.phases.bins, context=context)
 
     units = [unit("bins", examples, 1)]
-    blocks = column_blocks(sampled.train_rows + sampled.valid_rows, width, params)
+    rows = sampled.train_rows + sampled.valid_rows
+    blocks = column_blocks(rows, width, params)
     is_done_at_once = job.executor.is_done(units[0])  # The first release binned any table so.
     if len(blocks) > 1 and not (is_done_at_once or has_entries(job)):
         units = [
@@ -50,7 +51,7 @@ def bin_whole(
     pending = sum(not job.executor.is_done(each) for each in units)
     job.executor.prepare_large_unit(sampled.saved_bins_bytes * pending / len(units))
     binned = [job.executor.run_one(each) for each in units]  # Each of them takes all cores.
-    if pending and len(blocks) > 1:
+    if pending and is_long_to_bin(rows, width):
         # Binning leaves a heap full of holes, which Linux fills as it joins huge pages: 14 MB every ten seconds.
         job.executor.renew_workers()
 
