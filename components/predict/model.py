@@ -2,18 +2,20 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardwise.components.ingest.part import Parsed
 from shardwise.components.predict.frames import as_table, is_mappings, is_pandas
 from shardwise.components.predict.one_row import NotPlain, OneRow
 from shardwise.components.predict.scorer import Scorer
 from shardwise.components.predict.trained import Trained
 from shardwise.components.predict.warnings import Warnings
+from shardwise.components.tables import plain, whole
 from shardwise.errors import ShardwiseError, UsageError, counted
 from shardwise.records import Finding
 
@@ -40,11 +42,7 @@ class Model:
         probabilities and, with `explain`, each feature's contribution to the raw score.
         """
         scorer = Scorer(self._trained, [keep] if isinstance(keep, str) else keep, explain)
-        parsed = scorer.read_table(_SOURCE, as_table(data, scorer.needs.types))
-        if len(parsed.bad):
-            first = parsed.bad.slice(0, 1).to_pylist()[0]
-            message = f"Row {first['line'] - 1} (counting from 0), column {first['column']!r}: {first['reason']}."
-            raise ShardwiseError(message, kind="bad_rows")
+        parsed = _read(scorer, as_table(data, scorer.needs.types, partial(_read_column, scorer)))
         if is_pandas(data):
             self._warn_of_lost_words(parsed.table, scorer)
         elif is_mappings(data):
@@ -80,6 +78,20 @@ class Model:
                     "with keep_default_na=False and na_values=['']."
                 )
                 scorer.warnings.add("lost_spelling", message, column=name)
+
+
+def _read(scorer: Scorer, table: pa.Table) -> Parsed:
+    parsed = scorer.read_table(_SOURCE, table)
+    if len(parsed.bad):
+        first = parsed.bad.slice(0, 1).to_pylist()[0]
+        message = f"Row {first['line'] - 1} (counting from 0), column {first['column']!r}: {first['reason']}."
+        raise ShardwiseError(message, kind="bad_rows")
+    return parsed
+
+
+def _read_column(scorer: Scorer, name: str, values: pa.Array) -> pa.Array:
+    parsed = _read(scorer, pa.table({name: values}))
+    return whole(plain(scorer.as_in_training(parsed, present=[name]))[name])
 
 
 def _warn_of_absent_keys(rows: Sequence[Mapping[str, Any]], scorer: Scorer) -> None:

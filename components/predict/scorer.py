@@ -74,14 +74,17 @@ class Scorer:
         encoder = self._trained.encoder
         present = {*parsed.table.column_names, *sparse}
         _require(source, sorted(self.needs.required), present, parsed.left_out)
-        table = self._respelled(self._conformed(parsed.table, present), parsed.columns)
-        table = self._transformed(self._padded(table))
+        table = self._transformed(self._padded(self.as_in_training(parsed, present)))
         _require(source, [*self._trained.inputs, *self._keep], {*table.column_names}, parsed.left_out)
         unusable = {f.column: f.type for f in self.spec.features if f.column not in self._trained.usable_features}
         table = conform(table, unusable | schema_of(table))
         self.warnings.rows += len(table)
         self.warnings.unseen.update(dict(encoder.unseen(table)))
         return table
+
+    def as_in_training(self, parsed: Parsed, present: Collection[str]) -> pa.Table:
+        """Return the source columns that matter, with the types and the spellings that training had."""
+        return self._respelled(self._conformed(parsed.table, present), parsed.columns)
 
     def predict(self, table: pa.Table) -> pa.Table:
         return pa.concat_tables(map(self._predict, self._batches(table)))

@@ -4,6 +4,7 @@ import logging
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -67,6 +68,7 @@ def of_every_kind(project):
 ODD = [None, float("nan"), "", " ", "NA", "x", "7", 7, 7.0, 2.5, "2,5", True, "true", 2**63, float("inf"), [1]]
 ODD += ["\ud800"]
 ODD += [" s1", "s1\t", "\\N", -1, np.float64(1), np.int64(1), Decimal("1.5"), "2024-02-30", "03/01/2024", "2024-01-05"]
+REGIONAL = ["2,5", "03/01/2024"]  # The notation of text is settled for a whole column.
 ZONES = st.sampled_from([None, UTC, timezone(timedelta(hours=9))])
 TIMES = st.datetimes(datetime(2023, 12, 1), datetime(2024, 2, 1), timezones=ZONES)
 PLAIN_ROWS = st.fixed_dictionaries(
@@ -107,6 +109,28 @@ def test_any_row_gets_the_result_and_the_messages_of_the_general_way(project, ca
     rows = [row | {"at": time, "a": a} for time, a in zip(times, [1, 2.5, "2", pd.NA, None], strict=True)]
     assert model.predict(rows).to_pylist() == list(map(model.predict_one, rows))
     assert "not a number" in outcome(lambda: model.predict([rows[1], rows[1] | {"a": True}]))
+
+
+def test_a_value_is_read_alike_whatever_the_types_of_its_neighbours(project):
+    model = shardwise.load_model(of_every_kind(project).model)
+    usual = {"a": 1.0, "b": 1, "shop": "s1", "code": "12", "count": 1, "size": 1, "open": True, "years": 1.0}
+    usual["at"] = "2024-01-12"
+    for name in ("count", "code", "open", "at"):
+        rows, alone = [], []
+        for value in [usual[name], *ODD, date(2024, 1, 9), datetime(2024, 1, 9, 20), np.True_, 12.0]:
+            with suppress(shardwise.ShardwiseError):
+                if value not in REGIONAL:
+                    alone.append(model.predict_one(usual | {name: value}))
+                    rows.append(usual | {name: value})
+        assert len({type(row[name]) for row in rows}) > 2
+        assert model.predict(rows).to_pylist() == alone, name
+        assert model.predict(pd.DataFrame(rows)).to_pylist() == alone, name
+
+
+def test_a_number_beside_text_with_a_decimal_comma_keeps_its_value(project):
+    model = shardwise.load_model(project.fit(linear()).model)
+    mixed = model.predict([{"a": 1.234, "b": 0}, {"a": "-1,5", "b": 0}], keep="a")
+    assert mixed["a"].to_pylist() == [1.234, -1.5]
 
 
 def test_mappings_may_differ_in_their_keys_and_types_and_may_nest(project, caplog):

@@ -148,9 +148,9 @@ def test_lines_above_the_table_are_not_left_unscored_in_silence(project, coded):
     ]
 
 
-def test_a_pandas_column_of_numbers_and_words_is_read_as_text(coded):
-    model, frame = shardwise.load_model(coded), pl.DataFrame({"code": ["7", "other", None]})
-    mixed = frame.to_pandas().assign(code=np.array([7, "other", None], object))
+def test_a_pandas_column_may_mix_numbers_and_words(coded):
+    model, frame = shardwise.load_model(coded), pl.DataFrame({"code": ["02134", "other", None]})
+    mixed = frame.to_pandas().assign(code=np.array([2134, "other", None], object))
     assert model.predict(mixed) == model.predict(frame)
 
 
