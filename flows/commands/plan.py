@@ -134,7 +134,8 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
         own, last = _earlier_runs(workspace, config)
         resumed = own if own and workspace.status(own.run).state != "completed" else None
         finished_stages, shape, warnings = dry_run(config, workspace, budget, own, resumed, STAGES)
-        if own and is_up_to_date(workspace, own.run, current_inputs(config), STAGES):
+        inputs = current_inputs(config)
+        if own and is_up_to_date(workspace, own.run, inputs, STAGES):
             finished_stages = len(STAGES)  # `run` leaves a finished run alone, whatever code it was made with.
         free = free_disk(workspace.artifacts_disk) if workspace.artifacts_disk else None
     if shape is None:
@@ -159,7 +160,7 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
             warnings.append(str(budget.refusal(shape, fit)))
         warnings += budget.warnings(fit)
     unfinished = "not finished" if last else "not run yet"
-    stages = list(stage_plans(config, last, current_inputs(config) or {}, finished_stages, unfinished))
+    stages = list(stage_plans(config, last, inputs or {}, finished_stages, unfinished))
     return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, release=describe_promotion(config), **sized)
 
 
