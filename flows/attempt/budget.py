@@ -20,11 +20,14 @@ _ENOUGH_WATCHED = 500_000
 
 
 class Budget:
-    def __init__(self, config: Config, capacity: Callable[[], Capacity]) -> None:
-        """A cluster's capacity is known only once it has been reached, and changes with its workers."""
+    def __init__(self, config: Config, capacity: Callable[[], Capacity], decisions: Json | None = None) -> None:
+        """A cluster's capacity is known only once it has been reached, and changes with its workers.
+
+        `decisions` are those that the run has stored.
+        """
         self.peak_bytes = 0
         self.disk_bytes: int | None = None
-        self._capacity, self._may_sample = capacity, config.train.sample == "fit"
+        self._config, self._capacity, self._decisions = config, capacity, decisions or {}
 
     @property
     def bytes(self) -> int:
@@ -32,7 +35,7 @@ class Budget:
 
     def best_fit(self, shape: Shape) -> Fit:
         """Return the best way to stay within the budget, or else the least that the job needs."""
-        fit = self._fit(shape, may_sample=self._may_sample)
+        fit = self._fit(shape, may_sample=self._config.train.sample == "fit")
         if fit.peak_bytes <= self.bytes or shape.valid_rows <= _ENOUGH_WATCHED or shape.plan.folds:
             return fit
         watched = _ENOUGH_WATCHED / shape.valid_rows
@@ -51,9 +54,16 @@ class Budget:
             elif binding and fit.peak_bytes <= self.bytes and _rows_of(fit) != _rows_of(earlier):
                 raise self._outgrown(as_before)
         if fit.peak_bytes > self.bytes:
-            raise self.refusal(shape, fit)
+            raise refusal(self._spread(shape), fit, self.bytes)
         self.disk_bytes = self.disk(shape, fit)
         return fit
+
+    def fit_as_decided(self, shape: Shape) -> Fit:
+        """Keep to what the run has decided for such rows, if it has. Only another resources.memory unbinds it."""
+        earlier = self._decisions.get(self._key(shape))
+        if not earlier:
+            return self.fit(shape)
+        return self.fit(shape, Fit(**earlier["fit"]), binding=earlier["memory"] == self._config.resources.memory)
 
     def disk(self, shape: Shape, fit: Fit) -> int:
         return disk(self._spread(shape).sampled(fit.fraction))
@@ -63,9 +73,6 @@ class Budget:
         capacity = self._capacity()
         by_stage = stage_seconds(self._spread(shape), fit, capacity.processes if capacity.dask_workers else cores())
         return START_SECONDS + sum(by_stage[stage] for stage in stages)
-
-    def refusal(self, shape: Shape, fit: Fit) -> ShardwiseError:
-        return refusal(self._spread(shape), fit, self.bytes)
 
     def describe(self, fit: Fit) -> str:
         capacity = self._capacity()
@@ -97,6 +104,10 @@ class Budget:
         else:
             yield f"{need} than the budget. Unless you raise resources.memory, interrupted boosting begins again."
 
+    def _key(self, shape: Shape) -> str:
+        layout = [shape.params.get(name) for name in ("force_col_wise", "force_row_wise")]
+        return fingerprint(shape.train_rows, shape.bins, layout, self._config.train.sample)
+
     def _fit(self, shape: Shape, *, may_sample: bool) -> Fit:
         return fit_budget(self._spread(shape), self.bytes, self._capacity().processes, may_sample=may_sample)
 
@@ -127,18 +138,12 @@ class RunBudget(Budget):
         self, config: Config, capacity: Callable[[], Capacity], lease: Lease, decisions: Json, disk: Path | None
     ) -> None:
         """`disk` is the folder that holds the artifacts, unless a bucket does."""
-        super().__init__(config, capacity)
-        self._config, self._lease, self._decisions, self._disk = config, lease, decisions, disk
+        super().__init__(config, capacity, decisions)
+        self._lease, self._disk = lease, disk
 
     def decide(self, shape: Shape) -> Fit:
-        layout = [shape.params.get(name) for name in ("force_col_wise", "force_row_wise")]
-        key = fingerprint(shape.train_rows, shape.bins, layout, self._config.train.sample)
-        memory, earlier = self._config.resources.memory, self._decisions.get(key)
-        if earlier:
-            fit = self.fit(shape, Fit(**earlier["fit"]), binding=earlier["memory"] == memory)
-        else:
-            fit = self.fit(shape)
-        self._decisions[key] = {"fit": fit._asdict(), "memory": memory}
+        fit = self.fit_as_decided(shape)
+        self._decisions[self._key(shape)] = {"fit": fit._asdict(), "memory": self._config.resources.memory}
         self._lease.update_run(decisions=self._decisions)
         return fit
 

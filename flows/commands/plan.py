@@ -93,7 +93,8 @@ class _Checkpoints(InlineExecutor):
 
     def fit(self, shape: Shape) -> Fit:
         self.shape = shape
-        return self._budget.best_fit(shape)
+        fit, _ = _expected_fit(self._budget, shape)
+        return fit
 
     def _result(self, unit: Unit[Any]) -> str | None:
         found = find_checkpoint(self._workspace.database, unit.fingerprint) if self._workspace.exists else None
@@ -129,10 +130,10 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
     if problems:
         preview(config, problems, thorough=True)
     capacity = _capacity(config.resources)
-    budget = Budget(config, lambda: capacity)
     with Workspace.current() as workspace:
         own, last = _earlier_runs(workspace, config)
         resumed = own if own and workspace.status(own.run).state != "completed" else None
+        budget = Budget(config, lambda: capacity, own.decisions if own else None)
         finished_stages, shape, warnings = dry_run(config, workspace, budget, own, resumed, STAGES)
         inputs = current_inputs(config)
         if own and is_up_to_date(workspace, own.run, inputs, STAGES):
@@ -150,18 +151,25 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
         warnings.append(str(error))
     sized: dict[str, Any] = {"memory_budget_bytes": budget.bytes, "dask_workers": capacity.dask_workers or None}
     if shape:
-        fit = budget.best_fit(shape)
+        fit, misgivings = _expected_fit(budget, shape)
+        warnings += misgivings
         sized |= {"rows": round(shape.rows), "peak_memory_bytes": fit.peak_bytes, "workers": fit.workers}
         sized |= {"disk_bytes": budget.disk(shape, fit), "sample_fraction": fit.fraction}
         sized |= {"watched_fraction": fit.watched_fraction, "fits": shape.plan.fits, "training": shape.plan}
         if pending := STAGES[finished_stages:]:
             sized |= {"seconds": round(budget.seconds(shape, fit, pending)), "rounds": shape.rounds}
-        if fit.peak_bytes > budget.bytes:
-            warnings.append(str(budget.refusal(shape, fit)))
-        warnings += budget.warnings(fit)
     unfinished = "not finished" if last else "not run yet"
     stages = list(stage_plans(config, last, inputs or {}, finished_stages, unfinished))
     return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, release=describe_promotion(config), **sized)
+
+
+def _expected_fit(budget: Budget, shape: Shape) -> tuple[Fit, list[str]]:
+    """Return how the run would fit its memory, and any warnings. A refusal is one of them."""
+    try:
+        fit = budget.fit_as_decided(shape)
+    except ShardwiseError as refusal:
+        return budget.best_fit(shape), [str(refusal)]
+    return fit, list(budget.warnings(fit))
 
 
 def describe_promotion(config: Config) -> str | None:

@@ -42,6 +42,20 @@ def test_a_run_keeps_its_sample_unless_the_user_changes_the_budget(budget):
         budget("1.5GB", "fit").fit(SHAPE, first, binding=True)
 
 
+@pytest.mark.slow
+def test_a_plan_keeps_to_the_sample_that_the_run_began_with(project, monkeypatch):
+    def at_a_row(megabytes):
+        monkeypatch.setattr(estimate, "_boosting_bytes", lambda shape, _: shape.train_rows * megabytes * 1e6)
+        return plan_run(config, None)
+
+    config = project.configure(resources={"memory": "2GiB"}, train={"rounds": 5, "sample": "fit"})
+    assert at_a_row(1).sample_fraction < 1
+    rows = shardwise.run(config).rows
+    share = 1 - rows.sampled_out / rows.train
+    assert at_a_row(0.01).sample_fraction == pytest.approx(share, abs=0.05)
+    assert "To go on with the same rows" in at_a_row(2).warnings[0]
+
+
 def test_fewer_valid_rows_are_watched_only_in_place_of_a_refusal(budget):
     assert budget(LEAST_FOR_ALL_ROWS).fit(SHAPE).watched_fraction == 1
     tight = budget(LEAST_FOR_ALL_ROWS - 1)
