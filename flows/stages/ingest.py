@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from shardwise.components.bad_rows import BadRows, enforce_budget
 from shardwise.components.entries import EntryCounts
 from shardwise.components.ingest.part import Part, Reading
-from shardwise.components.ingest.schema import conflicts, settle_notations, settle_types, tally
+from shardwise.components.ingest.schema import Tally, conflicts, settle_notations, settle_types, tally
 from shardwise.components.readers import reader_for
 from shardwise.components.readers.base.layout import Scanned
 from shardwise.components.shard.build import Piece
@@ -51,18 +51,8 @@ def read_lookup(job: Job, join: JoinConfig) -> IngestOutput:
 def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
     sources, declared = job.sources.locate(settings), Reading.declared_in(settings)
     reader = _part_reader(job, settings, sources)
-    parts: Parts = {}
-    rows = bad = 0
-    for read, part in reader.read(lambda _: declared, share=0 if is_lookup else 1):
-        parts[read.key] = read, part
-        rows += read.extent.span.records
-        bad += part.bad.count if part.bad else 0
-        if bad >= max(_HOPELESS_ROWS, _HOPELESS_SHARE * rows) and not (job.is_sample or is_lookup):
-            _give_up_if_over_budget(job, settings, parts, rows, bad, reader.fraction_read)
-    files = reader.files
-    if not parts:
-        fact = "has a header, but no rows" if any(file.layout.dialect.names for file in files) else "is empty"
-        raise ShardwiseError(f"{listing(file.layout.file for file in files)} {fact}.", kind="no_rows")
+    parts = _read_every_part(job, settings, reader, declared, is_lookup=is_lookup)
+    files, rows = reader.files, sum(read.extent.span.records for read, _ in parts.values())
 
     def read_again(readings: Mapping[tuple[str, int], Reading], why: str) -> None:
         if readings:
@@ -75,10 +65,7 @@ def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
             {key: declared for key, (_, part) in parts.items() if not part.entries}, "since other parts are wide"
         )
 
-    by_file = defaultdict(list)
-    for (file, _), (_, part) in parts.items():
-        by_file[file].append(part.columns)
-    looks = {file: tally(columns) for file, columns in by_file.items()}
+    looks = _looks_by_file(parts)
     notations = settle_notations(looks, declared)
     regional = {
         key: declared.model_copy(update={"notation": notations[key[0]]}) for key in parts if key[0] in notations
@@ -87,13 +74,7 @@ def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:
 
     types = _columns(parts, settings)
     types |= dict.fromkeys(_codes(job.config.columns, parts, types, settings), "text")
-    retyped = {}
-    for key, (read, part) in parts.items():
-        if changes := conflicts(part.columns, types):
-            retyped[key] = read.reading.model_copy(
-                update={"types": dict(sorted((read.reading.types | changes).items()))}
-            )
-    read_again(retyped, "now that the columns' types are settled")
+    read_again(_retyped(parts, types), "now that the columns' types are settled")
 
     kept = sum(part.rows + (part.bad.count if part.bad else 0) for _, part in parts.values())
     assert kept == rows, f"The scan counted {rows:,} records, but the parts hold {kept:,}."
@@ -123,6 +104,24 @@ def _part_reader(job: Job, settings: IngestConfig, sources: Sequence[Source]) ->
     return (ClusterParts if job.executor.is_distributed else FileParts)(job, settings, sources)
 
 
+def _read_every_part(
+    job: Job, settings: IngestConfig, reader: PartReader, declared: Reading, *, is_lookup: bool
+) -> Parts:
+    parts: Parts = {}
+    rows = bad = 0
+    for read, part in reader.read(lambda _: declared, share=0 if is_lookup else 1):
+        parts[read.key] = read, part
+        rows += read.extent.span.records
+        bad += part.bad.count if part.bad else 0
+        if bad >= max(_HOPELESS_ROWS, _HOPELESS_SHARE * rows) and not (job.is_sample or is_lookup):
+            _give_up_if_over_budget(job, settings, parts, rows, bad, reader.fraction_read)
+    if not parts:
+        layouts = [file.layout for file in reader.files]
+        fact = "has a header, but no rows" if any(layout.dialect.names for layout in layouts) else "is empty"
+        raise ShardwiseError(f"{listing(layout.file for layout in layouts)} {fact}.", kind="no_rows")
+    return parts
+
+
 def _give_up_if_over_budget(
     job: Job, settings: IngestConfig, parts: Parts, rows: int, bad: int, fraction: float
 ) -> None:
@@ -131,6 +130,23 @@ def _give_up_if_over_budget(
         job.listener.bad_rows_found(job.stage, _bad_rows(parts))
         job.count_rows(read=rows, bad=bad)
         enforce_budget(job.store, _bad_rows(parts), settings.bad_rows, rows, gave_up=True)
+
+
+def _looks_by_file(parts: Parts) -> dict[str, Tally]:
+    by_file = defaultdict(list)
+    for (file, _), (_, part) in parts.items():
+        by_file[file].append(part.columns)
+    return {file: tally(columns) for file, columns in by_file.items()}
+
+
+def _retyped(parts: Parts, types: Schema) -> dict[tuple[str, int], Reading]:
+    """Return how to read each part whose own types contradict the settled ones."""
+    readings = {}
+    for key, (read, part) in parts.items():
+        if changes := conflicts(part.columns, types):
+            declared = dict(sorted((read.reading.types | changes).items()))
+            readings[key] = read.reading.model_copy(update={"types": declared})
+    return readings
 
 
 def _columns(parts: Parts, settings: IngestConfig) -> dict[str, ColumnType]:
