@@ -149,18 +149,37 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
         require_libraries(config)
     except ShardwiseError as error:
         warnings.append(str(error))
-    sized: dict[str, Any] = {"memory_budget_bytes": budget.bytes, "dask_workers": capacity.dask_workers or None}
+    sizes: dict[str, Any] = {}
     if shape:
         fit, misgivings = _expected_fit(budget, shape)
         warnings += misgivings
-        sized |= {"rows": round(shape.rows), "peak_memory_bytes": fit.peak_bytes, "workers": fit.workers}
-        sized |= {"disk_bytes": budget.disk(shape, fit), "sample_fraction": fit.fraction}
-        sized |= {"watched_fraction": fit.watched_fraction, "fits": shape.plan.fits, "training": shape.plan}
-        if pending := STAGES[finished_stages:]:
-            sized |= {"seconds": round(budget.seconds(shape, fit, pending)), "rounds": shape.rounds}
+        sizes = _sizes(budget, shape, fit, pending=STAGES[finished_stages:])
     unfinished = "not finished" if last else "not run yet"
-    stages = list(stage_plans(config, last, inputs or {}, finished_stages, unfinished))
-    return Plan(stages=stages, free_disk_bytes=free, warnings=warnings, release=describe_promotion(config), **sized)
+    return Plan(
+        stages=list(stage_plans(config, last, inputs or {}, finished_stages, unfinished)),
+        memory_budget_bytes=budget.bytes,
+        free_disk_bytes=free,
+        dask_workers=capacity.dask_workers or None,
+        release=describe_promotion(config),
+        warnings=warnings,
+        **sizes,
+    )
+
+
+def _sizes(budget: Budget, shape: Shape, fit: Fit, pending: Sequence[Stage]) -> dict[str, Any]:
+    """Return the fields of a plan that need the data's shape."""
+    return {
+        "rows": round(shape.rows),
+        "peak_memory_bytes": fit.peak_bytes,
+        "disk_bytes": budget.disk(shape, fit),
+        "workers": fit.workers,
+        "sample_fraction": fit.fraction,
+        "watched_fraction": fit.watched_fraction,
+        "seconds": round(budget.seconds(shape, fit, pending)) if pending else None,
+        "rounds": shape.rounds if pending else None,
+        "fits": shape.plan.fits,
+        "training": shape.plan,
+    }
 
 
 def _expected_fit(budget: Budget, shape: Shape) -> tuple[Fit, list[str]]:
