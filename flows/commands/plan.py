@@ -133,7 +133,7 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
     with Workspace.current() as workspace:
         own, last = _earlier_runs(workspace, config)
         resumed = own if own and workspace.status(own.run).state != "completed" else None
-        budget = Budget(config, lambda: capacity, own.decisions if own else None)
+        budget = Budget(config, lambda: capacity, resumed.decisions if resumed else None)
         finished_stages, shape, warnings = dry_run(config, workspace, budget, own, resumed, STAGES)
         inputs = current_inputs(config)
         if own and is_up_to_date(workspace, own.run, inputs, STAGES):

@@ -83,7 +83,7 @@ class Ranks:
         if reached != fingerprint(earlier[-1:], saved) or self._is_outgrown():
             first = self.starting_round(history)
             if first < saved:
-                self.note(f"Resuming would take too much memory, so boosting goes up to round {saved:,} again")
+                self.note(f"Resuming would take too much memory, so the first {saved:,} rounds are boosted again")
             self._assemble(store, earlier, first)
         curve, exhausted, self._is_in_step = self._steps(history, first)
         leader = next(iter(self._valid_rows))

@@ -48,9 +48,12 @@ def test_a_plan_keeps_to_the_sample_that_the_run_began_with(project, monkeypatch
         monkeypatch.setattr(estimate, "_boosting_bytes", lambda shape, _: shape.train_rows * megabytes * 1e6)
         return plan_run(config, None)
 
-    config = project.configure(resources={"memory": "2GiB"}, train={"rounds": 5, "sample": "fit"})
+    unfinished = {"train": {"rounds": 5, "sample": "fit"}, "validate": {"fail_on": "still_improving"}}
+    config = project.configure(resources={"memory": "2GiB"}, **unfinished)
     assert at_a_row(1).sample_fraction < 1
-    rows = shardwise.run(config).rows
+    with pytest.raises(shardwise.RunFailed, match="still_improving"):
+        shardwise.run(config)
+    rows = shardwise.status().rows
     share = 1 - rows.sampled_out / rows.train
     assert at_a_row(0.01).sample_fraction == pytest.approx(share, abs=0.05)
     assert "To go on with the same rows" in at_a_row(2).warnings[0]
@@ -86,7 +89,7 @@ def test_the_want_of_room_to_resume_is_told_beforehand_and_when_it_matters(proje
     shardwise.run(config)
     assert re.search(f"(?s){warning}.*ingest: done", project.cli("logs").stdout)
     assert shardwise.run(config, overrides={"train.rounds": 22}).state == "completed"
-    assert "so boosting goes up to round 20 again" in project.cli("logs").stdout
+    assert "so the first 20 rounds are boosted again" in project.cli("logs").stdout
 
 
 def test_a_restart_watches_the_rows_that_its_rounds_were_judged_on(budget):
