@@ -1,8 +1,7 @@
 """Make an Arrow table of whatever a program hands over: a frame, a table, or a list of mappings."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import date, time, timedelta
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
 from numbers import Number, Real
 from typing import Any
 
@@ -10,13 +9,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardwise.components.tables import Schema
 from shardwise.errors import UsageError
+from shardwise.records import ColumnType
 
 ReadColumn = Callable[[str, pa.Array], pa.Array]
 """Given a needed column's name and values of one type, return them as the model takes them."""
 
-_TYPED = (Number, date, time, timedelta, np.bool_)
-_INTEGER_BITS = 63
+# By a column's type in training, the values that might be misread as text: 2134 for 02134, or 1.234 beside "1,5".
+_READ_APART: dict[ColumnType, tuple[type, ...]] = {
+    "text": (Number, np.bool_),
+    "integer": (Number,),
+    "float": (Number,),
+    "timestamp": (date,),
+    "boolean": (),
+}
+_MOST_ARROW_BITS = 63
 
 
 def is_pandas(data: Any) -> bool:
@@ -27,48 +35,46 @@ def is_mappings(data: Any) -> bool:
     return isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data)
 
 
-def as_table(data: Any, needed: Collection[str], read: ReadColumn) -> pa.Table:
+def as_table(data: Any, needed: Schema, read: ReadColumn) -> pa.Table:
     try:
         if is_mappings(data):
             return _of_mappings(data, needed, read)
         return pa.table(_without_mixed_types(data, needed, read) if is_pandas(data) else data)
-    except (TypeError, ValueError, pa.ArrowException) as error:
+    except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
         message = f"The data cannot be made an Arrow table, as a pandas or polars frame can: {error}"
         raise UsageError(message, "For one row, use predict_one." if isinstance(data, Mapping) else None) from None
 
 
-def _of_mappings(rows: Sequence[Mapping[str, Any]], needed: Collection[str], read: ReadColumn) -> pa.Table:
+def _of_mappings(rows: Sequence[Mapping[str, Any]], needed: Schema, read: ReadColumn) -> pa.Table:
     """As in JSON Lines, a key that only some rows have is missing in the others."""
-    columns = {}
-    for name in dict.fromkeys(name for row in rows for name in row) if rows else needed:
-        values = [_for_arrow(row.get(name)) for row in rows]
-        if len(_types_in(values)) > 1:
-            columns[str(name)] = _by_type(values, partial(read, name)) if name in needed else _as_text(values)
-        else:
-            columns[str(name)] = _of_one_type(values)
+    names = dict.fromkeys(name for row in rows for name in row) if rows else needed
+    columns = {str(name): _as_column(name, [row.get(name) for row in rows], needed, read) for name in names}
     return pa.table(columns or {"": pa.nulls(len(rows))})
 
 
-def _without_mixed_types(frame: Any, needed: Collection[str], read: ReadColumn) -> Any:
-    """Arrow refuses a pandas column that mixes text with other types, as `read_excel` makes them."""
-    from pandas.api.types import infer_dtype
+def _without_mixed_types(frame: Any, needed: Schema, read: ReadColumn) -> Any:
+    """Give each column one type. `read_excel` mixes them, and Arrow would refuse that or bend all to the first."""
     from pandas.arrays import ArrowExtensionArray
 
     frame = frame.loc[:, [name in needed or kind != "object" for name, kind in frame.dtypes.items()]]
-    mixed = [name for name, column in frame.items() if infer_dtype(column) in ("mixed", "mixed-integer")]
-    mixed = [name for name in mixed if frame[name].map(type).eq(str).any()]  # Not those that hold mappings.
-    columns = {name: _by_type(list(map(_for_arrow, frame[name])), partial(read, name)) for name in mixed}
-    return frame.assign(**{name: ArrowExtensionArray(column) for name, column in columns.items()})
+    mixed = [name for name, column in frame.items() if column.dtype == object and len(_types_in(column.dropna())) > 1]
+    return frame.assign(**{name: ArrowExtensionArray(_as_column(name, frame[name], needed, read)) for name in mixed})
 
 
-def _by_type(given: Sequence[Any], read: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    """Read each type's values apart, so that none depends on its neighbours. Arrow would bend all to the first."""
-    values = [value if value is None or isinstance(value, _TYPED) else str(value) for value in given]
-    apart = ([value if type(value) is kind else None for value in values] for kind in _types_in(values))
-    return pc.coalesce(*(read(_of_one_type(each)) for each in apart))
+def _as_column(name: str, given: Iterable[Any], needed: Schema, read: ReadColumn) -> pa.Array:
+    values = list(map(_for_arrow, given))
+    types = _types_in(values)
+    if len(types) == 1 or all(kind is not bool and issubclass(kind, Real) for kind in types):
+        return _typed_if_possible(values)
+    read_apart = [kind for kind in types if name in needed and issubclass(kind, _READ_APART[needed[name]])]
+    text = _as_text([None if type(value) in read_apart else value for value in values])
+    if not read_apart:
+        return text
+    typed = [_typed_if_possible([value if type(value) is kind else None for value in values]) for kind in read_apart]
+    return pc.coalesce(*(read(name, each) for each in (text, *typed)))
 
 
-def _of_one_type(values: Sequence[Any]) -> pa.Array:
+def _typed_if_possible(values: Sequence[Any]) -> pa.Array:
     try:
         return pa.array(values)
     except (TypeError, ValueError, OverflowError, pa.ArrowException):
@@ -76,15 +82,22 @@ def _of_one_type(values: Sequence[Any]) -> pa.Array:
 
 
 def _as_text(values: Sequence[Any]) -> pa.Array:
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
+    return pa.array(list(map(_spelled, values)), pa.string())
 
 
-def _types_in(values: Sequence[Any]) -> list[type]:
-    return list(dict.fromkeys(type(value) for value in values if value is not None))
+def _types_in(values: Iterable[Any]) -> list[type]:
+    return [kind for kind in dict.fromkeys(map(type, values)) if kind is not type(None)]
+
+
+def _spelled(value: Any) -> str | None:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return value if value is None or isinstance(value, str) else str(value)  # `str` would give an enum's name.
 
 
 def _for_arrow(value: Any) -> Any:
-    if isinstance(value, int) and value.bit_length() > _INTEGER_BITS:
+    """An integer that is too long for Arrow would make text of all its neighbours."""
+    if isinstance(value, int) and value.bit_length() > _MOST_ARROW_BITS:
         return str(value)
     return None if _is_missing(value) else value
 

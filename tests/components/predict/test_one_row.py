@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from enum import Enum
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,8 @@ ODD = [None, float("nan"), "", " ", "NA", "x", "7", 7, 7.0, 2.5, "2,5", True, "t
 ODD += ["\ud800"]
 ODD += [" s1", "s1\t", "\\N", -1, np.float64(1), np.int64(1), Decimal("1.5"), "2024-02-30", "03/01/2024", "2024-01-05"]
 REGIONAL = ["2,5", "03/01/2024"]  # The notation of text is settled for a whole column.
+DAYS = [date(2024, 1, 9), datetime(2024, 1, 9, 20)]
+Code = Enum("Code", {"TWELVE": "12"}, type=str)
 ZONES = st.sampled_from([None, UTC, timezone(timedelta(hours=9))])
 TIMES = st.datetimes(datetime(2023, 12, 1), datetime(2024, 2, 1), timezones=ZONES)
 PLAIN_ROWS = st.fixed_dictionaries(
@@ -117,7 +120,7 @@ def test_a_value_is_read_alike_whatever_the_types_of_its_neighbours(project):
     usual["at"] = "2024-01-12"
     for name in ("count", "code", "open", "at"):
         rows, alone = [], []
-        for value in [usual[name], *ODD, date(2024, 1, 9), datetime(2024, 1, 9, 20), np.True_, 12.0]:
+        for value in [usual[name], *ODD, np.True_, 12.0, Code.TWELVE, b"12", *(DAYS if name == "at" else ())]:
             with suppress(shardwise.ShardwiseError):
                 if value not in REGIONAL:
                     alone.append(model.predict_one(usual | {name: value}))
@@ -127,10 +130,22 @@ def test_a_value_is_read_alike_whatever_the_types_of_its_neighbours(project):
         assert model.predict(pd.DataFrame(rows)).to_pylist() == alone, name
 
 
-def test_a_number_beside_text_with_a_decimal_comma_keeps_its_value(project):
-    model = shardwise.load_model(project.fit(linear()).model)
-    mixed = model.predict([{"a": 1.234, "b": 0}, {"a": "-1,5", "b": 0}], keep="a")
-    assert mixed["a"].to_pylist() == [1.234, -1.5]
+def test_what_is_read_from_a_mixed_column(project):
+    days = np.datetime64("2024-01-01") + np.arange(4_000) % 9
+    table = linear(at=days, batch=np.resize(["2024-01-09", "legacy"], 4_000))
+    model = shardwise.load_model(project.fit(table, ingest={"files": "d.csv", "null_values": ["0"]}).model)
+    usual = {"a": 1, "b": 1, "at": "2024-01-02", "batch": "legacy"}
+    for name, values, read in [
+        ("a", [1.234, "-1,5"], [1.234, -1.5]),
+        ("a", [1.5, Decimal("2.5")], [1.5, 2.5]),
+        ("a", ["1", Decimal("Infinity")], [1, np.inf]),
+        ("at", DAYS, [datetime(2024, 1, 9), datetime(2024, 1, 9, 20)]),
+        ("at", [DAYS[1], 0], [DAYS[1], None]),
+        ("batch", ["legacy", DAYS[0]], ["legacy", "2024-01-09"]),
+    ]:
+        rows = [usual | {name: value} for value in values]
+        assert model.predict(rows, keep=name)[name].to_pylist() == read
+        assert model.predict(pd.DataFrame(rows, dtype=object), keep=name)[name].to_pylist() == read
 
 
 def test_mappings_may_differ_in_their_keys_and_types_and_may_nest(project, caplog):
