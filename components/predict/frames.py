@@ -1,6 +1,6 @@
 """Make an Arrow table of whatever a program hands over: a frame, a table, or a list of mappings."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from numbers import Number, Real
 from typing import Any
@@ -46,10 +46,24 @@ def as_table(data: Any, needed: Schema, read: ReadColumn) -> pa.Table:
 
 
 def _of_mappings(rows: Sequence[Mapping[str, Any]], needed: Schema, read: ReadColumn) -> pa.Table:
-    """As in JSON Lines, a key that only some rows have is missing in the others."""
-    names = dict.fromkeys(name for row in rows for name in row) if rows else needed
-    columns = {str(name): _as_column(name, [row.get(name) for row in rows], needed, read) for name in names}
-    return pa.table(columns or {"": pa.nulls(len(rows))})
+    by_name = list(_values_by_name(rows)) if rows else [(name, []) for name in needed]
+    if not by_name:
+        return pa.table({"": pa.nulls(len(rows))})
+    columns = [_as_column(name, values, needed, read) for name, values in by_name]
+    return pa.table(columns, names=[name for name, _ in by_name])
+
+
+def _values_by_name(rows: Sequence[Mapping[str, Any]], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+    """As in JSON Lines, nested keys get dotted names, and a key that only some rows have is missing in the others."""
+    for key in dict.fromkeys(key for row in rows for key in row):
+        values = [row.get(key) for row in rows]
+        types = _types_in(values)
+        nested = [kind for kind in types if issubclass(kind, Mapping)]
+        if nested:
+            inner = [value if isinstance(value, Mapping) else {} for value in values]
+            yield from _values_by_name(inner, f"{prefix}{key}.")
+        if not nested or nested != types:
+            yield f"{prefix}{key}", values
 
 
 def _without_mixed_types(frame: Any, needed: Schema, read: ReadColumn) -> Any:

@@ -3,6 +3,7 @@
 import logging
 import subprocess
 import sys
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -152,7 +153,8 @@ def test_mappings_may_differ_in_their_keys_and_types_and_may_nest(project, caplo
     lines = [f'{{"n": {n % 7}, "user": {{"age": {n % 5}}}, "y": {n % 7 + n % 5}.5}}\n' for n in range(300)]
     project.write("d.jsonl", "".join(lines))
     model = shardwise.load_model(project.inline(ingest={"files": "d.jsonl"}, columns={"label": "y"}).model)
-    rows = [{"n": 3, "user": {"age": 1}}, {"n": "4", "user": {"age": 2}, "note": object()}, {"user": {"age": 3}}]
+    rows = [{"n": 3, "user": {"age": 1}}, {"n": "4", "user": {"age": "2"}, "note": object()}]
+    rows.append({"user": OrderedDict(age=3)})
     expected = model.predict(pa.table({"n": [3, 4, None], "user.age": [1, 2, 3]}))
     assert model.predict(rows).equals(expected)
     [warning] = caplog.messages
@@ -161,6 +163,10 @@ def test_mappings_may_differ_in_their_keys_and_types_and_may_nest(project, caplo
     assert model.predict([]).schema == expected.schema
     with pytest.raises(shardwise.ShardwiseError, match="has no column 'n'"):
         model.predict_one(rows[2])
+    with pytest.raises(shardwise.ShardwiseError, match="has no column 'n'"):
+        model.predict([{"n": {"value": 3}, "user": {"age": 1}}])
+    with pytest.raises(shardwise.ShardwiseError, match=r"Row 1 .* column 'n': not a number"):
+        model.predict([rows[0], {"n": {"value": 3}, "user": {"age": 1}}])
     with pytest.raises(shardwise.ShardwiseError, match="use predict_one"):
         model.predict({"n": 3, "user.age": 1})
 
