@@ -71,8 +71,17 @@ def _without_mixed_types(frame: Any, needed: Schema, read: ReadColumn) -> Any:
     from pandas.arrays import ArrowExtensionArray
 
     frame = frame.loc[:, [name in needed or kind != "object" for name, kind in frame.dtypes.items()]]
-    mixed = [name for name, column in frame.items() if column.dtype == object and len(_types_in(column.dropna())) > 1]
+    mixed = [name for name, column in frame.items() if _is_mixed(column)]
     return frame.assign(**{name: ArrowExtensionArray(_as_column(name, frame[name], needed, read)) for name in mixed})
+
+
+def _is_mixed(column: Any) -> bool:
+    """Most columns of objects are all text, which pandas tells in a tenth of the time."""
+    from pandas.api.types import infer_dtype
+
+    if column.dtype != object or infer_dtype(column) == "string":
+        return False
+    return len(_types_in(column.dropna())) > 1
 
 
 def _as_column(name: str, given: Iterable[Any], needed: Schema, read: ReadColumn) -> pa.Array:
