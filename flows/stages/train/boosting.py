@@ -20,7 +20,6 @@ from shardwise.flows.stages.listener import TrialListener
 from shardwise.flows.stages.train.preparing import Prepared
 from shardwise.flows.stages.train.ranks import Ranks
 from shardwise.flows.stages.train.trials import Trial
-from shardwise.flows.units.executor import Executor
 from shardwise.records import Finding
 
 # They change how fast boosting goes and how much memory it takes, but not what it means.
@@ -59,7 +58,7 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
     share_a_round = trial.phases.boosting * trial.share / trial.rounds
     listener.boosting_planned(trial.rounds, share_a_round, prepared.census.rows)
     ranks = _ranks_for(job, prepared, listener)
-    stretches, history, end, resumed_from = _follow_chain(job.executor, prepared, ranks)
+    stretches, history, end, resumed_from = _follow_chain(prepared, ranks)
     known = ranks.watched_scores(job.store, end.kept) if "valid" in trial.scores else None
     ranks.close()
 
@@ -95,16 +94,16 @@ def _ranks_for(job: Job, prepared: Prepared, listener: TrialListener) -> Ranks:
     )
 
 
-def _follow_chain(executor: Executor, prepared: Prepared, ranks: Ranks) -> _Chain:
+def _follow_chain(prepared: Prepared, ranks: Ranks) -> _Chain:
     stretches: list[Stretch] = []
     history, stopping, resumed_from = History(), ranks.stopping, None
     after = _start_of_chain(prepared.examples, ranks)
     while (end := history.outcome(stopping)) is None:
         name, context = f"boosting from round {history.rounds}", {"earlier": tuple(stretches)}
         unit = prepared.trial.unit(name, ranks.boost, {"after": after}, context=context, leads_workers=True)
-        if resumed_from is None and not executor.is_done(unit):
+        if resumed_from is None and not ranks.executor.is_done(unit):
             resumed_from = _announce_start(ranks, history, prepared.census.rows)
-        stretch = executor.run_one(unit)
+        stretch = ranks.executor.run_one(unit)
         stretches.append(stretch)
         history.extend(stretch)
         after = fingerprint(after, stretch)
