@@ -148,9 +148,10 @@ def test_lines_above_the_table_are_not_left_unscored_in_silence(project, coded):
     ]
 
 
-def test_a_pandas_column_may_mix_numbers_and_words(coded):
-    model, frame = shardwise.load_model(coded), pl.DataFrame({"code": ["02134", "other", None]})
-    mixed = frame.to_pandas().assign(code=np.array([2134, "other", None], object))
+@pytest.mark.parametrize(("typed", "written"), [(7, "7"), (2134, "02134")])
+def test_a_pandas_column_may_mix_numbers_and_words(coded, typed, written):
+    model, frame = shardwise.load_model(coded), pl.DataFrame({"code": [written, "other", None]})
+    mixed = frame.to_pandas().assign(code=np.array([typed, "other", None], object))
     assert model.predict(mixed) == model.predict(frame)
 
 
