@@ -4,9 +4,8 @@ from functools import partial
 
 from shardwise.artifacts import Artifact, Store
 from shardwise.components.memory import give_back_memory
-from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.train.datasets import construct, save_dataset
-from shardwise.components.train.examples import EncodedRows, Examples
+from shardwise.components.train.examples import Examples
 from shardwise.components.train.parameters import Parameters
 from shardwise.config.parameters import is_on
 from shardwise.fingerprints import versioned
@@ -32,9 +31,7 @@ class Blocks(Record):
 def bin_examples(store: Store, examples: Examples, params: Parameters, *, sparse: bool, threads: int) -> Binned:
     params = params | {"num_threads": threads}
     give_back_memory()
-    train = construct(EncodedRows(store, examples, TRAIN), params, sparse=sparse)
-    assert train, "The census found training rows."
-    valid = construct(EncodedRows(store, examples, VALID), params, train)
+    train, valid = construct(store, examples, params, sparse=sparse)
     return Binned(
         train=store.write(".bin", partial(save_dataset, train)),
         valid=store.write(".bin", partial(save_dataset, valid)) if valid else None,

@@ -3,19 +3,23 @@
 import errno
 import shutil
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shardwise.artifacts import Store
+from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import Vector
 from shardwise.components.train.encoder import Encoder
-from shardwise.components.train.examples import EncodedRows
+from shardwise.components.train.examples import EncodedRows, Examples
 from shardwise.components.train.filling import append_rows, empty_from_sample, empty_like, sample_places
 from shardwise.components.train.matrices import Matrix, stacked
 from shardwise.components.train.parameters import Parameters, dataset_parameters
+from shardwise.components.train.selection import Selected
 from shardwise.config.parameters import is_on
 
 if TYPE_CHECKING:
@@ -24,38 +28,65 @@ if TYPE_CHECKING:
 _SHARDS_AT_ONCE = 2
 
 
+class _Counted:
+    """All that a dataset needs of some rows, besides their values."""
+
+    def __init__(self, rows: EncodedRows) -> None:
+        self.rows = rows
+        self.sizes: dict[int, int] = {}
+        """The number of rows in each shard that has any."""
+        self._labels: list[Vector] = []
+        self._weights: list[Vector] = []
+        self._query_sizes: list[Vector] = []
+        for shard in rows.shards:
+            self._add(shard, rows.selected(shard))
+
+    def label(self, dataset: "lgb.Dataset") -> None:
+        """Hand over the labels, weights and queries."""
+        if self.rows.bring_labels:
+            dataset.set_label(_drain(self._labels))
+            dataset.set_weight(_drain(self._weights))
+            dataset.set_group(_drain(self._query_sizes))
+
+    def _add(self, shard: int, selected: Selected) -> None:
+        if not len(selected.rows):
+            return
+        self.sizes[shard] = len(selected.rows)
+        if not self.rows.bring_labels:
+            return
+        self._labels.append(selected.labels.astype(np.float32))
+        if selected.weights is not None:
+            self._weights.append(selected.weights.astype(np.float32))
+        if selected.query_sizes is not None:
+            self._query_sizes.append(selected.query_sizes)
+
+
 def construct(
-    rows: EncodedRows, params: Parameters, reference: "lgb.Dataset | None" = None, *, sparse: bool = False
-) -> "lgb.Dataset | None":
-    """Bin the rows, if there are any: by the reference's edges, or else by their own.
+    store: Store, examples: Examples, params: Parameters, edges: "lgb.Dataset | None" = None, *, sparse: bool = False
+) -> tuple["lgb.Dataset", "lgb.Dataset | None"]:
+    """Bin the training rows, and the valid rows if there are any: by the given edges, or else by their own.
 
     Unless it bundles them, LightGBM stores mostly constant columns sparsely only in a dataset that has a reference.
     `sparse` makes one.
     """
-    sizes, labels, weights, query_sizes = {}, [], [], []
-    for shard in rows.shards:
-        selected = rows.selected(shard)
-        if not len(selected.rows):
-            continue
-        sizes[shard] = len(selected.rows)
-        if not rows.bring_labels:
-            continue
-        labels.append(selected.labels.astype(np.float32))
-        if selected.weights is not None:
-            weights.append(selected.weights.astype(np.float32))
-        if selected.query_sizes is not None:
-            query_sizes.append(selected.query_sizes)
-    if not sizes:
-        return None
+    with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads:
+        train, valid = threads.map(_Counted, [EncodedRows(store, examples, role) for role in (TRAIN, VALID)])
+    assert train.sizes, "There are training rows."
     params = dataset_parameters(params)
-    if rows.encoder.is_sparse:
-        dataset = of_matrix(stacked(list(map(rows.matrix, sizes))), rows.encoder, params, reference)
+    if train.rows.encoder.is_sparse:
+        train_set = _all_at_once(train, params, edges)
+        valid_set = _all_at_once(valid, params, train_set) if valid.sizes else None
     else:
-        dataset = _empty_for(rows, sizes, params, reference, sparse=sparse)
-        _fill(dataset, rows, list(sizes))
-    if rows.bring_labels:
-        dataset.set_label(_drain(labels)).set_weight(_drain(weights)).set_group(_drain(query_sizes))
-    return dataset
+        train_set = _empty_for(train, params, edges, sparse=sparse)
+        valid_set = _empty_for(valid, params, train_set) if valid.sizes else None
+        for train_columns, valid_columns in _encoded_ahead(train, valid):
+            append_rows(train_set, train_columns)
+            if valid_set:
+                append_rows(valid_set, valid_columns)
+    train.label(train_set)
+    if valid_set:
+        valid.label(valid_set)
+    return train_set, valid_set
 
 
 def of_matrix(
@@ -101,39 +132,45 @@ def subset(dataset: "lgb.Dataset", binned: EncodedRows, wanted: EncodedRows) -> 
     return part
 
 
+def _all_at_once(counted: _Counted, params: Parameters, reference: "lgb.Dataset | None") -> "lgb.Dataset":
+    matrix = stacked([counted.rows.matrix(shard) for shard in counted.sizes])
+    return of_matrix(matrix, counted.rows.encoder, params, reference)
+
+
 def _empty_for(
-    rows: EncodedRows, sizes: Mapping[int, int], params: Parameters, reference: "lgb.Dataset | None", *, sparse: bool
+    counted: _Counted, params: Parameters, reference: "lgb.Dataset | None", *, sparse: bool = False
 ) -> "lgb.Dataset":
-    """`sizes` has the number of rows in each shard."""
-    count, encoder = sum(sizes.values()), rows.encoder
+    count, encoder = sum(counted.sizes.values()), counted.rows.encoder
     if not reference and sparse and not is_on(params["enable_bundle"]):
-        reference = of_matrix(_bin_sample(rows, sizes, params), encoder, params)
+        reference = of_matrix(_bin_sample(counted, params), encoder, params)
     if reference:
         dataset = empty_like(reference, count, params, encoder.categorical)
     else:
-        dataset = empty_from_sample(_bin_sample(rows, sizes, params), count, params, encoder.categorical)
+        dataset = empty_from_sample(_bin_sample(counted, params), count, params, encoder.categorical)
     return dataset.set_feature_name(encoder.names)
 
 
-def _bin_sample(rows: EncodedRows, sizes: Mapping[int, int], params: Parameters) -> Vector:
+def _bin_sample(counted: _Counted, params: Parameters) -> Vector:
     """Encode just the rows from which LightGBM finds the bins' edges."""
-    ends = np.cumsum(list(sizes.values()))
+    ends = np.cumsum(list(counted.sizes.values()))
     drawn = sample_places(int(ends[-1]), params)
     by_shard = np.split(drawn, np.searchsorted(drawn, ends[:-1]))
     picks = [places - start for places, start in zip(by_shard, [0, *ends[:-1]], strict=True)]
     with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads:
-        return np.concatenate(list(threads.map(rows.matrix, sizes, picks)))
+        return np.concatenate(list(threads.map(counted.rows.matrix, counted.sizes, picks)))
 
 
-def _fill(dataset: "lgb.Dataset", rows: EncodedRows, shards: Sequence[int]) -> None:
-    """Bin one shard while the next is encoded."""
+def _encoded_ahead(train: _Counted, valid: _Counted) -> Iterator[tuple[list[Vector], list[Vector]]]:
+    """Yield each shard's training and valid rows, and encode the next shard while they are binned."""
+    first, *later = sorted(train.sizes.keys() | valid.sizes.keys())
+    encode = partial(train.rows.columns_with, valid.rows)
     with ThreadPoolExecutor(1) as thread:
-        ahead = thread.submit(rows.columns, shards[0])
-        for shard in shards[1:]:
-            columns = ahead.result()
-            ahead = thread.submit(rows.columns, shard)
-            append_rows(dataset, columns)
-        append_rows(dataset, ahead.result())
+        ahead = thread.submit(encode, first)
+        for shard in later:
+            encoded = ahead.result()
+            ahead = thread.submit(encode, shard)
+            yield encoded
+        yield ahead.result()
 
 
 def _drain(arrays: list[Vector]) -> Vector | None:

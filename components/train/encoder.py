@@ -78,7 +78,7 @@ class Encoder:
             matrix[:, place] = values
         return with_entries(matrix, whole(table[ENTRIES]).take(rows), self._index_places) if self.is_sparse else matrix
 
-    def encode_by_column(self, table: pa.Table, rows: Vector, folds: Vector | None) -> list[Vector]:
+    def encode_by_column(self, table: pa.Table, rows: Vector, folds: Vector) -> list[Vector]:
         """Return the columns of a dense matrix apart, so that those of categories take half the room."""
         by_place = dict(self._placed_outputs(table, rows, folds))
         return [by_place[place] for place in range(self.dense_width)]
@@ -137,5 +137,6 @@ class Encoder:
             yield from (values.take(slots) for values in self.by_slot(feature))
             return
         for output in feature.outputs:
-            by_fold = np.concatenate([vector(table[f"{output} {fold}"]) for fold in range(ENCODING_FOLDS)])
+            names = [*(f"{output} {fold}" for fold in range(ENCODING_FOLDS)), output]  # The last is for `NO_FOLD`.
+            by_fold = np.concatenate([vector(table[name]) for name in names])
             yield by_fold.take(folds * len(table) + slots)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
@@ -12,7 +13,7 @@ from shardwise.components.tables import Vector, read_table
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.matrices import Matrix
-from shardwise.components.train.selection import Selected, Selection
+from shardwise.components.train.selection import NO_FOLD, Selected, Selection
 from shardwise.records import Record
 
 
@@ -48,11 +49,19 @@ class EncodedRows:
 
     def matrix(self, shard: int, picks: Vector | slice = slice(None)) -> Matrix:
         """Encode a shard's rows, or those picked from them."""
-        return self.encoder.encode(*self._read(shard, picks))
+        selected = self.selected(shard)
+        return self.encoder.encode(self._read(shard), selected.rows[picks], self._folds(selected)[picks])
 
-    def columns(self, shard: int) -> list[Vector]:
-        """Encode a shard's rows, as the columns of a dense matrix."""
-        return self.encoder.encode_by_column(*self._read(shard, slice(None)))
+    def columns_with(self, others: "EncodedRows", shard: int) -> tuple[list[Vector], list[Vector]]:
+        """Encode a shard's rows, and its rows in another role, each as the columns of a dense matrix.
+
+        Done together, the shard is read and its values are looked up only once.
+        """
+        own, other = self.selected(shard), others.selected(shard)
+        rows = np.concatenate([own.rows, other.rows])
+        folds = np.concatenate([self._folds(own), others._folds(other)])
+        columns, count = self.encoder.encode_by_column(self._read(shard), rows, folds), len(own.rows)
+        return [column[:count] for column in columns], [column[count:] for column in columns]
 
     def matrices(self) -> Iterator[Matrix]:
         """Yield the rows in the order in which they are binned."""
@@ -61,9 +70,10 @@ class EncodedRows:
             if matrix.shape[0]:
                 yield matrix
 
-    def _read(self, shard: int, picks: Vector | slice) -> tuple[pa.Table, Vector, Vector | None]:
-        """Return the shard, the places of the picked rows in it, and their folds if the encoder needs them."""
-        selected = self.selected(shard)
-        table = read_table(self._store, self._examples.assigned_shards[shard].shard, self.encoder.columns)
-        folds = selected.encoding_folds[picks] if self._role == TRAIN and self.encoder.uses_labels else None
-        return table, selected.rows[picks], folds
+    def _read(self, shard: int) -> pa.Table:
+        return read_table(self._store, self._examples.assigned_shards[shard].shard, self.encoder.columns)
+
+    def _folds(self, selected: Selected) -> Vector:
+        if self._role == TRAIN and self.encoder.uses_labels:
+            return selected.encoding_folds
+        return np.full(len(selected.rows), NO_FOLD)

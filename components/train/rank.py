@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -75,19 +74,16 @@ def load(
     leave()
     bias = None
     with _explaining():
-        rows = partial(EncodedRows, store, examples)
         if isinstance(bins, Edges):
             edges = lgb.Dataset(store.fetch(bins.reference), params=params).construct()
-            train = construct(rows(TRAIN), params, edges)
-            valid = construct(rows(VALID), params, train)
+            train, valid = construct(store, examples, params, edges)
             bias = None if first else common_start(edges, params, examples.selection.target.task)
         else:
             train, valid = _load_binned(store, examples, bins, params)
-        assert train, "A rank was dealt no training rows."
         model = lgb.Booster(model_str=join_trees(store, trees, first)) if first else None
         for dataset, split in ((train, TRAIN), (valid, VALID)):
             if dataset and model:
-                _start_from(model, dataset, rows(split).matrices(), params["num_threads"])
+                _start_from(model, dataset, EncodedRows(store, examples, split).matrices(), params["num_threads"])
             elif dataset and bias is not None:
                 dataset.set_field("init_score", np.full(dataset.num_data(), bias))
             if dataset:
@@ -163,11 +159,12 @@ def leave() -> None:
 
 def _load_binned(
     store: Store, examples: Examples, bins: Blocks, params: Parameters
-) -> tuple["lgb.Dataset | None", "lgb.Dataset | None"]:
+) -> tuple["lgb.Dataset", "lgb.Dataset | None"]:
     train = load_blocks([store.fetch(block.train) for block in bins.binned], params)
     if bins.pooled:
         pooled = EncodedRows(store, bins.pooled, TRAIN)
         own_train, own_valid = (subset(train, pooled, EncodedRows(store, examples, role)) for role in (TRAIN, VALID))
+        assert own_train, "The census found training rows."
         return own_train, own_valid
     saved = [store.fetch(block.valid) for block in bins.binned if block.valid]
     return train, load_blocks(saved, params, train) if saved else None
