@@ -82,11 +82,22 @@ def fit_categories(
 
 
 def slots_in(values: pa.Array, text: pa.DictionaryArray, *, unknown: int, missing: int) -> Vector:
-    """Return each row's place among the values."""
+    """Return each row's place among the values, which are distinct."""
+    if len(text) < len(values):
+        return _slots_of_few_rows(values, text, unknown, missing)
     if len(text) < len(text.dictionary):  # A few rows of a shard: looking up every value would be more work.
         places = vector(pc.index_in(text.dictionary_decode(), values, skip_nulls=True), unknown)
         return np.where(vector(text.is_null()), missing, places)
     return per_row(text, vector(pc.index_in(text.dictionary, values, skip_nulls=True), unknown), missing)
+
+
+def _slots_of_few_rows(values: pa.Array, text: pa.DictionaryArray, unknown: int, missing: int) -> Vector:
+    """Look for the values among the rows. Most of a call's time goes into hashing the side that is searched."""
+    text = text.dictionary_decode().dictionary_encode()
+    found_at = vector(pc.index_in(values, text.dictionary), -1)
+    slots = np.full(len(text.dictionary), unknown, np.int32)
+    slots[found_at[found_at >= 0]] = np.flatnonzero(found_at >= 0)
+    return per_row(text, slots, missing)
 
 
 class _TargetStatistics:
