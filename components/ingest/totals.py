@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwise.artifacts import Artifact, Store
-from shardwise.components.tables import PROVENANCE, as_floats, plain, read_table
+from shardwise.components.tables import PROVENANCE, Vector, plain, read_table, vector
 from shardwise.fingerprints import versioned
 from shardwise.records import Record
 
@@ -43,7 +43,7 @@ def sums_of(table: pa.Table) -> dict[str, Sum]:
     numeric = [field.name for field in table.schema if field.type in (pa.int64(), pa.float64())]
     sums = {}
     for name in [name for name in numeric if name not in PROVENANCE][:_MOST_COLUMNS]:
-        values = np.nan_to_num(as_floats(table[name]), posinf=0, neginf=0)
+        values = _finite_or_zero(table[name])
         place = int(values.argmax())
         second = max(values[:place].max(initial=0), values[place + 1 :].max(initial=0))
         with np.errstate(over="ignore"):
@@ -57,6 +57,12 @@ def sums_of(table: pa.Table) -> dict[str, Sum]:
                 second_largest=second,
             )
     return sums
+
+
+def _finite_or_zero(column: pa.ChunkedArray) -> Vector:
+    values = vector(column, 0).astype(np.float64)
+    values[~np.isfinite(values)] = 0
+    return values
 
 
 def total_row(file: str, parts: Sequence[Mapping[str, Sum]]) -> TotalRow | None:
