@@ -1,10 +1,13 @@
-"""Know a category again when it has been made a number or a boolean, or has lost its outer spaces."""
+"""Know a category again when it has been made a number, a boolean or a time, or has lost its outer spaces."""
 
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardwise.components.ingest.looks import Look, Spelled
+from shardwise.components.ingest.notation import Notation
+from shardwise.components.ingest.times import parse_times
 from shardwise.components.tables import NUMBER, as_text, matches, whole
 
 
@@ -25,8 +28,10 @@ class Spellings:
         digits = pc.replace_substring_regex(numbers, r"^\+?(-?)0*(\d+)$", r"\1\2")
         fractions = as_text(numbers.cast(pa.float64())).dictionary_decode()
         typed = pc.if_else(matches(digits, r"^-?\d+$"), digits, fractions)
-        as_typed, as_written = pa.concat_arrays([typed, pc.utf8_lower(words)]), pa.concat_arrays([numbers, words])
-        return cls(*_ways_back(as_typed, as_written))
+        times = values.filter(Spelled.of(values, Notation()).looks == Look.TIMESTAMP)
+        moments = as_text(parse_times(times)).dictionary_decode() if len(times) else times
+        as_typed = pa.concat_arrays([typed, pc.utf8_lower(words), moments])
+        return cls(*_ways_back(as_typed, pa.concat_arrays([numbers, words, times])))
 
     def restore(self, text: pa.DictionaryArray) -> pa.DictionaryArray:
         """Spell each value as training did, where that leaves no doubt."""

@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from uuid import UUID
 
 import numpy as np
@@ -131,6 +131,21 @@ def test_a_code_that_was_made_a_number_is_known_again(project, coded, caplog, ty
     expected = model.predict(pa.table({"code": [written]}))
     assert model.predict(pa.table({"code": [typed]})) == expected != model.predict(pa.table({"code": ["unknown"]}))
     assert "lost its spelling" not in caplog.text
+
+
+def test_a_category_that_was_made_a_time_is_known_again(project):
+    times = {
+        "2024-01-05": date(2024, 1, 5),
+        "6 Jan 2024": date(2024, 1, 6),
+        "2024-01-07T09:30": datetime(2024, 1, 7, 9, 30),
+    }
+    table = linear(batch=np.resize(["other", *times, "none yet"], 4_000), y=lambda rng, a, *_: a + np.arange(4_000) % 5)
+    model, rest = shardwise.load_model(project.fit(table).model), {"a": 0, "b": 0}
+    unseen = model.predict_one(rest | {"batch": "unknown"})
+    for written, typed in times.items():
+        expected = model.predict_one(rest | {"batch": written})
+        assert model.predict_one(rest | {"batch": typed}) == expected != unseen
+        assert model.predict(pl.DataFrame([rest | {"batch": typed}])).to_pylist() == [expected]
 
 
 def test_a_code_that_may_have_lost_its_zeros_is_pointed_out_at_any_share(project, coded, caplog):
