@@ -1,6 +1,6 @@
 """Make an Arrow table of whatever a program hands over: a frame, a table, or a list of mappings."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from numbers import Number, Real
 from typing import Any
@@ -39,7 +39,7 @@ def as_table(data: Any, needed: Schema, read: ReadColumn) -> pa.Table:
     try:
         if is_mappings(data):
             return _of_mappings(data, needed, read)
-        return pa.table(_without_mixed_types(data, needed, read) if is_pandas(data) else data)
+        return _of_frame(data, needed, read) if is_pandas(data) else pa.table(data)
     except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
         message = f"The data cannot be made an Arrow table, as a pandas or polars frame can: {error}"
         raise UsageError(message, "For one row, use predict_one." if isinstance(data, Mapping) else None) from None
@@ -64,6 +64,22 @@ def _values_by_name(rows: Sequence[Mapping[str, Any]], prefix: str = "") -> Iter
             yield from _values_by_name(inner, f"{prefix}{key}.")
         if not nested or nested != types:
             yield f"{prefix}{key}", values
+
+
+def _of_frame(frame: Any, needed: Schema, read: ReadColumn) -> pa.Table:
+    table = pa.table(_without_mixed_types(frame, needed, read))
+    for name, values in _nested_in(frame, needed.keys() - set(table.column_names)):
+        column = _as_column(name, values, needed, read)
+        table = table.append_column(name, column) if table.num_columns else pa.table({name: column})
+    return table
+
+
+def _nested_in(frame: Any, names: Collection[str]) -> Iterator[tuple[str, list[Any]]]:
+    """Find dotted names in the columns of mappings, which `read_json` makes of nested keys."""
+    for outer, column in frame.items():
+        if any(name.startswith(f"{outer}.") for name in names):
+            found = _values_by_name([{outer: value} for value in column])
+            yield from ((name, values) for name, values in found if name in names)
 
 
 def _without_mixed_types(frame: Any, needed: Schema, read: ReadColumn) -> Any:

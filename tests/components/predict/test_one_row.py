@@ -159,6 +159,7 @@ def test_mappings_may_differ_in_their_keys_and_types_and_may_nest(project, caplo
     assert model.predict(rows).equals(expected)
     [warning] = caplog.messages
     assert warning.startswith("The key 'n' is absent from 1 row, first from row 2")
+    assert model.predict(pd.DataFrame(rows)).equals(expected)
     assert model.predict_one(rows[0]) == expected.to_pylist()[0]
     assert model.predict([]).schema == expected.schema
     with pytest.raises(shardwise.ShardwiseError, match="has no column 'n'"):
@@ -169,6 +170,17 @@ def test_mappings_may_differ_in_their_keys_and_types_and_may_nest(project, caplo
         model.predict([rows[0], {"n": {"value": 3}, "user": {"age": 1}}])
     with pytest.raises(shardwise.ShardwiseError, match="use predict_one"):
         model.predict({"n": 3, "user.age": 1})
+
+
+def test_a_frame_that_pandas_read_from_nested_json_scores_as_the_file_does(project):
+    lines = [f'{{"user": {{"age": {n % 5}, "home": {{"zip": "0{n % 3}"}}}}, "y": {n % 15}.5}}\n' for n in range(300)]
+    project.write("d.jsonl", "".join([*lines, '{"y": 1.5}\n']))
+    folder = project.inline(ingest={"files": "d.jsonl"}, columns={"label": "y"}).model
+    model, frame = shardwise.load_model(folder), pd.read_json("d.jsonl", lines=True)
+    expected, _ = project.predict(folder, "d.jsonl")
+    assert len(expected["prediction"].unique()) >= 15
+    for given_columns in (frame, frame[["user"]]):
+        assert model.predict(given_columns)["prediction"] == expected["prediction"]
 
 
 @pytest.mark.slow
