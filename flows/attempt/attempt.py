@@ -67,9 +67,9 @@ class Attempt:
         with self.stop_signal.explaining_closed_pool():
             self.pool.open()
         if estimate:
-            fit = self.budget.fit(estimate)
+            fit = self.budget.expect(estimate)
             self.pool.shrink(fit.workers)
-            disk_bytes = self.budget.disk(estimate, fit)
+            disk_bytes = self.budget.disk_bytes
             self.recorder.note(f"Expecting {self.budget.describe(fit)}, and {spell_bytes(disk_bytes)} of disk")
             for warning in self.budget.warnings(fit):
                 self.recorder.log("warning", warning)

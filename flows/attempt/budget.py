@@ -25,8 +25,6 @@ class Budget:
 
         `decisions` are those that the run has stored.
         """
-        self.peak_bytes = 0
-        self.disk_bytes: int | None = None
         self._config, self._capacity, self._decisions = config, capacity, decisions or {}
 
     @property
@@ -55,7 +53,6 @@ class Budget:
                 raise self._outgrown(as_before)
         if fit.peak_bytes > self.bytes:
             raise refusal(self._spread(shape), fit, self.bytes)
-        self.disk_bytes = self.disk(shape, fit)
         return fit
 
     def fit_as_decided(self, shape: Shape) -> Fit:
@@ -140,9 +137,19 @@ class RunBudget(Budget):
         """`disk` is the folder that holds the artifacts, unless a bucket does."""
         super().__init__(config, capacity, decisions)
         self._lease, self._disk = lease, disk
+        self.peak_bytes = 0
+        self.disk_bytes = 0
+        """What the whole run needs, by the latest estimate, if there has been one."""
+
+    def expect(self, estimate: Shape) -> Fit:
+        """Unlike a decision, this binds nothing: the rows have not been counted yet."""
+        fit = self.fit(estimate)
+        self.disk_bytes = self.disk(estimate, fit)
+        return fit
 
     def decide(self, shape: Shape) -> Fit:
         fit = self.fit_as_decided(shape)
+        self.disk_bytes = self.disk(shape, fit)
         self._decisions[self._key(shape)] = {"fit": fit._asdict(), "memory": self._config.resources.memory}
         self._lease.update_run(decisions=self._decisions)
         return fit

@@ -48,7 +48,7 @@ def worker_death(
     return ShardwiseError(message, hint, kind=kind, details=death.output or None)
 
 
-def describe_failure(error: BaseException, stage: Stage, workspace: Path, needed_bytes: int | None) -> Failure:
+def describe_failure(error: BaseException, stage: Stage, workspace: Path, needed_bytes: int) -> Failure:
     unit = getattr(error, "unit", None)
     if is_full_disk(error):
         need = f" The whole run needs about {spell_bytes(needed_bytes)} there." if needed_bytes else ""

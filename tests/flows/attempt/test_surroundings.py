@@ -148,7 +148,7 @@ rows = numpy.random.default_rng(0).random((100_000, 10))
 try:
     save_dataset(lightgbm.Dataset(rows, rows[:, 0]).construct(), pathlib.Path(".shardwise/bins"))
 except Exception as error:
-    failure = describe_failure(error, "train", pathlib.Path(".shardwise"), None)
+    failure = describe_failure(error, "train", pathlib.Path(".shardwise"), 0)
     pathlib.Path("failure.json").write_text(failure.model_dump_json())
 """
 
