@@ -1,6 +1,7 @@
 """Arrow tables as Shardwise keeps them: five column types, text dictionary-encoded."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shardwise.artifacts import Artifact, Store
+from shardwise.components.row_files import read_row_file, write_row_file
 from shardwise.records import ColumnType
 
 Vector = npt.NDArray[Any]
@@ -34,21 +36,12 @@ MARKER = (
     r"(?i:na|n/a|n\.a\.|nan|-nan|nat|null|none|nil|#n/a|<na>|\\n|\?|-|--|\."
     r"|(?:0000-00-00|00[/.]00[/.]0000)(?:[ t]00:00(?::00(?:\.0+)?)?)?)"
 )
-_MAGIC_BYTES = 8  # An Arrow file begins with "ARROW1", padded.
 
 
 def write_rows(store: Store, table: pa.Table) -> Artifact:
-    """Write rows that will be read again and again, as Arrow's own file format.
-
-    It reads four times as fast as Parquet, whose reader hashes every dictionary anew.
-    """
-
-    def fill(draft: Path) -> None:
-        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-        with pa.ipc.new_file(str(draft), table.schema, options=options) as writer:
-            writer.write_batch(pa.record_batch(list(map(whole, table.columns)), schema=table.schema))
-
-    return store.write(".arrow", fill)
+    """Write rows that will be read again and again, and only by `read_table`."""
+    batch = pa.record_batch(list(map(whole, table.columns)), schema=table.schema)
+    return store.write(".arrow", partial(write_row_file, batch))
 
 
 def write_table(store: Store, table: pa.Table) -> Artifact:
@@ -79,23 +72,11 @@ def read_table(
 ) -> pa.Table:
     names = None if columns is None else list(dict.fromkeys(columns))
     if artifact.suffix == ".arrow":
-        return _read_rows(store.fetch(artifact), names)
+        return read_row_file(store.fetch(artifact), names)
     with pq.ParquetFile(store.fetch(artifact), pre_buffer=False) as file:
         groups = range(file.num_row_groups) if row_group is None else [row_group]
         table = file.read_row_groups(groups, names, use_threads=False)
     return table if names is None else table.select(names)  # Parquet takes `a` to mean `a.b` as well.
-
-
-def _read_rows(path: Path, names: list[str] | None) -> pa.Table:
-    """Read the stream that an Arrow file holds. Opening it as a file waits for other threads, which is slow."""
-    with pa.memory_map(str(path)) as file:
-        stream = file.read_buffer()[_MAGIC_BYTES:]
-    schema = pa.ipc.read_schema(stream)
-    fields = None if names is None else [schema.get_field_index(name) for name in names]
-    table = pa.ipc.open_stream(
-        stream, options=pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
-    ).read_all()
-    return table if names is None else table.select(names)
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
