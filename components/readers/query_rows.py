@@ -9,6 +9,7 @@ import pyarrow as pa
 from shardwise.components.readers.arrow_ipc import ArrowReader
 from shardwise.components.readers.base.cells import Decoded, Faults, cells_of, numbers_among
 from shardwise.components.readers.base.layout import Layout, Span
+from shardwise.components.row_files import read_row_file
 from shardwise.components.tables import vector, whole
 
 IDENTITY = " identity"
@@ -19,8 +20,8 @@ class QueryReader(ArrowReader):
     title = "SQL"
 
     def decode(self, layout: Layout, span: Span, content: bytes | Path) -> Decoded:
-        with pa.OSFile(str(content)) as file:
-            table = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+        assert isinstance(content, Path)
+        table = read_row_file(content)
         ordinals, table = vector(table[IDENTITY]) - span.first_ordinal, table.drop_columns(IDENTITY)
         untyped = {field.name: whole(table[field.name]) for field in table.schema if field.type == pa.string()}
         cells = cells_of(layout.file, table.drop_columns(list(untyped)))
