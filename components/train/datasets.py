@@ -45,6 +45,8 @@ class _Counted:
         """Hand over the labels, weights and queries."""
         if self.rows.bring_labels:
             dataset.set_label(_drain(self._labels))
+            # Made like a weighted dataset, it has weights of 0, which `set_weight` would leave if ours are all 1.
+            dataset.set_field("weight", None)
             dataset.set_weight(_drain(self._weights))
             dataset.set_group(_drain(self._query_sizes))
 

@@ -1,11 +1,15 @@
-"""How shards are dealt to the ranks."""
+"""How shards are dealt to the ranks, and what each then holds."""
 
 from itertools import chain
 
+import lightgbm as lgb
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from shardwise.components.train.across_ranks import ShardCounts, distribute_shards
+from shardwise.components.train.datasets import construct
+from tests.support.project import linear
 
 
 @given(
@@ -18,3 +22,19 @@ def test_dealing_gives_every_shard_to_one_rank_and_every_rank_training_rows(size
     assert len(hands) == min(workers, sum(train > 0 for train, _ in sizes))
     rows = [sum(sum(sizes[place]) for place in hand) for hand in hands]
     assert max(rows) - min(rows) <= max(map(sum, sizes))
+
+
+def test_a_rank_whose_weights_are_all_one_learns_as_without_weights_though_others_have_some(project):
+    table = linear(w=np.ones(4_000))
+    job = project.fit(table, columns={"label": "y", "weight": "w"}, train={"rounds": 1})
+    [binning] = [unit.arguments for unit in job.ran if unit.name == "bins"]
+    sample, params = table.select(["a", "b"]).to_pandas(), binning["params"] | {"verbosity": -1}
+
+    def curve_with_edges_from(**weights):
+        edges = lgb.Dataset(sample, table["y"].to_numpy(), params=params, **weights).construct()
+        train, valid = construct(job.store, binning["examples"], params, edges)
+        booster = lgb.Booster(params, train).add_valid(valid, "valid")
+        booster.update()
+        return booster.eval_valid()
+
+    assert curve_with_edges_from(weight=np.arange(4_000)) == curve_with_edges_from()
