@@ -216,7 +216,7 @@ def _binning_bytes(shape: Shape, matrix_bytes: float) -> float:
     encoders = 0.0
     if shape.target_encoded:
         encoders = 64 * sum(min(column.distinct, TARGET_VALUES) for column in shape.features if column.is_category)
-    matrices = min(2, shape.shards) * matrix_bytes * shape.train_rows / shape.rows
+    matrices = min(2, shape.shards) * matrix_bytes * (shape.train_rows + shape.valid_rows) / shape.rows
     dataset = max(sample_rows * width * 20, held.binned_bytes + 8 * held.train_rows)
     entries = held.train_rows * shape.sparse.values_a_row * _ENTRY_BYTES + shape.sparse.indices * _INDEX_BYTES
     return encoders + matrices + 1.5 * shape.shard_bytes + dataset + entries

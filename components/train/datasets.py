@@ -3,9 +3,8 @@
 import errno
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,8 +40,8 @@ class _Counted:
         for shard in rows.shards:
             self._add(shard, rows.selected(shard))
 
-    def label(self, dataset: "lgb.Dataset") -> None:
-        """Hand over the labels, weights and queries."""
+    def hand_labels_to(self, dataset: "lgb.Dataset") -> None:
+        """The weights and queries go with them."""
         if self.rows.bring_labels:
             dataset.set_label(_drain(self._labels))
             # Made like a weighted dataset, it has weights of 0, which `set_weight` would leave if ours are all 1.
@@ -71,23 +70,21 @@ def construct(
     Unless it bundles them, LightGBM stores mostly constant columns sparsely only in a dataset that has a reference.
     `sparse` makes one.
     """
-    with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads:
-        train, valid = threads.map(_Counted, [EncodedRows(store, examples, role) for role in (TRAIN, VALID)])
-    assert train.sizes, "There are training rows."
+    rows = EncodedRows(store, examples, TRAIN)
+    with ThreadPoolExecutor() as threads:
+        train, valid = threads.map(_Counted, [rows, rows.in_role(VALID)])
+    assert train.sizes, "The census found training rows, and each rank is dealt some."
     params = dataset_parameters(params)
-    if train.rows.encoder.is_sparse:
+    if rows.encoder.is_sparse:
         train_set = _all_at_once(train, params, edges)
         valid_set = _all_at_once(valid, params, train_set) if valid.sizes else None
     else:
         train_set = _empty_for(train, params, edges, sparse=sparse)
         valid_set = _empty_for(valid, params, train_set) if valid.sizes else None
-        for train_columns, valid_columns in _encoded_ahead(train, valid):
-            append_rows(train_set, train_columns)
-            if valid_set:
-                append_rows(valid_set, valid_columns)
-    train.label(train_set)
+        _fill(train_set, valid_set, rows, sorted(train.sizes.keys() | valid.sizes.keys()))
+    train.hand_labels_to(train_set)
     if valid_set:
-        valid.label(valid_set)
+        valid.hand_labels_to(valid_set)
     return train_set, valid_set
 
 
@@ -162,17 +159,17 @@ def _bin_sample(counted: _Counted, params: Parameters) -> Vector:
         return np.concatenate(list(threads.map(counted.rows.matrix, counted.sizes, picks)))
 
 
-def _encoded_ahead(train: _Counted, valid: _Counted) -> Iterator[tuple[list[Vector], list[Vector]]]:
-    """Yield each shard's training and valid rows, and encode the next shard while they are binned."""
-    first, *later = sorted(train.sizes.keys() | valid.sizes.keys())
-    encode = partial(train.rows.columns_with, valid.rows)
+def _fill(train: "lgb.Dataset", valid: "lgb.Dataset | None", rows: EncodedRows, shards: Sequence[int]) -> None:
+    """Bin one shard while the next is encoded."""
     with ThreadPoolExecutor(1) as thread:
-        ahead = thread.submit(encode, first)
-        for shard in later:
-            encoded = ahead.result()
-            ahead = thread.submit(encode, shard)
-            yield encoded
-        yield ahead.result()
+        ahead = thread.submit(rows.train_and_valid_columns, shards[0])
+        for following in (*shards[1:], None):
+            train_columns, valid_columns = ahead.result()
+            if following is not None:
+                ahead = thread.submit(rows.train_and_valid_columns, following)
+            append_rows(train, train_columns)
+            if valid:
+                append_rows(valid, valid_columns)
 
 
 def _drain(arrays: list[Vector]) -> Vector | None:

@@ -71,7 +71,7 @@ class Encoder:
         return [*(self.features[source].column for source in self.sources[: self.dense_width]), *self.index_names]
 
     def encode(self, table: pa.Table, rows: Vector | None = None, folds: Vector | None = None) -> Matrix:
-        """Encode the given rows, or all. Training rows come with their folds, if it `uses_labels`."""
+        """Encode the given rows, or all. With `folds`, each is encoded without the labels of its own."""
         rows = np.arange(len(table)) if rows is None else rows
         matrix = np.empty((len(rows), self.dense_width), order="F")
         for place, values in self._placed_outputs(table, rows, folds):

@@ -1,6 +1,7 @@
 """The rows that a fit learns from and watches, encoded a shard at a time."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from shardwise.artifacts import Store
-from shardwise.components.split.assign import TRAIN, AssignedShard
+from shardwise.components.split.assign import TRAIN, VALID, AssignedShard
 from shardwise.components.tables import Vector, read_table
 from shardwise.components.train.categories import Feature
 from shardwise.components.train.encoder import Encoder
@@ -44,23 +45,30 @@ class EncodedRows:
         self.bring_labels = not block.start
         """Blocks of columns are joined onto the first, whose labels, weights and queries alone count."""
 
+    def in_role(self, role: int) -> "EncodedRows":
+        """Return the same examples' rows in that role. They share the encoder, whose tables can be large."""
+        rows = copy(self)
+        rows._role = role
+        return rows
+
     def selected(self, shard: int) -> Selected:
         return Selected(self._store, self._examples.assigned_shards[shard], self._examples.selection, self._role)
 
     def matrix(self, shard: int, picks: Vector | slice = slice(None)) -> Matrix:
         """Encode a shard's rows, or those picked from them."""
         selected = self.selected(shard)
-        return self.encoder.encode(self._read(shard), selected.rows[picks], self._folds(selected)[picks])
+        return self.encoder.encode(self._read(shard), selected.rows[picks], self._folds(selected, self._role)[picks])
 
-    def columns_with(self, others: "EncodedRows", shard: int) -> tuple[list[Vector], list[Vector]]:
-        """Encode a shard's rows, and its rows in another role, each as the columns of a dense matrix.
+    def train_and_valid_columns(self, shard: int) -> tuple[list[Vector], list[Vector]]:
+        """Encode a shard's rows in both roles, each as the columns of a dense matrix.
 
         Done together, the shard is read and its values are looked up only once.
         """
-        own, other = self.selected(shard), others.selected(shard)
-        rows = np.concatenate([own.rows, other.rows])
-        folds = np.concatenate([self._folds(own), others._folds(other)])
-        columns, count = self.encoder.encode_by_column(self._read(shard), rows, folds), len(own.rows)
+        train, valid = (self.in_role(role).selected(shard) for role in (TRAIN, VALID))
+        rows = np.concatenate([train.rows, valid.rows])
+        folds = np.concatenate([self._folds(train, TRAIN), self._folds(valid, VALID)])
+        columns = self.encoder.encode_by_column(self._read(shard), rows, folds)
+        count = len(train.rows)
         return [column[:count] for column in columns], [column[count:] for column in columns]
 
     def matrices(self) -> Iterator[Matrix]:
@@ -73,7 +81,7 @@ class EncodedRows:
     def _read(self, shard: int) -> pa.Table:
         return read_table(self._store, self._examples.assigned_shards[shard].shard, self.encoder.columns)
 
-    def _folds(self, selected: Selected) -> Vector:
-        if self._role == TRAIN and self.encoder.uses_labels:
+    def _folds(self, selected: Selected, role: int) -> Vector:
+        if role == TRAIN and self.encoder.uses_labels:
             return selected.encoding_folds
         return np.full(len(selected.rows), NO_FOLD)

@@ -16,7 +16,7 @@ from shardwise.records import SPLITS, Record
 
 ENCODING_FOLDS = 5
 NO_FOLD = ENCODING_FOLDS
-"""That of a row whose label no encoding has seen."""
+"""The fold of a row whose label no encoding has seen."""
 
 Usable = Literal["train", "valid"]
 """The splits that may decide something. The test rows never do."""
