@@ -18,7 +18,7 @@ ReadColumn = Callable[[str, pa.Array], pa.Array]
 
 # By a column's type in training, the values that might be misread as text: 2134 for 02134, or 1.234 beside "1,5".
 _READ_APART: dict[ColumnType, tuple[type, ...]] = {
-    "text": (Number, np.bool_),
+    "text": (Number, np.bool_, date),
     "integer": (Number,),
     "float": (Number,),
     "timestamp": (date,),

@@ -146,6 +146,7 @@ def test_a_category_that_was_made_a_time_is_known_again(project):
         expected = model.predict_one(rest | {"batch": written})
         assert model.predict_one(rest | {"batch": typed}) == expected != unseen
         assert model.predict(pl.DataFrame([rest | {"batch": typed}])).to_pylist() == [expected]
+        assert model.predict([rest | {"batch": typed}, rest | {"batch": "other"}]).to_pylist()[0] == expected
 
 
 def test_a_code_that_may_have_lost_its_zeros_is_pointed_out_at_any_share(project, coded, caplog):
