@@ -77,9 +77,10 @@ def _of_frame(frame: Any, needed: Schema, read: ReadColumn) -> pa.Table:
 def _nested_in(frame: Any, names: Collection[str]) -> Iterator[tuple[str, list[Any]]]:
     """Find dotted names in the columns of mappings, which `read_json` makes of nested keys."""
     for outer, column in frame.items():
-        if any(name.startswith(f"{outer}.") for name in names):
-            found = _values_by_name([{outer: value} for value in column])
-            yield from ((name, values) for name, values in found if name in names)
+        inner = [name for name in names if name.startswith(f"{outer}.")]
+        if inner and column.dtype == object:
+            found = dict(_values_by_name([{outer: value} for value in column]))
+            yield from ((name, found.get(name, [])) for name in inner if name in found or frame.empty)
 
 
 def _without_mixed_types(frame: Any, needed: Schema, read: ReadColumn) -> Any:

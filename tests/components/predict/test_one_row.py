@@ -179,8 +179,10 @@ def test_a_frame_that_pandas_read_from_nested_json_scores_as_the_file_does(proje
     model, frame = shardwise.load_model(folder), pd.read_json("d.jsonl", lines=True)
     expected, _ = project.predict(folder, "d.jsonl")
     assert len(expected["prediction"].unique()) >= 15
-    for given_columns in (frame, frame[["user"]]):
-        assert model.predict(given_columns)["prediction"] == expected["prediction"]
+    with_structs = pa.table(frame).to_pandas(types_mapper=pd.ArrowDtype)
+    for each in (frame, frame[["user"]], with_structs):
+        assert model.predict(each)["prediction"] == expected["prediction"]
+    assert len(model.predict(frame[:0])) == 0
 
 
 @pytest.mark.slow
