@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 _MAGIC_BYTES = 8  # An Arrow file begins with "ARROW1", padded.
 _NARROWED = {b"shardwise": b"narrowed"}
-_FEW_ROWS = 1_000  # So few are compressed sooner than they are looked at.
-_PROBE_BYTES = 16_384
+_FEW_ROWS = 1_000  # Compressing so few takes less time than deciding whether to.
+_PROBES, _PROBE_BYTES = 4, 8_192
 _WORTHWHILE_SAVING = 0.25
 
 
@@ -29,7 +29,10 @@ def write_row_file(rows: pa.RecordBatch, path: Path) -> None:
 
 
 def read_row_file(path: Path, names: list[str] | None = None) -> pa.Table:
-    """Read the stream that an Arrow file holds. Opening it as a file waits for other threads, which is slow."""
+    """Read the stream that an Arrow file holds. Opening it as a file waits for other threads, which is slow.
+
+    The table may keep the file mapped, which deleting or replacing it does not disturb.
+    """
     with pa.memory_map(str(path)) as file:
         stream = file.read_buffer()[_MAGIC_BYTES:]
     schema = pa.ipc.read_schema(stream)
@@ -85,9 +88,13 @@ def _with_codes_as(text: pa.DictionaryArray, kind: pa.DataType) -> pa.Dictionary
 
 
 def _saving_by_lz4(rows: pa.RecordBatch) -> float:
-    """Estimate the share of the bytes that it would save, from the start of each buffer."""
+    """Estimate the share of the bytes that it would save, from a few stretches of each buffer."""
     dictionaries = [column.dictionary for column in rows.columns if pa.types.is_dictionary(column.type)]
     buffers = [buffer for array in (*rows.columns, *dictionaries) for buffer in array.buffers() if buffer]
-    starts = [buffer[:_PROBE_BYTES] for buffer in buffers]
-    savings = [1 - len(pa.compress(start, "lz4")) / len(start) for start in starts]
+    savings = [1 - len(pa.compress(probe, "lz4")) / len(probe) for probe in map(_probe, buffers)]
     return float(np.average(savings, weights=[len(buffer) for buffer in buffers])) if buffers else 0
+
+
+def _probe(buffer: pa.Buffer) -> bytes:
+    starts = range(0, len(buffer), max(_PROBE_BYTES, len(buffer) // _PROBES))
+    return b"".join(buffer[start : start + _PROBE_BYTES] for start in starts)

@@ -39,7 +39,7 @@ MARKER = (
 
 
 def write_rows(store: Store, table: pa.Table) -> Artifact:
-    """Write rows that will be read again and again, and only by `read_table`."""
+    """Write rows that will be read again and again. Their types come back only through `read_row_file`."""
     batch = pa.record_batch(list(map(whole, table.columns)), schema=table.schema)
     return store.write(".arrow", partial(write_row_file, batch))
 

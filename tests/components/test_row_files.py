@@ -48,3 +48,5 @@ def test_small_integers_take_a_byte_each_and_what_compresses_well_is_compressed(
     addresses = pa.array([f"https://example.com/products/garden/{n}" for n in range(ROWS)]).dictionary_encode()
     table = saved(tmp_path / "text", address=addresses)
     assert (tmp_path / "text").stat().st_size < table.nbytes / 3
+    table = saved(tmp_path / "sorted", amount=np.append(RNG.random(ROWS // 10), np.zeros(ROWS)))
+    assert (tmp_path / "sorted").stat().st_size < table.nbytes / 3
