@@ -15,6 +15,8 @@ from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, ValidateOutput
 from shardwise.flows.stages.shapes import plan_for, shape_of
 
+_WIDER_PROVENANCE_BYTES = 4  # A row's line and ordinal take two bytes each in a sample, and four in a whole part.
+
 
 def scaled_shape(job: Job, scale: float, sources: Sequence[Source]) -> Shape:
     """`job` has validated a sample, and the data is `scale` times that."""
@@ -32,6 +34,8 @@ def scaled_shape(job: Job, scale: float, sources: Sequence[Source]) -> Shape:
     is_rewritten = job.config.transform != TransformConfig() or job.config.columns.query or count < len(sources)
     written = [*job.output(IngestOutput).pieces, *(shards if is_rewritten else ())]
     stored = scale * sum(each.artifact.size for each in written) + sum(s.size or 0 for s in sources if s.is_remote)
+    if scale > 1:
+        stored += scale * sum(each.rows for each in written) * _WIDER_PROVENANCE_BYTES
     if job.config.ingest.sql:  # Its rows are also kept as the database gave them.
         stored += scale * sum(piece.artifact.size for piece in job.output(IngestOutput).pieces)
     shape = replace(shape, rows=rows, features=growing, stored_bytes=stored)
