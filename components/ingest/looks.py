@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -58,6 +59,7 @@ NUMBERS = (Look.INTEGER, Look.LARGE, Look.DIGITS, Look.FLOAT, Look.EITHER_POINT)
 BOOLEANS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 BOOLEANS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 EXACT_IN_FLOAT = 2**53
+_FEW_BYTES = 256
 
 
 def lossless_type(looks: Counter[Look]) -> ColumnType | None:
@@ -82,6 +84,18 @@ class Spelled:
 
     @classmethod
     def of(cls, values: pa.Array, notation: Notation) -> "Spelled":
+        if values.nbytes <= _FEW_BYTES:
+            return cls._of_few(tuple(values.to_pylist()), notation)
+        return cls._of_any(values, notation)
+
+    @classmethod
+    @lru_cache(maxsize=1_024)
+    def _of_few(cls, values: tuple[str | None, ...], notation: Notation) -> "Spelled":
+        """Arrow compiles each pattern at each call, and one small file after another has the same few values."""
+        return cls._of_any(pa.array(values, pa.string()), notation)
+
+    @classmethod
+    def _of_any(cls, values: pa.Array, notation: Notation) -> "Spelled":
         values, foreign = standard_numbers(standard_times(values, notation), notation)
         looks = np.full(len(values), Look.TEXT, np.int8)
         places = np.flatnonzero(matches(values, _CANDIDATE) & ~foreign)
