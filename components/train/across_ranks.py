@@ -56,7 +56,8 @@ class Edges(Record):
 @versioned(1)
 def sample_examples(store: Store, examples: Examples, rate: float, seed: int) -> Sample:
     """Encode that share of each shard's training rows."""
-    train_rows, valid_rows = EncodedRows(store, examples, TRAIN), EncodedRows(store, examples, VALID)
+    train_rows = EncodedRows(store, examples, TRAIN)
+    valid_rows = train_rows.in_role(VALID)
     arrays: dict[str, list[Vector]] = {"labels": [], "weights": []}
     matrices, tallies = [], []
     for shard, assigned in enumerate(examples.assigned_shards):
