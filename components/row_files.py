@@ -1,6 +1,6 @@
 """The files of rows that are read again and again, in Arrow's own format.
 
-It reads four times as fast as Parquet, whose reader hashes every dictionary anew. Integers, and the codes of text,
+It reads far more quickly than Parquet, whose reader hashes every dictionary anew. Integers, and the codes of text,
 are stored in the fewest bytes that hold them. That is most of what LZ4 would gain, in a fraction of its time, so a
 file is compressed only if much more is to be had.
 """
