@@ -9,7 +9,8 @@ from shardwise.components.duration import training_seconds, useful_threads
 from shardwise.components.estimate import Column, Fit, Shape
 from shardwise.flows.commands.plan import plan_run
 from shardwise.flows.pools.interface import Machine
-from tests.support.project import RecordingExecutor, scores
+from tests.support.inline import RecordingExecutor
+from tests.support.project import scores
 
 FIT = Fit(workers=2, column_wise=False, fraction=1, peak_bytes=0)
 SHAPE = Shape(

@@ -15,7 +15,8 @@ from shardwise.config.document import parse_overrides
 from shardwise.config.secrets import with_secrets, without_secrets
 from shardwise.flows.commands.plan import plan_run
 from shardwise.records import STAGES
-from tests.support.project import ROOT, InlineJob, customers
+from tests.support.inline import InlineJob
+from tests.support.project import ROOT, customers
 
 MINIMAL = "ingest: {files: data.csv}\ncolumns: {label: left}\n"
 

@@ -8,7 +8,8 @@ import pytest
 
 import shardwise
 from shardwise.config.training_plan import TableSize, plan_training
-from tests.support.project import RecordingExecutor, linear, scores
+from tests.support.inline import RecordingExecutor
+from tests.support.project import linear, scores
 
 
 def plan_for(rows, split=None, **train):

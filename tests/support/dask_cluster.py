@@ -7,7 +7,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.project import RecordingExecutor, descendants_running, is_alive, kill_with_descendants, wait_for
+from tests.support.inline import RecordingExecutor
+from tests.support.project import descendants_running, is_alive, kill_with_descendants, wait_for
 from tests.support.servers import free_port
 
 DASK = str(Path(sys.executable).with_name("dask"))

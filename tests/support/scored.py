@@ -9,7 +9,7 @@ from shardwise.components.evaluate.measuring import Yardstick, measure_rows
 from shardwise.components.tables import write_rows
 from shardwise.components.train.census import Baseline
 from shardwise.metrics.outcomes import BLOCKS, Definitions
-from tests.support.project import store_in
+from tests.support.inline import store_in
 
 
 class Scores:

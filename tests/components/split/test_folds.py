@@ -13,7 +13,8 @@ from shardwise.components.split.assign import TRAIN, VALID
 from shardwise.components.tables import read_table
 from shardwise.flows.stages.outputs import SplitOutput, TrainOutput
 from shardwise.flows.stages.train import evaluation, examples, stage
-from tests.support.project import TASKS, RecordingExecutor, linear, scores
+from tests.support.inline import RecordingExecutor
+from tests.support.project import TASKS, linear, scores
 
 ALL_TRAIN = {"train": 1, "valid": 0, "test": 0}
 ROWS = 2_000

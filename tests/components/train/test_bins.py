@@ -12,7 +12,8 @@ import shardwise
 from shardwise.components.estimate import Shape
 from shardwise.components.train import parameters
 from shardwise.flows.pools.local import LocalPool
-from tests.support.project import TASKS, RecordingExecutor, customers, linear, scores
+from tests.support.inline import RecordingExecutor
+from tests.support.project import TASKS, customers, linear, scores
 
 
 def binned_bytes(job):

@@ -11,7 +11,8 @@ import sklearn.metrics as sk
 
 import shardwise
 from shardwise.flows.stages.outputs import TrainOutput
-from tests.support.project import RecordingExecutor, linear, scores
+from tests.support.inline import RecordingExecutor
+from tests.support.project import linear, scores
 
 FORGETFUL = partial(RecordingExecutor, forgetful=True)
 

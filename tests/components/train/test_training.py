@@ -16,7 +16,8 @@ from shardwise.components.train.parameters import reseed_period
 from shardwise.components.train.selection import Selected
 from shardwise.flows.commands.predict import predict_to_file
 from shardwise.flows.stages.outputs import TrainOutput
-from tests.support.project import TASKS, RecordingExecutor, customers, scores
+from tests.support.inline import RecordingExecutor
+from tests.support.project import TASKS, customers, scores
 
 
 def held_out(job):

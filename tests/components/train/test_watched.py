@@ -8,7 +8,8 @@ import pytest
 
 from shardwise.components.evaluate.scoring import score_shard
 from shardwise.components.train import watched
-from tests.support.project import TASKS, RecordingExecutor, customers
+from tests.support.inline import RecordingExecutor
+from tests.support.project import TASKS, customers
 
 FORGETFUL = partial(RecordingExecutor, forgetful=True)
 TO_THE_END = {"rounds": 12, "early_stopping": 0}

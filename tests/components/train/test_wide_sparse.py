@@ -14,7 +14,7 @@ from shardwise.flows.commands.evaluate import evaluate_model
 from shardwise.flows.commands.export_model import export_model
 from shardwise.flows.stages.outputs import TrainOutput
 from tests.support.dask_cluster import Cluster
-from tests.support.project import RecordingExecutor
+from tests.support.inline import RecordingExecutor
 
 TELLING = (7, 90_211, 10_000_000)
 SETUP = {"ingest": {"files": "wide.svm"}, "columns": {"label": "label"}, "shard": {"size": "200KB"}}
