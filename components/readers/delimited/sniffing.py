@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -65,20 +66,12 @@ def _sniff(sample: bytes, lenient: bool, usual: Syntax, settings: IngestConfig) 
         "skip": None if settings.skip_rows is None else 0,
         "ignore_errors": lenient,
         "comment": "",
-        "auto_type_candidates": ["BOOLEAN", "DOUBLE", "TIMESTAMP", "VARCHAR"],
-        "nullstr": ["", "NA", *settings.null_values],
+        "auto_type_candidates": ("BOOLEAN", "DOUBLE", "TIMESTAMP", "VARCHAR"),
+        "nullstr": ("", "NA", *settings.null_values),
     }
-    options = {key: value for key, value in given.items() if value is not None}
-    call = f"sniff_csv($path, {', '.join(f'{key} = ${key}' for key in options)})"
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "sample.csv")
-        path.write_bytes(re.sub(rb"\r\n?", b"\n", sample.decode(errors="replace").encode()))
-        try:
-            with sql.file_reader() as connection:
-                select = f"SELECT Delimiter, Quote, Escape, SkipRows, HasHeader, Columns FROM {call}"
-                [found] = connection.execute(select, options | {"path": str(path)}).fetchall()
-        except duckdb.Error:
-            return
+    found = _sniff_csv(sample, **{key: value for key, value in given.items() if value is not None})
+    if found is None:
+        return
     delimiter, quote, escape, skipped, header, columns = found
     syntax = Syntax(
         delimiter=delimiter if len(columns) > 1 and len(delimiter.encode()) == 1 else usual.delimiter,
@@ -86,6 +79,22 @@ def _sniff(sample: bytes, lenient: bool, usual: Syntax, settings: IngestConfig) 
         backslash_escapes=settings.escape == "backslash" if settings.escape else escape == "\\",
     )
     yield Guess(syntax, skipped, header, all(column["type"] == "VARCHAR" for column in columns))
+
+
+@lru_cache(maxsize=16)
+def _sniff_csv(sample: bytes, **options: object) -> tuple[Any, ...] | None:
+    """A file is sniffed for the preview, and again when it is read."""
+    call = f"sniff_csv($path, {', '.join(f'{key} = ${key}' for key in options)})"
+    select = f"SELECT Delimiter, Quote, Escape, SkipRows, HasHeader, Columns FROM {call}"
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "sample.csv")
+        path.write_bytes(re.sub(rb"\r\n?", b"\n", sample.decode(errors="replace").encode()))
+        try:
+            with sql.file_reader() as connection:
+                [found] = connection.execute(select, options | {"path": str(path)}).fetchall()
+        except duckdb.Error:
+            return None
+    return found
 
 
 def _first_lines(text: bytes, syntax: Syntax, most: int) -> bytes:
