@@ -1,12 +1,16 @@
 """Run the real stages and units in this process, and remember what they did."""
 
 import atexit
+import json
+import shutil
+from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
-from shardwise.artifacts import Store
+from shardwise.artifacts import Store, artifacts_in
 from shardwise.components.bad_rows import read_bad_rows
 from shardwise.components.export import split_rows
 from shardwise.components.predict.folder import write_folder
@@ -23,6 +27,9 @@ from shardwise.flows.units.executor import InlineExecutor
 
 _SCRATCH = TemporaryDirectory()
 atexit.register(_SCRATCH.cleanup)
+_RUNS = count(1)
+_SET_UP = {}
+"""By fingerprint, the store and the result of each unit that has been a test's set-up."""
 
 
 def store_in(folder):
@@ -37,6 +44,7 @@ class RecordingExecutor(InlineExecutor):
         """If `forgetful`, each stretch of boosting starts from the saved trees, as it would in new workers."""
         super().__init__(store)
         self._forgetful, self.ran, self.stretches, self._results = forgetful, [], [], {}
+        self.is_setting_up = False
 
     def run(self, units):
         for unit in units:
@@ -49,13 +57,30 @@ class RecordingExecutor(InlineExecutor):
 
     def _perform(self, unit):
         self.ran.append(unit)
+        is_shared = self.is_setting_up and unit.is_checkpointed
+        self._results[unit.fingerprint] = self._shared_result(unit) if is_shared else self._result(unit)
+
+    def _shared_result(self, unit):
+        """Hundreds of tests begin with the same few tables. As among runs, equal units are done once."""
+        if unit.fingerprint in _SET_UP:
+            store, result = _SET_UP[unit.fingerprint]
+            artifacts = list(artifacts_in(json.loads(result)))
+            if all(map(store.is_intact, artifacts)):
+                for artifact in artifacts:
+                    self.store.write(artifact.suffix, partial(shutil.copyfile, store.path(artifact)))
+                return result
+        result = self._result(unit)
+        _SET_UP[unit.fingerprint] = self.store, result
+        return result
+
+    def _result(self, unit):
         is_stretch = "boosting from" in unit.name
         if is_stretch and self._forgetful:
             unit.function.__self__.close()
         [result] = super().run([unit])
-        self._results[unit.fingerprint] = result.model_dump_json()
         if is_stretch:
             self.stretches.append(result)
+        return result.model_dump_json()
 
     def machines(self):
         return [Machine(threads=1)]  # On tables this small, threads only wait for each other.
@@ -64,6 +89,7 @@ class RecordingExecutor(InlineExecutor):
 class RecordingSources(Sources):
     def __init__(self, folder, scratch):
         self._folder, self._scratch, self.retries = folder, scratch, []
+        self.run = next(_RUNS)
 
     def locate(self, settings):
         return locate(settings.files, self._folder, Remote(settings, self.retries.append), settings.versions())
@@ -98,7 +124,9 @@ class InlineJob(Job):
         self.retries, self.notes, self.model = sources.retries, listener.notes, folder / "model"
 
     def go_through(self, stages):
+        """The last stage is the one under test, and always runs. The others are its set-up."""
         for stage in stages:
+            self.executor.is_setting_up = stage != stages[-1]
             self.perform(stage, STAGE_FUNCTIONS[stage])
         if "train" in stages:
             write_folder(self.store, self.model, self.output(TrainOutput).files)
