@@ -4,7 +4,7 @@ import ssl
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cache, partial
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -48,7 +48,7 @@ def connected(attempt: Attempt, server: PrivateServer | None) -> Iterator[None]:
     }
     EventsWorker.set_client_override(NullEventsClient)
     try:
-        with temporary_settings(settings), _without_proxies(), _sharing_certificates():
+        with temporary_settings(settings), _without_proxies(), _without_certificates():
             yield
     finally:
         EventsWorker.set_client_override(None)
@@ -77,10 +77,11 @@ def _without_proxies() -> Iterator[None]:
         yield
 
 
-def _sharing_certificates() -> AbstractContextManager[object]:
+def _without_certificates() -> AbstractContextManager[object]:
     """Prefect makes a client for each task, and each would load all the certificates that plain HTTP never needs."""
-    once = SimpleNamespace(**vars(ssl) | {"create_default_context": cache(ssl.create_default_context)})
-    return patch.object(orchestration, "ssl", once)
+    trusting_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    stand_in = SimpleNamespace(**vars(ssl) | {"create_default_context": lambda **_: trusting_nobody})
+    return patch.object(orchestration, "ssl", stand_in)
 
 
 def _require_reachable() -> None:
