@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from shardwise.cli import main
-from shardwise.flows.commands import run
+from shardwise.flows.attempt import prefect_server
 
 
 def run_in_threads(attempt: Any, stages: object, turns: Any, server: None) -> None:
@@ -17,6 +17,6 @@ def run_in_threads(attempt: Any, stages: object, turns: Any, server: None) -> No
 
 
 if __name__ == "__main__":
-    run.private_server = nullcontext
+    prefect_server.private_server = nullcontext
     sys.modules["shardwise.flows.attempt.prefect_flows"] = SimpleNamespace(run_pipeline=run_in_threads)
     main()

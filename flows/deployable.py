@@ -7,6 +7,7 @@ from prefect import flow, get_run_logger
 from prefect.runtime import flow_run
 from prefect.states import Cancelled
 
+from shardwise.flows.attempt.prefect_server import server_unless_own
 from shardwise.flows.commands.run import Observer, run_config
 from shardwise.reporting import RunFailed, RunStatus
 
@@ -22,7 +23,8 @@ class _Logger(Observer):
 @flow(name="shardwise", flow_run_name=lambda: Path(flow_run.parameters["config_path"]).name, persist_result=False)
 def pipeline(config_path: str | Path, overrides: dict[str, Any] | None = None) -> RunStatus:
     """Run or resume the config. Prefect stores these arguments, so keep secrets in environment variables."""
-    status = run_config(Path(config_path), overrides, observer=_Logger())
+    with server_unless_own() as server:
+        status = run_config(Path(config_path), overrides, server, observer=_Logger())
     if status.state == "cancelled":  # Prefect takes this for the final state, and raises its data to the caller.
         return cast(RunStatus, Cancelled(message=f"Run {status.run} was cancelled.", data=RunFailed(status)))
     if status.state != "completed":

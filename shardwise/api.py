@@ -25,19 +25,23 @@ def run(
     """
     from shardwise.config.document import Document
     from shardwise.config.root import Config
+    from shardwise.flows.attempt.prefect_server import server_unless_own
     from shardwise.flows.commands.run import LoggingObserver, run_config
 
     source = Document(config.model_dump(mode="json"), config.origin) if isinstance(config, Config) else Path(config)
-    return _unless_failed(run_config(source, overrides, to, LoggingObserver()))
+    with server_unless_own() as server:
+        return _unless_failed(run_config(source, overrides, server, to, LoggingObserver()))
 
 
 def restart(
     run: int | None = None, *, stage: Stage | None = None, overrides: Mapping[str, Any] | None = None
 ) -> RunStatus:
     """Carry a run on from where it stopped, with its stored config. `stage` redoes that stage and those after it."""
+    from shardwise.flows.attempt.prefect_server import server_unless_own
     from shardwise.flows.commands.run import LoggingObserver, restart_run
 
-    return _unless_failed(restart_run(run, stage, overrides, LoggingObserver()))
+    with server_unless_own() as server:
+        return _unless_failed(restart_run(run, stage, overrides, server, LoggingObserver()))
 
 
 def status(run: int | None = None) -> RunStatus:

@@ -1,6 +1,5 @@
 """A private Prefect server, for users who have none: on loopback, with no telemetry, and gone when the run is."""
 
-import asyncio
 import gc
 import os
 import secrets
@@ -10,7 +9,7 @@ import sqlite3
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -40,6 +39,13 @@ class PrivateServer:
             details = last_lines(self.home / "output")
             raise ShardwiseError("The private Prefect server stopped.", hint, kind="prefect", details=details)
         return (self.home / "ready").exists()
+
+
+def server_unless_own() -> AbstractContextManager[PrivateServer | None]:
+    """Enter this before the slow imports, while a core is idle. If there turns out to be no work, little is lost."""
+    context = sys.modules.get("prefect.context")
+    has_own = os.environ.get("PREFECT_API_URL") or (context and context.FlowRunContext.get())
+    return nullcontext() if has_own else private_server()
 
 
 @contextmanager
@@ -82,6 +88,8 @@ def _serve(descriptor: int, home: Path) -> None:
 
 def _create_database(path: Path) -> None:
     """Copy an empty, migrated database from the user's cache: migrating takes seconds. No two servers share one."""
+    import asyncio
+
     from prefect.server.database import provide_database_interface
 
     from shardwise.artifacts import publishing

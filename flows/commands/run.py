@@ -4,10 +4,8 @@ Whatever is slow to import is imported only once it is known that there is work 
 """
 
 import logging
-import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -18,7 +16,7 @@ from shardwise.config.loading import examine
 from shardwise.config.root import Config
 from shardwise.config.secrets import is_url
 from shardwise.errors import ConfigError, Problem, ShardwiseError, UsageError, listing, suggest
-from shardwise.flows.attempt.prefect_server import PrivateServer, private_server
+from shardwise.flows.attempt.prefect_server import PrivateServer
 from shardwise.flows.commands.project_folder import config_path_now
 from shardwise.flows.commands.stored_config import changes_in_file, stored_config
 from shardwise.flows.delivery.outbox import deliver_owed, require_libraries, targets_of, tell_of_refusal
@@ -62,6 +60,7 @@ class LoggingObserver(Observer):
 def run_config(
     source: Path | Document,
     overrides: Mapping[str, Any] | None,
+    server: PrivateServer | None,
     to: Stage | None = None,
     observer: Observer | None = None,
 ) -> RunStatus:
@@ -83,13 +82,14 @@ def run_config(
         def claim() -> Lease:
             return claim_config(workspace.database, request, inputs, library_versions())
 
-        return _attempt(config, problems, workspace, claim, stages, observer)
+        return _attempt(config, problems, workspace, server, claim, stages, observer)
 
 
 def restart_run(
     run_id: int | None,
     stage: Stage | None,
     overrides: Mapping[str, Any] | None,
+    server: PrivateServer | None,
     observer: Observer | None = None,
     after_attempt: int | None = None,
 ) -> RunStatus:
@@ -121,7 +121,7 @@ def restart_run(
                 lease.log("change", f"To keep this change, add it to {setup.config_path.name}:\n{as_yaml(changes)}")
             return lease
 
-        return _attempt(config, problems, workspace, claim, STAGES, observer)
+        return _attempt(config, problems, workspace, server, claim, STAGES, observer)
 
 
 def request_for(config: Config) -> Request:
@@ -158,47 +158,38 @@ def _attempt(
     config: Config,
     problems: Sequence[Problem],
     workspace: Workspace,
+    server: PrivateServer | None,
     claim: Callable[[], Lease],
     stages: Sequence[Stage],
     observer: Observer,
 ) -> RunStatus:
-    with ExitStack() as stack:
-        try:
-            if config.resources.dask:
-                import_module("shardwise.flows.pools.dask")  # It raises if Dask is not installed.
-            require_libraries(config)
-            server = stack.enter_context(_server(needed=not problems))
-            from shardwise.flows.attempt.lifecycle import run_attempt
-            from shardwise.flows.preview.checks import preview
+    try:
+        if config.resources.dask:
+            import_module("shardwise.flows.pools.dask")  # It raises if Dask is not installed.
+        require_libraries(config)
+        from shardwise.flows.attempt.lifecycle import run_attempt
+        from shardwise.flows.preview.checks import preview
 
-            estimate = preview(config, problems, thorough=False).shape
-            workspace.create()
-            workspace.store()  # A wrong address is refused before there is a run.
-        except ShardwiseError as error:
-            tell_of_refusal(config, error, observer.warn)
-            raise
-        is_new_work = latest_run_of(workspace.database, config.origin.path) is None
-        lease = claim()
-        try:
-            estimate = estimate if STAGES[-1] in stages else None
-            run_attempt(
-                config, workspace, lease, server, stages, estimate, is_new_work=is_new_work, watcher=observer.tick
-            )
-        except BaseException as error:
-            with suppress(ShardwiseError):  # In a notebook the process lives on, and would hold the run for ever.
-                lease.release("cancelled" if isinstance(error, KeyboardInterrupt) else "failed")
-            raise
-        finally:
-            observer.tick(lease.run_id)
-            with suppress(ShardwiseError):  # The database may be why the run ended.
-                deliver_owed(config, workspace, observer.warn)
+        estimate = preview(config, problems, thorough=False).shape
+        workspace.create()
+        workspace.store()  # A wrong address is refused before there is a run.
+    except ShardwiseError as error:
+        tell_of_refusal(config, error, observer.warn)
+        raise
+    is_new_work = latest_run_of(workspace.database, config.origin.path) is None
+    lease = claim()
+    try:
+        estimate = estimate if STAGES[-1] in stages else None
+        run_attempt(config, workspace, lease, server, stages, estimate, is_new_work=is_new_work, watcher=observer.tick)
+    except BaseException as error:
+        with suppress(ShardwiseError):  # In a notebook the process lives on, and would hold the run for ever.
+            lease.release("cancelled" if isinstance(error, KeyboardInterrupt) else "failed")
+        raise
+    finally:
+        observer.tick(lease.run_id)
+        with suppress(ShardwiseError):  # The database may be why the run ended.
+            deliver_owed(config, workspace, observer.warn)
     return workspace.status(lease.run_id)
-
-
-def _server(*, needed: bool) -> AbstractContextManager[PrivateServer | None]:
-    context = sys.modules.get("prefect.context")
-    has_own = os.environ.get("PREFECT_API_URL") or (context and context.FlowRunContext.get())
-    return private_server() if needed and not has_own else nullcontext()
 
 
 def _tell_of_file(setup: Setup, path: Path, overrides: Mapping[str, Any], observer: Observer) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,6 +21,7 @@ from shardwise.cli.common import (
     say_json,
 )
 from shardwise.errors import ShardwiseError, aligned, counted, spell_bytes, spell_estimate
+from shardwise.flows.attempt.prefect_server import server_unless_own
 from shardwise.records import Stage
 
 if TYPE_CHECKING:
@@ -97,10 +99,12 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a config, or resume it."""
-    from shardwise.config.document import parse_overrides
-    from shardwise.flows.commands.run import run_config
+    with server_unless_own() as server:
+        from shardwise.config.document import parse_overrides
+        from shardwise.flows.commands.run import run_config
 
-    _follow(lambda display: run_config(config, parse_overrides(assignments or []), to, display), as_json)
+        overrides = parse_overrides(assignments or [])
+        _follow(partial(run_config, config, overrides, server, to), as_json)
 
 
 @app.command()
@@ -112,12 +116,12 @@ def restart(
     after_attempt: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Carry a run on from where it stopped, with its stored config."""
-    from shardwise.config.document import parse_overrides
-    from shardwise.flows.commands.run import restart_run
+    with server_unless_own() as server:
+        from shardwise.config.document import parse_overrides
+        from shardwise.flows.commands.run import restart_run
 
-    _follow(
-        lambda display: restart_run(run, stage, parse_overrides(assignments or []), display, after_attempt), as_json
-    )
+        overrides = parse_overrides(assignments or [])
+        _follow(partial(restart_run, run, stage, overrides, server, after_attempt=after_attempt), as_json)
 
 
 @app.command()
