@@ -6,6 +6,7 @@ sample one row at a time, in Python. Tests hold the result to that of a plain `D
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
+from unittest.mock import patch
 
 import numpy as np
 
@@ -28,7 +29,10 @@ def sample_places(rows: int, params: Parameters) -> Vector:
 def empty_from_sample(sample: Matrix, rows: int, params: Parameters, categorical: Sequence[int]) -> "lgb.Dataset":
     """Return a dataset with the sample's bins, and room for that many rows."""
     values, places = _nonzeros_by_column(sample)
-    return _unmade(params, categorical)._init_from_sample(values, places, sample_cnt=sample.shape[0], total_nrow=rows)
+    dataset = _unmade(params, categorical)
+    # `get_params` would leave out `num_threads` and `verbosity`, which then hold for all that is appended, too.
+    with patch.object(dataset, "get_params", lambda: dataset.params):
+        return dataset._init_from_sample(values, places, sample_cnt=sample.shape[0], total_nrow=rows)
 
 
 def empty_like(reference: "lgb.Dataset", rows: int, params: Parameters, categorical: Sequence[int]) -> "lgb.Dataset":

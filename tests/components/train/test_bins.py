@@ -1,5 +1,8 @@
 """However the bins are made, they are the ones that LightGBM would make from the whole matrix."""
 
+import os
+import subprocess
+import sys
 from collections import defaultdict
 from functools import partial
 
@@ -30,6 +33,25 @@ def test_edges_come_from_the_rows_that_lightgbm_would_draw(project, monkeypatch,
     features = rows[["a", "b", "gappy"]]
     plain = lgb.train(params, lgb.Dataset(features, rows["y"]), 5)
     np.testing.assert_allclose(scores(job.model, rows)[:, 0], plain.predict(features), atol=1e-9)
+
+
+BINNING_ON_ONE_THREAD = """
+import lightgbm, numpy as np, psutil
+from shardwise.components.train.filling import append_rows, empty_from_sample
+rows = np.random.default_rng(0).integers(0, 200, (5_000, 8)).astype(float)
+before = psutil.Process().num_threads()
+dataset = empty_from_sample(rows, len(rows), {"num_threads": 1, "verbosity": -1, "max_bin": 63}, categorical=[0])
+append_rows(dataset, list(rows.T))
+print(psutil.Process().num_threads() - before, "threads more")
+"""
+
+
+@pytest.mark.slow
+def test_binning_keeps_to_its_threads_and_prints_nothing():
+    """In a container, OpenMP counts all of the host's cores."""
+    environment = os.environ | {"OMP_NUM_THREADS": "16"}
+    printed = subprocess.check_output([sys.executable, "-c", BINNING_ON_ONE_THREAD], env=environment, text=True)
+    assert printed == "0 threads more\n"
 
 
 def test_sparse_columns_are_stored_sparsely(project):
