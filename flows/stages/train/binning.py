@@ -62,8 +62,13 @@ def bin_whole(
     return place_shards
 
 
-def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit) -> PlaceShards:
-    """Ranks bin their own shards as they start, since who holds which changes with the workers that are there."""
+def share_edges(
+    job: Job, trial: Trial, examples: Examples, params: Parameters, shape: Shape, fit: Fit, *, largest: Shape
+) -> PlaceShards:
+    """Ranks bin their own shards as they start, since who holds which changes with the workers that are there.
+
+    `largest` is the trial by which the run settled on its `fit`.
+    """
     tallies, samples = _sample(job, trial, examples, params, shape.sampled(fit.fraction).train_rows)
     rows = sum(tally.train_rows for tally in tallies)
     arguments = {"samples": samples, "features": examples.features, "params": params}
@@ -72,7 +77,7 @@ def share_edges(job: Job, trial: Trial, examples: Examples, params: Parameters, 
     def place_shards(executor: Executor) -> Placement:
         machines = executor.machines()
         places_by_rank = distribute_shards(tallies, len(machines))
-        column_wise = executor.fit(shape).column_wise  # Those that remain may be too few to hold the rows.
+        column_wise = executor.fit(largest).column_wise  # Those that remain may be too few to hold the rows.
         executor.prepare_large_unit()
         rows_by_rank = [sum(tallies[place].train_rows for place in places) for places in places_by_rank]
         trial.tell(job.listener, _describe(rows_by_rank, len(machines)))

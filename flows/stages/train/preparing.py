@@ -54,7 +54,7 @@ def prepare_trial(job: Job, plan: TrainingPlan, trial: Trial, fit: Fit) -> Prepa
     params, target = _params(job, trial, census), examples.selection.target
     binning, boosting = lightgbm_parameters(params, target, features, width, is_sparse=has_entries(job))
     if job.executor.is_distributed and not fit.is_one_a_worker:
-        place_shards = share_edges(job, trial, examples, binning, shape, fit)
+        place_shards = share_edges(job, trial, examples, binning, shape, fit, largest=_shape(job, plan))
         begins_again = False  # Ranks are lost and regrouped too often for that.
     else:
         place_shards = bin_whole(job, trial, examples, pooled, binning, shape, fit)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,10 +10,12 @@ import shardwise
 from shardwise.components import estimate
 from shardwise.components.estimate import peak_memory
 from shardwise.config.training_plan import TrainingPlan
-from shardwise.flows.attempt.budget import Budget
+from shardwise.flows.attempt.budget import Budget, RunBudget
 from shardwise.flows.commands.plan import plan_run
+from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import local_capacity
 from tests.components.test_estimate import SHAPE
+from tests.support.inline import RecordingExecutor
 
 LEAST_FOR_ALL_ROWS = int(peak_memory(SHAPE, 1, column_wise=True))
 
@@ -57,6 +60,27 @@ def test_a_plan_keeps_to_the_sample_that_the_run_began_with(project, monkeypatch
     share = 1 - rows.sampled_out / rows.train
     assert at_a_row(0.01).sample_fraction == pytest.approx(share, abs=0.05)
     assert "To go on with the same rows" in at_a_row(2).warnings[0]
+
+
+def test_a_search_that_loses_workers_boosts_no_trial_on_rows_that_no_longer_fit(project, monkeypatch):
+    monkeypatch.setattr(estimate, "_boosting_bytes", lambda shape, _: shape.held.train_rows * 1e7)
+    space = {"num_leaves": [4, 8]}
+    setup = {"train": {"rounds": 3, "sample": "fit", "tune": {"trials": 2, "sample_rows": 100, "space": space}}}
+    config, workers, boosted = shardwise.load_config(project.configure(**setup)), [8], []
+    unrecorded = SimpleNamespace(update_run=lambda decisions: None)
+    budget = RunBudget(config, lambda: Capacity(2 * 10**9, 1, workers[0]), unrecorded, {}, None)
+
+    class LosingWorkers(RecordingExecutor):
+        is_distributed = True
+
+        def fit(self, shape):
+            fit = budget.decide(shape)
+            workers[0], self.stretches = 1, boosted
+            return fit
+
+    with pytest.raises(shardwise.ShardwiseError, match="To go on with the same rows"):
+        project.inline(executor=LosingWorkers, shard={"size": "10KB"}, **setup)
+    assert boosted == []
 
 
 def test_fewer_valid_rows_are_watched_only_in_place_of_a_refusal(budget):
