@@ -80,6 +80,8 @@ class Shape:
     counts_categories: bool
     parts: int
     dask_workers: int = 0
+    needs_common_start: bool = False
+    """Whether ranks are given starting scores at the first round, too."""
     folds_share_bins: bool = False
     plan: TrainingPlan = field(default_factory=TrainingPlan)
     sparse: SparseSize = field(default_factory=SparseSize)
@@ -187,7 +189,8 @@ def peak_memory(
     scoring = _WORKER_BYTES + _LIGHTGBM_BYTES + shape.shard_bytes + 2 * matrix * (1 - shape.train_rows / shape.rows)
     scoring += 5 * shape.blend_bytes  # its text, as Python and as LightGBM hold it, and its trees
     side_by_side = min(workers, shape.shards) * max(reading, scoring) + shape.shard_bytes
-    boosting = _boosting_bytes(shape, column_wise) + (_starting_scores_bytes(shape) if resumed else 0)
+    has_starting_scores = resumed or (shape.dask_workers and shape.needs_common_start)
+    boosting = _boosting_bytes(shape, column_wise) + (_starting_scores_bytes(shape) if has_starting_scores else 0)
     training = _WORKER_BYTES + _LIGHTGBM_BYTES + max(_binning_bytes(shape, matrix), boosting)
     base = _DASK_WORKER_BYTES if shape.dask_workers else _COORDINATOR_BYTES
     return base + max(side_by_side, trials_at_once * max(training, scoring))

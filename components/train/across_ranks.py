@@ -1,6 +1,6 @@
 """Share the training among ranks: one set of bin edges, whole shards for each, and one validation curve."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import ceil, nan
 from pathlib import Path
@@ -18,7 +18,7 @@ from shardwise.components.train.examples import EncodedRows, Examples
 from shardwise.components.train.history import Curve
 from shardwise.components.train.matrices import as_arrays, from_arrays, stacked
 from shardwise.components.train.parameters import Parameters, dataset_parameters
-from shardwise.config.parameters import is_on
+from shardwise.config.parameters import OBJECTIVES, is_on
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import versioned
 from shardwise.records import Record, Task
@@ -84,16 +84,20 @@ def find_edges(store: Store, samples: Sequence[Artifact], features: Sequence[Fea
     return Edges(reference=store.write(".bin", partial(save_dataset, dataset)))
 
 
-def common_start(edges: "lgb.Dataset", params: Parameters, task: Task) -> float | None:
-    """Return the score from which every rank is to start, or None if they can be left to agree on one.
-
-    For these objectives LightGBM takes the plain mean of each rank's own start, however many rows it holds.
-    """
-    import lightgbm as lgb
-
+def needs_common_start(params: Mapping[str, Any], task: Task) -> bool:
+    """For these objectives LightGBM takes the plain mean of each rank's own start, however many rows it holds."""
     is_forest = params.get("boosting") in ("rf", "random_forest")
     starts_from_zero = not is_on(params.get("boost_from_average", True))
-    if task not in ("binary", "regression") or params["objective"] == "binary" or is_forest or starts_from_zero:
+    if task not in ("binary", "regression") or is_forest or starts_from_zero:
+        return False
+    return bool(params.get("objective", OBJECTIVES[task][0]) != "binary")
+
+
+def common_start(edges: "lgb.Dataset", params: Parameters, task: Task) -> float | None:
+    """Return the score from which every rank is to start, or None if they can be left to agree on one."""
+    import lightgbm as lgb
+
+    if not needs_common_start(params, task):
         return None
     booster = lgb.Booster(params | {"boosting": "gbdt", "min_gain_to_split": 1e300}, edges)
     booster.update()

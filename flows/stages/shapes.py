@@ -6,6 +6,7 @@ from math import inf
 from shardwise.components.estimate import Column, Shape, SparseSize
 from shardwise.components.split.assign import TEST
 from shardwise.components.split.proof import Proof
+from shardwise.components.train.across_ranks import needs_common_start
 from shardwise.components.train.categories import TOP_VALUES, Mode
 from shardwise.config.parameters import canonical
 from shardwise.config.root import Config
@@ -107,6 +108,7 @@ def shape_of(job: Job, plan: TrainingPlan, train_rows: float, valid_rows: float,
         rounds=plan.rounds,
         counts_categories=plan.counts_categories,
         parts=len(job.output(IngestOutput).pieces),
+        needs_common_start=needs_common_start(plan.largest_params, validated.target.task),
         folds_share_bins=plan.folds > 0 and folds_share_bins(job),
         plan=plan,
         sparse=_sparse_size(job, train_rows * kept),

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from shardwise.components.estimate import Column, Shape, disk, fit_budget, peak_memory
+from shardwise.components.train.across_ranks import needs_common_start
 from shardwise.config.training_plan import Search, TrainingPlan
 
 SHAPE = Shape(
@@ -32,6 +33,16 @@ def test_a_budget_is_met_by_fewer_workers_then_by_columns_and_only_if_asked_by_r
     assert fits[-1].peak_bytes > 2e9
     sampled = fit_budget(SHAPE, int(2e9), 32, may_sample=True)
     assert sampled.peak_bytes <= 2e9 < 1.2 * peak_memory(SHAPE.sampled(sampled.fraction * 1.1), 1, True)
+
+
+@pytest.mark.parametrize(
+    ("task", "dask_workers", "bytes_a_row"), [("regression", 2, 8), ("regression", 0, 0), ("binary", 2, 0)]
+)
+def test_ranks_of_a_regression_hold_starting_scores_from_the_first_round(task, dask_workers, bytes_a_row):
+    usual = replace(SHAPE, dask_workers=dask_workers)
+    shape = replace(usual, needs_common_start=needs_common_start({}, task))
+    added = peak_memory(shape, 1, column_wise=True) - peak_memory(usual, 1, column_wise=True)
+    assert added / (shape.held.train_rows + shape.held.valid_rows) == pytest.approx(bytes_a_row)
 
 
 def test_the_disk_of_a_search_counts_its_trees():
