@@ -7,6 +7,7 @@ from typing import Any
 from shardwise.components.evaluate.measured import Evaluation, Judged
 from shardwise.components.evaluate.pairing import Difference, paired_difference
 from shardwise.config.changes import changed_settings, differences, flatten
+from shardwise.config.sections.split import as_typed
 from shardwise.figures import on_one_line, spell_figure
 from shardwise.flows.stages.outputs import SplitOutput, TrainOutput
 from shardwise.flows.workspace import Workspace
@@ -39,7 +40,7 @@ class Comparison(Record):
 
     def config_table(self) -> dict[str, list[str]]:
         """Return `config` as YAML spells it."""
-        return {name: list(map(_spell_setting, values)) for name, values in self.config.items()}
+        return {name: [_spell_setting(name, value) for value in values] for name, values in self.config.items()}
 
     def data_table(self) -> dict[str, list[str | None]]:
         """Return `data` in words, so that no fingerprint is taken for a count."""
@@ -63,9 +64,11 @@ class Comparison(Record):
         return [*(f"run {run} (best)" if run == self.best else f"run {run}" for run in self.runs), *differences]
 
 
-def _spell_setting(value: object) -> str:
+def _spell_setting(name: str, value: object) -> str:
     if value is None:
         return "unset"
+    if name == "split.gap" and isinstance(value, str):
+        return as_typed(value)
     return value if isinstance(value, str) else on_one_line(value)
 
 

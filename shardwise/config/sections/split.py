@@ -4,7 +4,7 @@ import re
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
 from shardwise.config.sections.base import Section
 
@@ -24,6 +24,13 @@ def _as_duration(value: object) -> object:
     if isinstance(value, str) and (match := _DURATION.fullmatch(value.lower())):
         return timedelta(seconds=float(match[1]) * _SECONDS[match[2][0]])
     return value
+
+
+def as_typed(stored: str) -> str:
+    """Spell a stored span of time, such as P7D, as users do."""
+    seconds = TypeAdapter(timedelta).validate_python(stored).total_seconds()
+    unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
+    return f"{seconds / _SECONDS[unit]:.15g}{unit}"
 
 
 Moment = Annotated[float | datetime, BeforeValidator(_as_moment, json_schema_input_type=float | str)]

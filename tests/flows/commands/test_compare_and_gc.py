@@ -1,5 +1,9 @@
 """Runs side by side, and what is cleared of old ones."""
 
+import re
+
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import shardwise
@@ -33,6 +37,15 @@ def test_compare_warns_only_if_the_test_rows_differ_and_gc_spares_what_is_kept(p
     assert sum(fresh(shardwise.restart(3, overrides={"resources.workers": 1})).values()) == 0
     assert len(shardwise.load_model(1).predict(customers(30))) == 30
     assert "`shardwise restart" in project.cli("export", 2, "-o", "rows.csv", status=1).stderr
+
+
+def test_compare_spells_a_gap_as_users_type_it(project):
+    table = customers()
+    project.write("data.csv", table.append_column("day", pa.array(np.datetime64("2020-01-01") + np.arange(len(table)))))
+    project.configure(columns={"label": "left", "time": "day", "features": "age"}, split={"method": "time"})
+    for gap in ("1w", "36 hours", "1.5s", 90):
+        shardwise.run("job.yaml", overrides={"split.gap": gap}, to="ingest")
+    assert re.search(r"split\.gap +7d +36h +1\.5s +90", project.cli("compare", 1, 2, 3, 4).stdout)
 
 
 def test_compare_says_whether_a_run_is_clearly_better(project):
