@@ -14,7 +14,7 @@ from shardwise.components.train.trees import ModelText
 
 # The bits of LightGBM's `decision_type`.
 _IS_CATEGORY, _MISSING_GOES_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
-_ZERO = float(np.float32(1e-35))
+_ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0, and splits at it and at its negative.
 # ONNX's modes of a node.
 _AT_MOST, _MEMBER = 0, 6
 _TENSORS = {"nodes_modes": np.uint8, "nodes_splits": float, "leaf_weights": float, "membership_values": float}
@@ -23,8 +23,9 @@ _LONE_LEAF = {"split_feature": "0", "threshold": "0", "decision_type": "0", "lef
 
 def scores_of(graph: Builder, model: ModelText, matrix: str, width: int) -> str:
     """Return what `Booster.predict` gives, with a column for each class."""
-    zero_as_missing = graph.call("Where", graph.call("LessOrEqual", graph.call("Abs", matrix), _ZERO), np.nan, matrix)
-    both = graph.call("Concat", matrix, zero_as_missing, axis=1)
+    is_zero = graph.call("LessOrEqual", graph.call("Abs", matrix), _ZERO)
+    as_read, zero_as_missing = (graph.call("Where", is_zero, value, matrix) for value in (0.0, np.nan))
+    both = graph.call("Concat", as_read, zero_as_missing, axis=1)
     raw = graph.call("TreeEnsemble", both, domain=ML, n_targets=model.trees_a_round, **_ensemble(model, width))
     if "average_output\n" in model.header:
         raw = graph.call("Div", raw, len(model.trees) / model.trees_a_round)

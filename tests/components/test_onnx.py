@@ -69,6 +69,15 @@ def test_times_to_the_second_derived_columns_and_an_exposure(project):
     assert_same(run_graph("model.onnx", frame), shardwise.load_model(1).predict(table))
 
 
+def test_a_feature_that_is_split_between_its_negative_values_and_zero(project):
+    table = linear(change=lambda _, a, *__: a.round(), y=lambda _, a, *__: 10.0 * (a.round() < 0) + a)
+    job = project.fit(table, columns={"label": "y", "features": "change"})
+    assert f"{-trees._ZERO:.17g}" in (job.model / "model.txt").read_text()
+    export_model(str(job.model), project.folder / "model.onnx")
+    new = pa.table({"change": [-1, -2e-35, -trees._ZERO, -1e-40, 0, 1e-40, 1]})
+    assert_same(run_graph("model.onnx", new.to_pandas()), shardwise.load_model(job.model).predict(new))
+
+
 def test_empty_text_that_is_a_category_has_another_spelling_than_missing(project):
     table = linear(kind=["", "x", None, "y"] * 1_000, y=lambda rng, a, *_: a + np.arange(4_000) % 4)
     project.write("d.parquet", table)
