@@ -5,9 +5,11 @@ import json
 import sys
 from io import TextIOWrapper
 
+from shardwise.cli.interrupts import ending_on_ctrl_c
 from shardwise.errors import ShardwiseError, UsageError
 
 
+@ending_on_ctrl_c()
 def main() -> None:
     gc.set_threshold(50_000, 20, 100)  # Importing makes many objects and little garbage.
     if isinstance(sys.stdout, TextIOWrapper):
