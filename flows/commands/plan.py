@@ -244,9 +244,9 @@ def stage_plans(
         if position < first:
             yield StagePlan(name=stage, action="reuse", reason="up to date")
             continue
-        reasons = list(changed_inputs(last.inputs, inputs, stage)) if last else []
-        # A setting of an earlier stage that changed nothing there is why this one runs.
+        # A setting or a removed file that left an earlier stage nothing to do is why this one runs.
         concerned = STAGES[: position + 1] if position == first else (stage,)
+        reasons = [reason for each in concerned for reason in changed_inputs(last.inputs, inputs, each)] if last else []
         keys = [key.removeprefix(f"{stage}.").removeprefix("params.") for key in changed if stage_of(key) in concerned]
         if last and config.ingest.sql and stage == "ingest" and queries_again:
             reasons.append("the database may have changed; unchanged rows will cost no further work")

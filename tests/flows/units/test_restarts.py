@@ -115,6 +115,14 @@ def test_only_what_a_change_affects_runs_again(project):
     assert splits[0] <= splits[1]
 
 
+def test_plan_names_a_removed_file_though_ingest_has_nothing_to_do(project):
+    for month in range(3):
+        project.write(f"month-{month}.csv", customers(300, month))
+    shardwise.run(project.configure(ingest={"files": "month-*.csv"}))
+    (project.folder / "month-1.csv").unlink()
+    assert list(reasons().values())[:3] == ["up to date", "month-1.csv removed", "follows shard"]
+
+
 def test_more_rounds_carry_on_from_the_finished_model(project):
     train = {"early_stopping": 0, "params": {"feature_fraction": 0.7}}
     project.configure(train=train | {"rounds": 25})
