@@ -9,7 +9,8 @@ from shardwise.components.evaluate.pairing import Difference, paired_difference
 from shardwise.config.changes import changed_settings, differences, flatten
 from shardwise.config.sections.split import as_typed
 from shardwise.figures import on_one_line, spell_figure
-from shardwise.flows.stages.outputs import SplitOutput, TrainOutput
+from shardwise.flows.stages.inputs import Inputs
+from shardwise.flows.stages.outputs import IngestOutput, SplitOutput, TrainOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import Setup, read_models, read_output, read_setup
 from shardwise.metrics.table import direction_of, telling
@@ -82,9 +83,6 @@ def _spell_datum(value: int | str | None) -> str | None:
 
 def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
     setups, statuses = [read_setup(workspace.database, run) for run in runs], [workspace.status(run) for run in runs]
-    inputs = differences(
-        *({n: (s or "?")[:8] for each in setup.inputs.values() for n, s in each.items()} for setup in setups)
-    )
     rows = differences(*({"rows": status.rows.model_dump()} for status in statuses))
     outputs = {run: read_output(workspace.database, run, "split", SplitOutput) for run in runs}
     warnings = [
@@ -110,7 +108,7 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
     return Comparison(
         runs=list(runs),
         config=config,
-        data=rows | inputs,
+        data=rows | _differing_inputs(workspace, setups),
         metrics=_by_name([flatten(status.metrics) for status in statuses]),
         intervals=_by_name([flatten(status.intervals or {}) for status in statuses]),
         difference=difference,
@@ -122,6 +120,18 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
         warnings=warnings,
         best=_clearly_best(runs, evaluations),
     )
+
+
+def _differing_inputs(workspace: Workspace, setups: Sequence[Setup]) -> dict[str, list[Any]]:
+    """A stamp also changes when a file is only touched or copied, so those of sources that read alike are left out."""
+    first, *others = (read_output(workspace.database, setup.run, "ingest", IngestOutput) for setup in setups)
+    read_alike = first is not None and all(other == first for other in others)
+
+    def stamps(inputs: Inputs) -> dict[str, str]:
+        by_stage = [each for stage, each in inputs.items() if not (stage == "ingest" and read_alike)]
+        return {name: (stamp or "?")[:8] for each in by_stage for name, stamp in each.items()}
+
+    return differences(*(stamps(setup.inputs) for setup in setups))
 
 
 def _measured_differently(

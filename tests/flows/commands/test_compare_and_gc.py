@@ -39,6 +39,15 @@ def test_compare_warns_only_if_the_test_rows_differ_and_gc_spares_what_is_kept(p
     assert "`shardwise restart" in project.cli("export", 2, "-o", "rows.csv", status=1).stderr
 
 
+def test_compare_takes_a_file_that_was_only_touched_for_the_same_data(project):
+    shardwise.run(project.configure(), to="split")
+    for seed in (0, 1):
+        project.write("data.csv", customers(seed=seed))
+        shardwise.run("job.yaml", overrides={"train.rounds": 1 + seed}, to="split")
+    assert project.json("compare", 1, 2)["data"] == {}
+    assert "data.csv" in project.json("compare", 1, 3)["data"]
+
+
 def test_compare_spells_a_gap_as_users_type_it(project):
     table = customers()
     project.write("data.csv", table.append_column("day", pa.array(np.datetime64("2020-01-01") + np.arange(len(table)))))
