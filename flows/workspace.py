@@ -85,7 +85,7 @@ class Workspace:
 
     @property
     def artifacts(self) -> Store:
-        """The artifacts, to be listed or removed. That needs no scratch folder, and so no room on the disk."""
+        """The artifacts, to be looked for or removed. That needs no scratch folder, and so no room on the disk."""
         return self._store
 
     @property

@@ -140,7 +140,7 @@ def is_up_to_date(workspace: Workspace, run_id: int, inputs: Inputs | None, stag
         and (has_model or STAGES[-1] not in stages)
         and all(used.get(name) == installed[name] for name in DECIDING_LIBRARIES)
         and read_setup(workspace.database, run_id).inputs == inputs
-        and all(map(workspace.store().has, artifacts_of(workspace.database, run_id)))
+        and all(map(workspace.artifacts.has, artifacts_of(workspace.database, run_id)))
     )
 
 
@@ -172,7 +172,7 @@ def _attempt(
 
         estimate = preview(config, problems, thorough=False).shape
         workspace.create()
-        workspace.store()  # A wrong address is refused before there is a run.
+        _ = workspace.artifacts  # A wrong address is refused before there is a run.
     except ShardwiseError as error:
         tell_of_refusal(config, error, observer.warn)
         raise

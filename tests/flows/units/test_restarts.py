@@ -238,9 +238,11 @@ def test_one_config_has_one_holder_and_other_configs_run_beside_it(project):
 
 
 @pytest.mark.parametrize(("number", "state"), [(signal.SIGINT, "cancelled"), (signal.SIGKILL, "crashed")])
-def test_the_private_server_and_the_workers_never_outlive_the_command(project, number, state):
+def test_the_private_server_and_the_workers_never_outlive_the_command(project, tmp_path_factory, number, state):
     project.configure(train=SLOW)
-    process = project.start("run", "job.yaml", env=without_server(), start_new_session=True)
+    temporary = tmp_path_factory.mktemp("temporary")
+    environment = without_server() | {"TMPDIR": str(temporary)}
+    process = project.start("run", "job.yaml", env=environment, start_new_session=True)
     project.wait_until(lambda status: status.training.round > 0, process)
     children = process.children(recursive=True)
     [server] = descendants_running(process, "shardwise.flows.attempt.prefect_server")
@@ -251,6 +253,7 @@ def test_the_private_server_and_the_workers_never_outlive_the_command(project, n
         os.killpg(process.pid, number)
         assert process.wait(30) == 130
     assert not any(map(is_alive, children))
+    assert list(temporary.iterdir()) == []
     assert shardwise.status().state == state
     assert "Traceback" not in project.output_of(process)
 
