@@ -2,7 +2,7 @@
 
 from shardwise.artifacts import DamagedArtifact
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.checkpoints import artifacts_of
+from shardwise.metadata.checkpoints import artifacts_of, has_work
 from shardwise.records import Record
 
 
@@ -17,6 +17,8 @@ class Verified(Record):
     artifacts: int
     bytes: int
     damaged: list[Damage]
+    collected: bool
+    """Whether `gc` has removed the run's work."""
 
 
 def verify_run(workspace: Workspace, run: int | None) -> Verified:
@@ -29,4 +31,5 @@ def verify_run(workspace: Workspace, run: int | None) -> Verified:
         except DamagedArtifact as damage:
             store.discard(artifact)
             damaged.append(Damage(stage=use.stage, unit=use.unit, message=damage.message))
-    return Verified(run=run, artifacts=len(uses), bytes=sum(artifact.size for artifact in uses), damaged=damaged)
+    size, collected = sum(artifact.size for artifact in uses), bool(uses) and not has_work(workspace.database, run)
+    return Verified(run=run, artifacts=len(uses), bytes=size, damaged=damaged, collected=collected)

@@ -98,11 +98,13 @@ def verify(run: RunArgument = None, as_json: JsonOption = False) -> None:
         found = verify_run(workspace, run)
     lines = [f"{damage.stage} ({damage.unit}): {damage.message}" for damage in found.damaged]
     checked = f"Run {found.run}: {counted(found.artifacts, 'artifact')}, {spell_bytes(found.bytes)}"
-    verdict = (
-        f"{len(lines):,} damaged or missing. `shardwise restart {found.run}` rebuilds just those."
-        if lines
-        else "all intact."
-    )
+    restart = f"`shardwise restart {found.run}`"
+    if not lines:
+        verdict = "all intact."
+    elif found.collected:
+        verdict = f"{len(lines):,} missing, since `gc` has removed its work. {restart} does it again."
+    else:
+        verdict = f"{len(lines):,} damaged or missing. {restart} rebuilds just those."
     answer(found, [*lines, f"{checked}, {verdict}"], as_json)
     raise typer.Exit(1 if lines else 0)
 

@@ -59,6 +59,11 @@ def artifacts_of(database: Database, run_id: int) -> dict[Artifact, Use]:
     return database.read(work)
 
 
+def has_work(database: Database, run_id: int) -> bool:
+    claimed = select(UnitRow.name).where(UnitRow.run_id == run_id).limit(1)
+    return database.read(lambda session: session.scalar(claimed)) is not None
+
+
 def forget_work(database: Database, run_ids: Collection[int]) -> None:
     """Drop the runs' claims on artifacts, and the checkpoints that nothing claims any more. Their results stay."""
 
