@@ -38,6 +38,7 @@ class Bins(Record):
         return cls._of_categories(column) if kind == "category" else cls._of_numbers(column)
 
     @classmethod
+    @np.errstate(over="ignore")
     def _of_numbers(cls, column: pa.Array | pa.ChunkedArray) -> "Bins":
         numbers = as_floats(column)
         ordered = np.sort(numbers[np.isfinite(numbers)])
@@ -63,6 +64,8 @@ class Bins(Record):
             return slots_in(
                 pa.array(self.values, pa.string()), _shortened(column), unknown=missing - 1, missing=missing
             )
+        if not self.edges:
+            return np.where(vector(column.is_null(nan_is_null=True)), missing, 0)
         numbers = as_floats(column)
         return np.where(np.isnan(numbers), missing, np.searchsorted(self.edges, numbers))
 

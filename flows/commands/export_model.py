@@ -11,7 +11,8 @@ from shardwise.components.onnx.check import check_graph, rows_at_the_splits
 from shardwise.components.onnx.graph import graph_of, inputs_of, missing_text
 from shardwise.components.predict.trained import Trained
 from shardwise.components.split.assign import TEST, VALID
-from shardwise.components.tables import read_table, vector
+from shardwise.components.tables import NUMBER, matches, read_table, vector
+from shardwise.components.train.categories import Feature
 from shardwise.errors import ShardwiseError, UsageError, aligned, counted, listing
 from shardwise.flows.commands.load_model import folder_of, is_of_workspace
 from shardwise.flows.published import find_published
@@ -20,12 +21,6 @@ from shardwise.records import ColumnType, Record
 
 _ROWS, _MOST_SHARDS = 2_000, 4
 _SPELLINGS: dict[ColumnType, str] = {"boolean": "1 or 0", "timestamp": "seconds since 1970, in UTC"}
-_TEXT_SPELLINGS: dict[ColumnType, str] = {
-    "integer": "the integer as text",
-    "float": "the float as text, with 7 for 7.0",
-    "boolean": "true or false",
-    "timestamp": "the timestamp as text",
-}
 
 
 class Input(Record):
@@ -83,8 +78,8 @@ def _held_out_rows(model: str, trained: Trained) -> Iterator[pa.Table]:
 
 def _input(trained: Trained, name: str, is_text: bool) -> Input:
     spec = trained.spec
-    kind: ColumnType = next((feature.type for feature in spec.features if feature.column == name), "float")
-    notes = [_TEXT_SPELLINGS.get(kind) if is_text else _SPELLINGS.get(kind)]
+    feature = next((each for each in spec.features if each.column == name), Feature(column=name, type="float"))
+    notes = [_spelling_of_category(trained, feature) if is_text else _SPELLINGS.get(feature.type)]
     if padding := trained.paddings.get(name):
         notes.append(f"with its outer spaces, as in {padding.padded[0].as_py()!r}")
     if is_text and missing_text(trained, name):
@@ -97,3 +92,10 @@ def _input(trained: Trained, name: str, is_text: bool) -> Input:
     if spec.transforms.hook:
         notes.append("as the hook leaves it")
     return Input(name=name, type="string" if is_text else "double", note="; ".join(filter(None, notes)))
+
+
+def _spelling_of_category(trained: Trained, feature: Feature) -> str | None:
+    """Words have one spelling, but a number or a time has several."""
+    known = trained.encoder.known_values(feature)
+    examples = known.filter(matches(known, f"^{NUMBER}$")) if feature.type == "text" else known
+    return f"spelled as in {listing(map(repr, examples.to_pylist()), 5)}" if len(examples) else None

@@ -1,9 +1,12 @@
 """ONNX Runtime alone gives what `predict` gives."""
 
+import re
+
 import numpy as np
 import onnx
 import onnxruntime
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import shardwise
@@ -76,6 +79,21 @@ def test_a_feature_that_is_split_between_its_negative_values_and_zero(project):
     export_model(str(job.model), project.folder / "model.onnx")
     new = pa.table({"change": [-1, -2e-35, -trees._ZERO, -1e-40, 0, 1e-40, 1]})
     assert_same(run_graph("model.onnx", new.to_pandas()), shardwise.load_model(job.model).predict(new))
+
+
+@pytest.mark.parametrize("file", ["d.csv", "d.parquet"])
+def test_categories_that_are_times_or_numbers_are_spelled_as_it_says(project, file):
+    place = np.arange(4_000) % 3
+    months, rates = np.array(["2024-01", "2024-02", "2024-03"], "datetime64[D]")[place], np.array([0, 0.19, 1e-7])
+    table = linear(month=months, rate=rates[np.arange(4_000) // 3 % 3], y=lambda _, a, *__: a + place)
+    project.write(file, table := table.set_column(2, "y", pc.add(table["y"], pc.multiply(table["rate"], 20))))
+    job = project.inline(ingest={"files": file}, columns={"label": "y", "categorical": ["month", "rate"]})
+    inputs = export_model(str(job.model), project.folder / "model.onnx").inputs
+    month, rate = (re.findall("'(.*?)'", each.note) for each in inputs[2:])
+    new = table.slice(0, 9)
+    as_told = {"month": np.sort(month)[place[:9]], "rate": np.repeat(sorted(rate), 3)}
+    found = run_graph("model.onnx", new.to_pandas().assign(**as_told))
+    assert_same(found, shardwise.load_model(job.model).predict(new))
 
 
 def test_empty_text_that_is_a_category_has_another_spelling_than_missing(project):
