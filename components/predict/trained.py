@@ -1,5 +1,6 @@
 """A model folder in memory: what every request to the model shares."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,9 @@ from shardwise.components.train.matrices import Matrix, is_sparse
 
 if TYPE_CHECKING:
     import lightgbm as lgb
+
+# How LightGBM's `feature_infos` describes a feature with no values, with one number, or with one category.
+_ONE_VALUE = r"none|\[(.*):\1\]|-1:0"
 
 
 class Trained:
@@ -36,11 +40,11 @@ class Trained:
     @cached_property
     def usable_features(self) -> list[str]:
         """All but those that were constant or empty in training, which no tree asks about."""
-        splits = self.booster.feature_importance("split")
+        splits = np.sum([each.feature_importance("split") for each in (self.booster, *self.quantile_boosters)], axis=0)
         usable = [
             name
             for (name, values), count in zip(self._ranges, splits, strict=True)
-            if count or values not in ("none", "[0:0]")
+            if count or not re.fullmatch(_ONE_VALUE, values)
         ]
         return list(dict.fromkeys([*usable, *(f.column for f in self.spec.features if f.encoding == "sparse")]))
 

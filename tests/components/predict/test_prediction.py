@@ -13,7 +13,7 @@ from shardwise import ShardwiseError
 from shardwise.components.predict.folder import FORMAT
 from shardwise.components.predict.trained import Trained
 from shardwise.flows.commands.predict import predict_to_file
-from tests.support.project import FEATURES, TASKS, customers, scores
+from tests.support.project import FEATURES, TASKS, customers, linear, scores
 
 
 @pytest.fixture
@@ -191,3 +191,12 @@ def test_the_command_lets_a_hook_import_pandas(project):
     project.write("hook.py", "def f(table):\n    return table.append_column('twice', [table.to_pandas()['age'] * 2])")
     assert project.json("predict", project.inline(transform={"python": "hook.py:f"}).model, "data.csv", "-o", "p.csv")
     assert len((project.folder / "p.csv").read_text().splitlines()) == 301
+
+
+def test_a_column_that_was_constant_in_training_is_not_needed(project):
+    constants = {"zero": [0] * 4_000, "rate": [1.5] * 4_000, "is_new": [True] * 4_000, "region": ["EU"] * 4_000}
+    table = linear(**constants, flag=lambda _, a, b, noise: pa.array(np.ones(4_000), mask=noise > 0))
+    model = shardwise.load_model(project.fit(table).model)
+    assert model.predict(table.drop_columns(list(constants))) == model.predict(table)
+    with pytest.raises(shardwise.ShardwiseError, match="has no column 'flag'"):
+        model.predict(table.drop_columns("flag"))
