@@ -38,7 +38,9 @@ def take_census(
 
     classes = len(selection.target.classes)
     rows, weight, totals = 0, 0.0, np.zeros(max(1, classes))
+    is_seen = np.zeros(classes, bool)
     for labels, weights in weighted_labels(TRAIN):
+        is_seen[labels.astype(np.intp) if classes else []] = True
         rows += len(labels)
         weight += weights.sum()
         totals += np.bincount(labels.astype(np.intp), weights, classes) if classes else (labels * weights).sum()
@@ -46,6 +48,10 @@ def take_census(
         raise ShardwiseError("train.sample leaves no rows to train on.", "Raise its fraction.", kind="split")
     if not weight:
         raise ShardwiseError("Every training row has the weight 0.", "Check columns.weight.", kind="label")
+    if selection.fold is None and np.count_nonzero(totals) == 1 < np.count_nonzero(is_seen):
+        weighty = selection.target.classes[int(totals.argmax())]
+        message = f"Every training row has the weight 0, but for those of the class {weighty!r}."
+        raise ShardwiseError(message, "Check columns.weight.", kind="label")
     watched = np.zeros(classes, int)
     for labels, _ in weighted_labels(VALID) if classes else ():
         watched += np.bincount(labels.astype(np.intp), minlength=classes)

@@ -157,3 +157,9 @@ def test_early_stopping_follows_the_headline(project, task, ours, lightgbm):
         for train in ({}, {"metric": ours}, {"params": lightgbm})
     )
     assert by_headline == by_parameter != by_loss
+
+
+def test_weights_that_leave_one_class_are_named_as_the_cause(project):
+    table = linear(y=lambda _, a, *__: a > 0, w=lambda _, a, *__: np.where(a > 0, 0, 2))
+    with pytest.raises(shardwise.ShardwiseError, match="weight 0, but for those of the class 'false'"):
+        project.fit(table, columns={"label": "y", "weight": "w"}, split={"folds": 2}, train={"calibrate": True})
