@@ -1,6 +1,7 @@
 """Tell which columns of new rows have moved from the training rows: by more than chance, and by enough to matter."""
 
 from collections.abc import Iterator, Sequence
+from math import floor, inf, log10, nextafter
 from typing import NamedTuple
 
 import numpy as np
@@ -97,12 +98,20 @@ def _describe(spread: Spread, now: Vector, then: Vector) -> str:
     if bins.values is None:
         for place, edge in enumerate(bins.edges):
             higher, lower, value = "above", "at most", edge
-            if np.nextafter(edge, np.inf) in bins.edges:  # It lies just below a common value.
+            if nextafter(edge, inf) in bins.edges:  # It lies just below a common value.
                 higher, lower, value = "at least", "below", bins.edges[place + 1]
-            statements[f"are {higher} {value:.4g}"] = both[place + 1 : -1].sum(0)
-            statements[f"are {lower} {value:.4g}"] = both[: place + 1].sum(0)
+            statements[f"are {higher} {_spell_edge(value, bins.edges)}"] = both[place + 1 : -1].sum(0)
+            statements[f"are {lower} {_spell_edge(value, bins.edges)}"] = both[: place + 1].sum(0)
     elif bins.values:
         statements |= {f"are {value!r}": shares for value, shares in zip(bins.values, both, strict=False)}
         statements["have a rare or new value"] = both[-2]
     statement, (new, old) = max(statements.items(), key=lambda pair: pair[1][0] - pair[1][1])
     return f"{new:.0%} of the rows {statement}, against {old:.0%}"
+
+
+def _spell_edge(value: float, edges: Sequence[float]) -> str:
+    """Keep three digits of the distance to the nearest other edge: a date such as 20240131 needs all of its own."""
+    others = [abs(edge - value) for edge in edges if edge not in (value, nextafter(value, -inf))]
+    distance = min([*others, abs(value) or 1])
+    rounded = value if value.is_integer() else round(value, 2 - floor(log10(distance)))
+    return f"{rounded + 0.0:.15g}"  # Adding zero turns -0.0 into 0.0.

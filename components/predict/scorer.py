@@ -42,9 +42,9 @@ class Scorer:
 
     @property
     def findings(self) -> list[Finding]:
-        """Of all rows so far. A warning about a column says more than that it has moved."""
+        """Of all rows so far. A warning about a column says more than that it has moved, unless it is a guess."""
         warnings = list(self.warnings)
-        explained = {finding.column for finding in warnings if finding.column}
+        explained = {finding.column for finding in warnings if finding.column and finding.code != "lost_spelling"}
         return warnings + [finding for finding in self._drift if finding.column not in explained]
 
     def read(self, source: str, settings: IngestConfig, parse: Callable[[Reading], Parsed]) -> Parsed:

@@ -1,6 +1,7 @@
 """Scoring names the columns that have moved, and is quiet on rows like the training rows."""
 
 import json
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +40,23 @@ def test_shifted_values_and_missing_ones_are_named_with_their_figures(project):
     [city] = findings(project, job, new.assign(city=new["city"].where(new.index % 2 > 0, "York")))[:1]
     assert "'city' has moved: 58% of the rows are 'York', against 15%" in city.message
     assert named(project, job, new.assign(age=new["age"] + 40).head(50))[0] == "age"
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "edge"), [(20_240_101, 1, r"202401\d\d"), (51.5, 1e-4, r"51\.50\d+"), (0, 0, "0")]
+)
+def test_the_edge_that_it_names_has_the_digits_that_matter(project, start, step, edge):
+    days = np.arange(4_000) % 28
+    values = start + step * days if step else np.where(days < 14, -days, -0.0)
+    table = linear(x=values, y=lambda _, a, *__: a + values / values.std())
+    [moved, *_] = findings(project, project.fit(table), table.filter(values >= np.quantile(values, 0.7)))
+    assert re.search(f"are (above|at least) {edge}, against", moved.message)
+
+
+def test_a_guess_at_why_values_are_missing_does_not_hide_that_all_are(project, caplog):
+    table = linear(region=np.resize(["EU", "NA", "AP"], 4_000), y=lambda _, a, *__: a + np.arange(4_000) % 3)
+    shardwise.load_model(project.fit(table).model).predict(table.to_pandas().assign(region=None))
+    assert re.search(r"(?s)keep_default_na.*'region' has moved: 100% of the rows are missing", caplog.text)
 
 
 def test_values_where_training_had_none_are_named_as_that(project):
