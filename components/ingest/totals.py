@@ -46,7 +46,7 @@ def sums_of(table: pa.Table) -> dict[str, Sum]:
         values = _finite_or_zero(table[name])
         place = int(values.argmax())
         second = max(values[:place].max(initial=0), values[place + 1 :].max(initial=0))
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             total = float(values.sum())
         if isfinite(total):
             sums[name] = Sum(

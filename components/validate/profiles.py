@@ -120,6 +120,7 @@ class _Merged:
         weights = np.bincount(slots, np.append(self.weights, vector(summary["weights"].values)))
         self.points, self.weights = _condense(points, weights, 8 * _POINTS)
 
+    @np.errstate(over="ignore")  # Some tables write the largest float for "no limit".
     def profile(self, name: str, kind: ColumnType) -> Profile:
         distinct = len(self.hashes)
         if distinct == _SKETCH_SIZE:

@@ -247,3 +247,9 @@ def test_outer_spaces_that_a_typed_file_keeps_are_pointed_out(project):
     assert project.fit(table, "validate").codes == set()
     job = follow(project, table, "padded_text", ingest={"files": "stores.parquet"})
     assert set(job.shards[0]["store"].to_pylist()) == {"A", "B B"}
+
+
+def test_the_largest_floats_raise_no_warning(project):
+    largest = np.finfo(float).max
+    table = linear(limit=np.resize([largest, largest, 5, -largest, -largest, 7, 0.5], 4_000))
+    assert "limit" in project.fit(table).features
