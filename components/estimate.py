@@ -285,7 +285,8 @@ def disk(shape: Shape) -> int:
 def fit_budget(shape: Shape, budget: int, most_workers: int, *, may_sample: bool) -> Fit:
     """Return the best way to stay within the budget. If there is none, return the least that the job needs."""
     if shape.dask_workers and shape.plan.search:
-        alone = _fit_machines(replace(shape, dask_workers=1), budget, most_workers, may_sample=False)
+        on_one_worker = replace(shape, dask_workers=1, needs_common_start=False)
+        alone = _fit_machines(on_one_worker, budget, most_workers, may_sample=False)
         if alone.peak_bytes <= budget:
             return alone._replace(side_by_side=shape.dask_workers, is_one_a_worker=True)
     return _fit_machines(shape, budget, most_workers, may_sample=may_sample)

@@ -45,6 +45,15 @@ def test_ranks_of_a_regression_hold_starting_scores_from_the_first_round(task, d
     assert added / (shape.held.train_rows + shape.held.valid_rows) == pytest.approx(bytes_a_row)
 
 
+def test_a_trial_that_has_a_worker_to_itself_needs_no_common_start():
+    plan = TrainingPlan(search=Search(trials=20, seconds=None, metric="rmse", space={}, known=[], samples=[]))
+    alone = replace(SHAPE, plan=plan, dask_workers=1)
+    budget = int(peak_memory(alone, 1, column_wise=True)) + 1
+    assert fit_budget(
+        replace(alone, dask_workers=4, needs_common_start=True), budget, 1, may_sample=False
+    ).is_one_a_worker
+
+
 def test_the_disk_of_a_search_counts_its_trees():
     """Twenty trials on flights left 368 MB, of which 315 were trees."""
     plan = TrainingPlan(search=Search(trials=20, seconds=None, metric="auc", space={}, known=[], samples=[]))
