@@ -38,6 +38,9 @@ def test_compare_warns_only_if_the_test_rows_differ_and_gc_spares_what_is_kept(p
     assert len(shardwise.load_model(1).predict(customers(30))) == 30
     assert "`shardwise restart" in project.cli("export", 2, "-o", "rows.csv", status=1).stderr
     assert "`gc` has removed its work" in project.cli("verify", 2, status=1).stdout
+    for path in project.artifacts("*.arrow"):
+        path.write_bytes(bytes(path.stat().st_size))
+    assert "damaged or missing" in project.cli("verify", 1, status=1).stdout
 
 
 def test_compare_takes_a_file_that_was_only_touched_for_the_same_data(project):
