@@ -50,4 +50,5 @@ def serve(host: str, port: int) -> None:
             "It is read-only, since others can reach it. They can see config, bad rows and findings.", file=sys.stderr
         )
     script = str(Path(__file__).with_name("app.py"))
-    cli.main(["run", script, *options, "--", "local" if is_local else "read-only"], prog_name="shardwise ui")
+    arguments = ["run", script, *options, "--", "local" if is_local else "read-only"]
+    cli.main(arguments, prog_name="shardwise ui", standalone_mode=False)  # By itself it would exit with 1 on Ctrl-C.
