@@ -69,8 +69,9 @@ def _sniff(sample: bytes, lenient: bool, usual: Syntax, settings: IngestConfig) 
         "auto_type_candidates": ("BOOLEAN", "DOUBLE", "TIMESTAMP", "VARCHAR"),
         "nullstr": ("", "NA", *settings.null_values),
     }
-    found = _sniff_csv(sample, **{key: value for key, value in given.items() if value is not None})
-    if found is None:
+    try:
+        found = _sniff_csv(sample, **{key: value for key, value in given.items() if value is not None})
+    except duckdb.Error:
         return
     delimiter, quote, escape, skipped, header, columns = found
     syntax = Syntax(
@@ -82,18 +83,15 @@ def _sniff(sample: bytes, lenient: bool, usual: Syntax, settings: IngestConfig) 
 
 
 @lru_cache(maxsize=16)
-def _sniff_csv(sample: bytes, **options: object) -> tuple[Any, ...] | None:
+def _sniff_csv(sample: bytes, **options: object) -> tuple[Any, ...]:
     """A file is sniffed for the preview, and again when it is read."""
     call = f"sniff_csv($path, {', '.join(f'{key} = ${key}' for key in options)})"
     select = f"SELECT Delimiter, Quote, Escape, SkipRows, HasHeader, Columns FROM {call}"
     with TemporaryDirectory() as folder:
         path = Path(folder, "sample.csv")
         path.write_bytes(re.sub(rb"\r\n?", b"\n", sample.decode(errors="replace").encode()))
-        try:
-            with sql.file_reader() as connection:
-                [found] = connection.execute(select, options | {"path": str(path)}).fetchall()
-        except duckdb.Error:
-            return None
+        with sql.file_reader() as connection:
+            [found] = connection.execute(select, options | {"path": str(path)}).fetchall()
     return found
 
 
