@@ -123,7 +123,7 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
 
 
 def _differing_inputs(workspace: Workspace, setups: Sequence[Setup]) -> dict[str, list[Any]]:
-    """A stamp also changes when a file is only touched or copied, so those of sources that read alike are left out."""
+    """Touching a file changes its stamp, so the sources are left out if all of the runs read the same rows."""
     first, *others = (read_output(workspace.database, setup.run, "ingest", IngestOutput) for setup in setups)
     read_alike = first is not None and all(other == first for other in others)
 

@@ -67,7 +67,7 @@ def share_edges(
 ) -> PlaceShards:
     """Ranks bin their own shards as they start, since who holds which changes with the workers that are there.
 
-    `largest` is the trial by which the run settled on its `fit`.
+    `largest` is the shape of the trial by which the run settled on its `fit`.
     """
     tallies, samples = _sample(job, trial, examples, params, shape.sampled(fit.fraction).train_rows)
     rows = sum(tally.train_rows for tally in tallies)
