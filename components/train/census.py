@@ -38,17 +38,22 @@ def take_census(
 
     classes = len(selection.target.classes)
     rows, weight, totals = 0, 0.0, np.zeros(max(1, classes))
-    is_seen = np.zeros(classes, bool)
+    rows_by_class = np.zeros(classes, int)
     for labels, weights in weighted_labels(TRAIN):
-        is_seen[labels.astype(np.intp) if classes else []] = True
         rows += len(labels)
         weight += weights.sum()
-        totals += np.bincount(labels.astype(np.intp), weights, classes) if classes else (labels * weights).sum()
+        if classes:
+            codes = labels.astype(np.intp)
+            rows_by_class += np.bincount(codes, minlength=classes)
+            totals += np.bincount(codes, weights, classes)
+        else:
+            totals += (labels * weights).sum()
     if not rows:
         raise ShardwiseError("train.sample leaves no rows to train on.", "Raise its fraction.", kind="split")
     if not weight:
         raise ShardwiseError("Every training row has the weight 0.", "Check columns.weight.", kind="label")
-    if selection.fold is None and np.count_nonzero(totals) == 1 < np.count_nonzero(is_seen):
+    weights_leave_one_class = np.count_nonzero(rows_by_class) > 1 and np.count_nonzero(totals) == 1
+    if weights_leave_one_class and selection.fold is None:  # A fold may lack a rare class in any case.
         weighty = selection.target.classes[int(totals.argmax())]
         message = f"Every training row has the weight 0, but for those of the class {weighty!r}."
         raise ShardwiseError(message, "Check columns.weight.", kind="label")
