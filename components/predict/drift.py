@@ -100,8 +100,9 @@ def _describe(spread: Spread, now: Vector, then: Vector) -> str:
             higher, lower, value = "above", "at most", edge
             if nextafter(edge, inf) in bins.edges:  # It lies just below a common value.
                 higher, lower, value = "at least", "below", bins.edges[place + 1]
-            statements[f"are {higher} {_spell_edge(value, bins.edges)}"] = both[place + 1 : -1].sum(0)
-            statements[f"are {lower} {_spell_edge(value, bins.edges)}"] = both[: place + 1].sum(0)
+            spelled = _spell_edge(value, bins.edges)
+            statements[f"are {higher} {spelled}"] = both[place + 1 : -1].sum(0)
+            statements[f"are {lower} {spelled}"] = both[: place + 1].sum(0)
     elif bins.values:
         statements |= {f"are {value!r}": shares for value, shares in zip(bins.values, both, strict=False)}
         statements["have a rare or new value"] = both[-2]
