@@ -21,7 +21,6 @@ from shardwise.cli.common import (
     say_json,
 )
 from shardwise.errors import ShardwiseError, aligned, counted, spell_bytes, spell_estimate
-from shardwise.flows.attempt.prefect_server import server_unless_own
 from shardwise.records import Stage
 
 if TYPE_CHECKING:
@@ -99,6 +98,8 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a config, or resume it."""
+    from shardwise.flows.attempt.prefect_server import server_unless_own
+
     with server_unless_own() as server:
         from shardwise.config.document import parse_overrides
         from shardwise.flows.commands.run import run_config
@@ -116,6 +117,8 @@ def restart(
     after_attempt: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Carry a run on from where it stopped, with its stored config."""
+    from shardwise.flows.attempt.prefect_server import server_unless_own
+
     with server_unless_own() as server:
         from shardwise.config.document import parse_overrides
         from shardwise.flows.commands.run import restart_run
