@@ -5,6 +5,8 @@ import json
 import random
 import runpy
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -86,6 +88,20 @@ def flights(folder: Path) -> None:
         print(f"  `{command}` when up to date: {describe(runs)}")
 
 
+def two_at_once(folder: Path) -> None:
+    config, pairs = flights_config(folder), []
+    config["ingest"]["files"] = str(folder / "flights.csv.zip")
+    projects = [folder / "first", folder / "second"]
+    for project in projects:
+        project.mkdir()
+    for _ in range(REPEATS):
+        with ThreadPoolExecutor() as threads:
+            both = list(threads.map(partial(shardwise, config=config), projects))
+        pairs.append((max(both, key=lambda run: run.seconds), shardwise(folder, config)))
+    slower, alone = zip(*pairs, strict=True)
+    print(f"two runs of flights at once: {describe(slower)}; one: {describe(alone)}; ratio {ratio(slower, alone)}")
+
+
 def folds(folder: Path) -> None:
     config, five = flights_config(folder), "--set=split.folds=5"
     pairs = [(shardwise(folder, config, "run", five), shardwise(folder, config)) for _ in range(REPEATS)]
@@ -159,7 +175,7 @@ def small_files(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (flights, folds, tuning, bad_byte, wide, small_files)}
+    cases = {case.__name__: case for case in (flights, two_at_once, folds, tuning, bad_byte, wide, small_files)}
     for chosen in sys.argv[1:] or cases:
         with TemporaryDirectory() as scratch:
             cases[chosen](Path(scratch))

@@ -19,7 +19,8 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "MALLOC_ARENA_MAX": "2",  # Or each thread keeps the memory that it frees.
     "MIMALLOC_PURGE_DELAY": "100",  # Arrow would keep what it frees for a second, in which a part piles up 60 MB more.
-    "GOMP_SPINCOUNT": "5000",  # With the usual 300,000, two runs on the same cores spend their time spinning.
+    # Beside another job, each of a tree's hundreds of waits spins this long in vain. Less slows a run that is alone.
+    "GOMP_SPINCOUNT": "1000",
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # Boosting reads its rows in no order, which huge pages make quicker.
 }
 # What our process holds beyond this is not ours: it may be a notebook, or a Dask worker with other clients.
