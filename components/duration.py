@@ -1,6 +1,7 @@
 """Estimate how long a run takes, from the shape of its data, and how many threads its boosting can keep busy.
 
-The constants are nanoseconds of one core, measured as docs/performance.md says. They aim at a factor of two.
+The constants are nanoseconds of one core. They aim at a factor of two, and so lie between what the quicker and the
+slower machine of docs/performance.md take.
 """
 
 from dataclasses import replace
@@ -11,7 +12,7 @@ from shardwise.components.estimate import Fit, Shape
 from shardwise.components.train.parameters import bagged_share
 from shardwise.records import Stage
 
-START_SECONDS = 6
+START_SECONDS = 3
 _NANOSECOND = 1e-9
 # With fewer values than this to pass over, a thread spends its time waiting for the others.
 _VALUES_A_THREAD = 1_000_000
@@ -39,10 +40,10 @@ def stage_seconds(shape: Shape, fit: Fit, cores: int) -> dict[Stage, float]:
     each = _NANOSECOND / _side_by_side(shape, fit)
     values = shape.rows * shape.columns
     return {
-        "ingest": 35 * shape.shards * shape.shard_bytes * each + 0.01 * shape.parts,
+        "ingest": 22 * shape.shards * shape.shard_bytes * each + 0.01 * shape.parts,
         "shard": 10 * values * each,
-        "validate": 50 * values * each,
-        "split": 900 * shape.rows * each,
+        "validate": 40 * values * each,
+        "split": 500 * shape.rows * each,
         "train": _all_trials_seconds(shape, fit, cores),
     }
 
@@ -66,7 +67,7 @@ def training_seconds(shape: Shape, fit: Fit, cores: int) -> Phases:
     each = _NANOSECOND / _side_by_side(shape, fit)
     together = _NANOSECOND / useful_threads(held.train_rows * width, cores) ** 0.9
     lookups: float = sum(
-        200 if shape.is_target_encoded(column) else 35 for column in shape.features if column.is_category
+        110 if shape.is_target_encoded(column) else 20 for column in shape.features if column.is_category
     )
     trees, held_out = shape.rounds * shape.classes, max(0, shape.rows - shape.train_rows)
     lookups += 200 * shape.sparse.values_a_row
@@ -75,7 +76,7 @@ def training_seconds(shape: Shape, fit: Fit, cores: int) -> Phases:
         encoders=sampled.train_rows * lookups * each,
         bins=(held.train_rows + held.valid_rows) * (70 * width + lookups) * together,
         boosting=(by_row + trees * _tree_nanoseconds(held, column_wise=fit.column_wise)) * together,
-        scoring=(held_out * 100 * trees + shape.rows * (10 * width + lookups / 2)) * each,
+        scoring=(held_out * 50 * trees + shape.rows * (10 * width + lookups / 2)) * each,
     )
 
 
