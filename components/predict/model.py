@@ -71,7 +71,10 @@ class Model:
     def _warn_of_lost_words(self, table: pa.Table, scorer: Scorer) -> None:
         for name, known in self._trained.known_values.items():
             nulls = table[name].null_count if name in table.column_names else 0
-            if nulls and len(words := known.filter(pc.is_in(known, pa.array(_MISSING_TO_PANDAS)))):
+            if not nulls:
+                continue
+            words = known.filter(pc.is_in(known, pa.array(_MISSING_TO_PANDAS)))
+            if len(words):
                 message = (
                     f"{name!r} is missing in {counted(nulls, 'row')}, and training has the category "
                     f"{words[0].as_py()!r}, which pandas reads as missing. If the frame comes from a file, read it "

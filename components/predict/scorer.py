@@ -122,7 +122,8 @@ class Scorer:
             was_typed, spellings = bool(columns[name].looks.keys() - {Look.TEXT}), self._trained.spellings.get(name)
             if spellings and len(spellings.typed):
                 text = whole(table[name])
-                if len(doubtful := spellings.doubtful(text, was_typed=was_typed)):
+                doubtful = spellings.doubtful(text, was_typed=was_typed)
+                if len(doubtful):
                     fact = f"{name!r} has {doubtful[0]}, which may be a training value that has lost its spelling"
                     self.warnings.add("lost_spelling", f"{fact}, as 007 becomes 7. {_KEEP_AS_TEXT}", column=name)
                 if was_typed:

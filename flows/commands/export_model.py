@@ -72,7 +72,8 @@ def _held_out_rows(model: str, trained: Trained) -> Iterator[pa.Table]:
         for each in shards[-_MOST_SHARDS:]:  # Under a time split, they are the last.
             if store.has(each.shard) and store.has(each.assignment):
                 splits = vector(read_table(store, each.assignment, ["split"])["split"])
-                if len(rows := np.flatnonzero(np.isin(splits, [VALID, TEST]))[:_ROWS]):
+                rows = np.flatnonzero(np.isin(splits, [VALID, TEST]))[:_ROWS]
+                if len(rows):
                     yield read_table(store, each.shard, [*trained.encoder.columns, *trained.inputs]).take(rows)
 
 

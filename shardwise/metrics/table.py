@@ -100,7 +100,8 @@ def telling(name: str, task: Task) -> str:
 
 
 def direction_of(name: str) -> int:
-    return next(found.direction for task in _table(0, None) if (found := find_metric(name, task)))
+    by_task = (find_metric(name, task) for task in _table(0, None))
+    return next(found.direction for found in by_task if found)
 
 
 def names_for(task: Task) -> list[str]:
