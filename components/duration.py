@@ -54,7 +54,9 @@ def _all_trials_seconds(shape: Shape, fit: Fit, cores: int) -> float:
     in_lane = training_seconds(shape, fit, cores if shape.dask_workers else max(1, cores // fit.side_by_side))
     plan = shape.plan
     # The folds each leave out their own rows, so together they come to one fit fewer than their number.
-    fits = (1 + len(plan.quantiles)) * max(1, plan.folds) + (plan.final == "refit")
+    fits = (1 + len(plan.quantiles)) * max(1, plan.folds)
+    if plan.final == "refit":
+        fits += 1
     if plan.search:
         fits += (plan.search.trials - 1) * max(1, plan.folds - 1)
     boosting = fits * in_lane.boosting / fit.side_by_side

@@ -89,9 +89,13 @@ class Shape:
     @property
     def binnings(self) -> float:
         """How many times the train and valid rows are binned. A fold that has its own bins leaves its rows out."""
-        shared = self.folds_share_bins and (self.plan.search or not self.dask_workers)
-        samples = sum(self.plan.search.samples) if self.plan.search else 0
-        return (2 if shared else max(1, self.plan.folds)) + samples + (self.plan.final == "refit")
+        is_shared = self.folds_share_bins and (self.plan.search or not self.dask_workers)
+        count: float = 2 if is_shared else max(1, self.plan.folds)  # Once for all folds, and once for the model.
+        if self.plan.search:
+            count += sum(self.plan.search.samples)
+        if self.plan.final == "refit":
+            count += 1
+        return count
 
     @property
     def model_bytes(self) -> float:
@@ -270,7 +274,9 @@ def _drawn_row_bytes(shape: Shape, row_wise_bins: float) -> float:
 def disk(shape: Shape) -> int:
     plan, usable = shape.plan, shape.train_rows + shape.valid_rows
     held_out = max(0, shape.rows - shape.train_rows) + (usable if plan.folds else 0)
-    searched = (usable if plan.folds else max(shape.valid_rows, usable / 9)) * plan.search.trials if plan.search else 0
+    # Valid rows that are yet to be taken from the others are a ninth of them, by the usual fractions.
+    judged = usable if plan.folds else max(shape.valid_rows, usable / 9)
+    searched = judged * plan.search.trials if plan.search else 0
     scored = (held_out * (1 + len(plan.quantiles)) + searched) * (12 + 8 * shape.classes)
     placed = shape.rows * (18 + plan.folds / 2 if plan.folds else 8)
     # Each fit's trees are stored twice, but the usual fit has half the leaves of the largest, or one for four rows.

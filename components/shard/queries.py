@@ -108,7 +108,9 @@ def stitch(shards: Sequence[Shard], surveys: Sequence[Survey], queries: int) -> 
         if cut < shard.rows:
             stitched.append([Slice.of(shard, cut)])
         open_query = survey.last
-        stretches += survey.stretches - 1 if continues else survey.stretches
+        stretches += survey.stretches
+        if continues:  # Its first stretch was counted with the shard before.
+            stretches -= 1
     return stitched if stretches == queries else None
 
 
