@@ -13,6 +13,7 @@ from shardwise.config.presets import PRESETS
 from shardwise.config.root import Config
 from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.errors import Problem, suggest
+from shardwise.records import ColumnType
 
 # The `columns` settings that name columns.
 _ROLES = {"label", "group", "query", "time", "weight", "exposure", "features", "ignore", "categorical"}
@@ -73,17 +74,23 @@ def check_types(config: Config, schema: Schema) -> Iterator[Problem]:
                 f"Declare it in ingest.types as {allowed[0] if role == 'time' else 'float'} to see which rows are not."
             )
             yield Problem(("columns", role), f"{name!r} is {schema[name]}, not {' or '.join(allowed)}. {advice}")
-    for setting in ("valid_from", "test_from", "gap") if config.columns.time else ():
-        value, kind = getattr(config.split, setting), schema[config.columns.time or ""]
-        if value is not None and isinstance(value, float) == (kind == "timestamp"):
-            for_timestamps = "a span such as 7d" if setting == "gap" else "a date"
-            wanted = for_timestamps if kind == "timestamp" else "a number"
-            yield Problem(("split", setting), f"must be {wanted}, since {config.columns.time!r} is of type {kind}.")
+    if config.columns.time:
+        yield from _check_times(config, schema[config.columns.time])
     if (config.split.folds or PRESETS[config.train.preset].if_small.folds) and "_fold" in schema:
         key = ("split", "folds") if config.split.folds else ("train", "preset")
         yield Problem(key, "adds the column _fold, which the data has. Rename that, with ingest.names.")
     if not features_of(config, list(schema)):
         yield Problem(("columns",), "no column is left to be a feature.")
+
+
+def _check_times(config: Config, kind: ColumnType) -> Iterator[Problem]:
+    """The split's times must be of the kind that the time column holds."""
+    for setting in ("valid_from", "test_from", "gap"):
+        value = getattr(config.split, setting)
+        if value is not None and isinstance(value, float) == (kind == "timestamp"):
+            for_timestamps = "a span such as 7d" if setting == "gap" else "a date"
+            wanted = for_timestamps if kind == "timestamp" else "a number"
+            yield Problem(("split", setting), f"must be {wanted}, since {config.columns.time!r} is of type {kind}.")
 
 
 def features_of(config: Config, columns: Sequence[str]) -> list[str]:

@@ -121,7 +121,9 @@ def normalize(column: pa.Array | pa.ChunkedArray) -> pa.Array | None:
         if kind.scale:
             return array.cast(pa.float64())
     # Whole numbers that 64 bits cannot hold keep their digits, as text.
-    for target in (pa.int64(), pa.string()) if types.is_integer(kind) or types.is_decimal(kind) else (pa.string(),):
+    is_whole = types.is_integer(kind) or types.is_decimal(kind)
+    targets = [pa.int64(), pa.string()] if is_whole else [pa.string()]
+    for target in targets:
         try:
             converted = array.cast(target)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

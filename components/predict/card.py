@@ -44,7 +44,6 @@ def model_card(
         results.append(_verbatim(list(describe_tuning(tuning))))
     if blend := evaluation.results.blend:
         results.append(describe_blend(blend))
-    hook = "This folder holds a Python hook, in `shardwise.json`. Predicting with it runs that code."
     sections = [
         "# Model card",
         _verbatim([f"{name + ':':<10}{value}" for name, value in facts.items() if value]),
@@ -54,8 +53,9 @@ def model_card(
         _verbatim([f"{finding.code}: {finding.message}" for finding in findings]) or "None.",
         "## Use",
         _verbatim(["shardwise predict THIS_FOLDER DATA -o predictions.parquet"]),
-        *([hook] if spec.transforms.hook else []),
     ]
+    if spec.transforms.hook:
+        sections.append("This folder holds a Python hook, in `shardwise.json`. Predicting with it runs that code.")
     return "\n\n".join(sections) + "\n"
 
 

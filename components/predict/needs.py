@@ -48,7 +48,9 @@ def _trace(spec: ModelSpec, needed: set[str]) -> tuple[Transforms, set[str]]:
         if needed.intersection(lookup.columns):
             lookups.insert(0, lookup)
             needed = needed - set(lookup.columns) | set(lookup.keys)
-    needed -= {*PROVENANCE, *(spec.training_only if transforms.hook else ())}
+    needed -= set(PROVENANCE)
+    if transforms.hook:
+        needed -= set(spec.training_only)
     return Transforms(lookups=tuple(lookups), derive=tuple(derive), hook=transforms.hook), needed
 
 

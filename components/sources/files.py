@@ -132,8 +132,9 @@ def _local_source(path: Path, folder: Path) -> Source:
     name = Path(relpath(path, folder)).as_posix()
     if not path.is_file():
         raise ShardwiseError(f"{name} is not a regular file.", "A pipe cannot be read twice: save it first.")
-    queries = side_file(path, ".query")
-    stamp = (*file_stamp(path), *(file_stamp(queries) if queries else ()))
+    stamp = file_stamp(path)
+    if queries := side_file(path, ".query"):
+        stamp += file_stamp(queries)
     return Source(name, str(path.parent.resolve() / path.name), path.stat().st_size, stamp)
 
 

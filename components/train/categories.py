@@ -57,7 +57,9 @@ def fit_categories(
     counts: bool = True,
 ) -> Fitted:
     def shards(names: Sequence[str]) -> Iterator[tuple[Selected, str, pa.DictionaryArray]]:
-        for assigned in assigned_shards if names else ():
+        if not names:
+            return
+        for assigned in assigned_shards:
             selected, table = Selected(store, assigned, selection, TRAIN), read_table(store, assigned.shard, names)
             yield from ((selected, name, as_text(table[name])) for name in names)
 

@@ -58,8 +58,9 @@ def take_census(
         message = f"Every training row has the weight 0, but for those of the class {weighty!r}."
         raise ShardwiseError(message, "Check columns.weight.", kind="label")
     watched = np.zeros(classes, int)
-    for labels, _ in weighted_labels(VALID) if classes else ():
-        watched += np.bincount(labels.astype(np.intp), minlength=classes)
+    if classes:
+        for labels, _ in weighted_labels(VALID):
+            watched += np.bincount(labels.astype(np.intp), minlength=classes)
     at_levels = quantiles(store, weighted_labels(TRAIN), levels) if levels else []
     baseline = Baseline(prior=(totals / weight).tolist(), quantiles=at_levels)
     return Census(rows=rows, watched_by_class=watched.tolist(), baseline=baseline)

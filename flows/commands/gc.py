@@ -80,7 +80,9 @@ def _in_service(database: Database) -> set[ModelId]:
 
 
 def _abandoned(parent: Path, spared: set[int]) -> Iterator[tuple[int, Path]]:
-    for folder in () if parent.is_symlink() else parent.glob("run-*"):
+    if parent.is_symlink():
+        return
+    for folder in parent.glob("run-*"):
         match = re.fullmatch(r"run-([1-9]\d*)", folder.name)
         if match and int(match[1]) not in spared and folder.is_dir() and not folder.is_symlink():
             yield int(match[1]), folder

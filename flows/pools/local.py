@@ -31,7 +31,8 @@ class Worker:
     def __init__(self, output: Path, lean: bool) -> None:
         self.connection, child_end = Pipe()
         threads = {"OMP_NUM_THREADS": str(cores())}  # In a container, OpenMP would count all of the host's cores.
-        environment, arguments = _ENVIRONMENT | threads | dict(os.environ), ["lean"] if lean else []
+        environment = _ENVIRONMENT | threads | dict(os.environ)
+        arguments = ["lean"] if lean else []
         with child_end:
             self.process = start_child(_MAIN, child_end.fileno(), output, environment, arguments)
         self.output = output

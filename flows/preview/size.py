@@ -32,7 +32,8 @@ def scaled_shape(job: Job, scale: float, sources: Sequence[Source]) -> Shape:
     growing = [c._replace(distinct=c.distinct * scale) if c.distinct > 0.05 * shape.rows else c for c in shape.features]
     # Parts serve as shards unless they are transformed, regrouped, or small enough to be packed together.
     is_rewritten = job.config.transform != TransformConfig() or job.config.columns.query or count < len(sources)
-    written = [*job.output(IngestOutput).pieces, *(shards if is_rewritten else ())]
+    pieces = job.output(IngestOutput).pieces
+    written = [*pieces, *shards] if is_rewritten else pieces
     stored = scale * sum(each.artifact.size for each in written) + sum(s.size or 0 for s in sources if s.is_remote)
     if scale > 1:
         stored += scale * sum(each.rows for each in written) * _WIDER_PROVENANCE_BYTES

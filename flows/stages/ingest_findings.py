@@ -67,7 +67,9 @@ def total_rows(parts: Parts) -> Iterator[TotalRow]:
 
 def unread_files(sources: Sequence[Source]) -> Iterator[Finding]:
     for source in sources:
-        for ending in () if source.is_remote else UNREAD_SIDE_FILES:
+        if source.is_remote:
+            continue
+        for ending in UNREAD_SIDE_FILES:
             if path := side_file(Path(source.address), ending):
                 advice = "Put the weights in a column, and name it in columns.weight."
                 fact = f"{path.name}, beside {source.name}, is not read."

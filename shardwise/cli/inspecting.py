@@ -113,8 +113,10 @@ def compare(
         for name, values in section.items():
             rows.append([f"  {name}", *(value or "-" for value in values)])
     metrics = [["Metrics:", *heading], *([f"  {name}", *cells] for name, *cells in found.metrics_table())]
-    lines = [*aligned(rows), *(aligned(metrics) if found.metrics else []), *found.warnings, *found.verdicts]
-    answer(found, lines, as_json)
+    lines = list(aligned(rows))
+    if found.metrics:
+        lines += aligned(metrics)
+    answer(found, [*lines, *found.warnings, *found.verdicts], as_json)
 
 
 @app.command()

@@ -139,7 +139,8 @@ def _plan_search(config: Config, task: Task, size: TableSize, *, has_categories:
     tune, rows = config.train.tune or TuneConfig(), size.rows
     space = space_of(config.train, has_categories=has_categories)
     known: list[Settings] = []
-    for settings in presets.KNOWN_IF_SMALL if rows <= presets.SMALL_TABLE_ROWS else presets.KNOWN_IF_LARGE:
+    portfolio = presets.KNOWN_IF_SMALL if rows <= presets.SMALL_TABLE_ROWS else presets.KNOWN_IF_LARGE
+    for settings in portfolio:
         leaf_rows = min(int(settings["min_data_in_leaf"]), max(2, int(rows / _FEWEST_LEAVES)))
         nearest = within(space, settings | {"min_data_in_leaf": leaf_rows})
         if nearest not in known:

@@ -95,8 +95,10 @@ def _after_skipped_lines(head: bytes, lines: int) -> int:
 
 
 def _find_invalid_text(block: Block, dialect: Dialect, faults: Faults) -> None:
+    if block.data.isascii():
+        return
     first_bad_byte = {}
-    for record in () if block.data.isascii() else _suspects(block.records, 0):
+    for record in _suspects(block.records, 0):
         start, end = block.offsets[record : record + 2]
         try:
             block.data[start:end].decode()

@@ -12,7 +12,7 @@ from statistics import median
 from typing import NamedTuple
 
 from shardwise.components.tune.drawing import Tried, draw_settings
-from shardwise.config.training_plan import BATCH, Search
+from shardwise.config.training_plan import BATCH, Search, TrainingPlan
 from shardwise.errors import ShardwiseError, as_setting, counted, spell_seconds
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.train.candidates import Candidate, Try, try_fit
@@ -82,16 +82,22 @@ def _of_earlier_batches(candidates: Sequence[Candidate], number: int) -> Sequenc
     return candidates[: number - number % BATCH]
 
 
+def _rungs(plan: TrainingPlan, search: Search) -> list[_Rung]:
+    first_fold = 0 if plan.folds else None
+    has_rows_to_watch = not plan.folds or plan.early_stopping > 0
+    samples = search.samples if has_rows_to_watch else ()
+    rungs = [_Rung(fraction, [first_fold]) for fraction in (*samples, 1)]
+    if plan.folds > 1:
+        rungs.append(_Rung(1, range(1, plan.folds)))
+    return rungs
+
+
 class _Climb:
     """Takes some trials of one batch up the rungs together: growing samples, the first fold, and the other folds."""
 
     def __init__(self, fitter: Fitter, search: Search, board: Scoreboard, climbers: Sequence[Candidate]) -> None:
         self._fitter, self._search, self._board, self._climbers = fitter, search, board, climbers
-        first, *others = range(fitter.plan.folds) or [None]
-        is_watched = first is None or fitter.plan.early_stopping
-        self.rungs = [_Rung(fraction, [first]) for fraction in [*(search.samples if is_watched else ()), 1]]
-        if others:
-            self.rungs.append(_Rung(1, others))
+        self.rungs = _rungs(fitter.plan, search)
         earlier = _of_earlier_batches(board.candidates, climbers[0].number)
         merits = [each.results[0].merit for each in earlier if each.results and each.results[0].merit is not None]
         self._bar = median(merits) if merits else None

@@ -47,7 +47,8 @@ def _splits_that_chose(fitter: Fitter) -> list[str]:
 def _announce(fitter: Fitter) -> None:
     job, plan = fitter.job, fitter.plan
     if plan.search:
-        where = counted(plan.folds, "backtest" if plan.are_backtests else "fold") if plan.folds else "the valid rows"
+        noun = "backtest" if plan.are_backtests else "fold"
+        where = counted(plan.folds, noun) if plan.folds else "the valid rows"
         job.listener.note(f"Tuning: {counted(plan.search.trials, 'trial')}, judged by {plan.search.metric} on {where}")
     elif plan.preset != "plain":
         params = listing(f"{name}: {value}" for name, value in plan.params.items())

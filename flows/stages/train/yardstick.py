@@ -14,7 +14,8 @@ from shardwise.records import Task
 
 
 def yardstick_for(config: Config, task: Task) -> Yardstick:
-    power, gains = tweedie_power(config.train.params), _ranking_gains(config) if task == "ranking" else ()
+    power = tweedie_power(config.train.params)
+    gains = _ranking_gains(config) if task == "ranking" else ()
     definitions = Definitions(levels=quantile_levels(config), tweedie_power=power, gains=gains)
     return Yardstick(task=task, names=metrics_of(config, task), definitions=definitions)
 
