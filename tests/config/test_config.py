@@ -142,16 +142,34 @@ def test_checking_parameters_neither_prints_nor_silences_other_threads(project, 
     ],
 )
 def test_the_stage_that_plan_blames_on_a_setting_is_the_first_whose_fingerprints_it_changes(project, key, value):
+    project.write("data.csv", customers(300))
+    project.configure(columns={"label": "grade", "features": "age"}, train={"rounds": 2})
+    assert first_stage_changed(project, {key: value}) == stage_of(key)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("train.early_stopping", 5), ("train.tune.trials", 2), ("train.threshold", "f1"), ("train.calibrate", True)],
+)
+def test_plan_blames_the_split_on_a_setting_that_makes_it_take_valid_rows(project, key, value):
+    project.write("data.csv", customers(300))
+    project.configure(
+        columns={"label": "left", "features": "age"},
+        split={"method": "given", "test": "age > 60"},
+        train={"rounds": 2, "early_stopping": 0},
+    )
+    assert first_stage_changed(project, {key: value}) == stage_of(key) == "split"
+
+
+def first_stage_changed(project, changes):
     def fingerprints(overrides):
         job = InlineJob(load_config(project.folder / "job.yaml", overrides=overrides), project.folder / "inline")
         for stage in STAGES:
             job.go_through([stage])
             yield [unit.fingerprint for unit in job.ran]
 
-    project.write("data.csv", customers(300))
-    project.configure(columns={"label": "grade", "features": "age"}, train={"rounds": 2})
-    stages = zip(STAGES, fingerprints({}), fingerprints({key: value}), strict=True)
-    assert next((stage for stage, before, after in stages if before != after), None) == stage_of(key)
+    stages = zip(STAGES, fingerprints({}), fingerprints(changes), strict=True)
+    return next((stage for stage, before, after in stages if before != after), None)
 
 
 _BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12))

@@ -9,6 +9,9 @@ from shardwise.config.sections.base import Affects, Section, as_list
 from shardwise.config.sections.tune import TuneConfig
 from shardwise.records import Task
 
+# Where only the test rows are named, these settings decide whether the split takes valid rows from the others.
+_MAY_NEED_VALID_ROWS = Affects("split")
+
 
 class SampleConfig(Section):
     fraction: float = Field(default=1, gt=0, le=1, description="The share of groups to train on.")
@@ -64,7 +67,7 @@ class TrainConfig(Section):
     rounds: int | None = Field(
         default=PLAIN_ROUNDS, ge=1, description="The most boosting rounds. A search has 1,000, and fast fewer."
     )
-    early_stopping: int | None = Field(
+    early_stopping: Annotated[int | None, _MAY_NEED_VALID_ROWS] = Field(
         default=PLAIN_PATIENCE,
         ge=0,
         description="Stop after this many rounds without gain on the valid split. A search has 50. 0 turns it off.",
@@ -74,7 +77,7 @@ class TrainConfig(Section):
         description="The headline metric, which early stopping and tuning then follow instead of the loss.",
     )
     params: dict[str, Any] = Field(default={}, description="LightGBM's parameters, by its own names or aliases.")
-    tune: TuneConfig | None = Field(default=None, description="Search for better parameters.")
+    tune: Annotated[TuneConfig | None, _MAY_NEED_VALID_ROWS] = Field(default=None, description="Search for better parameters.")
     final: Final | None = Field(
         default=None,
         description="single, unless a preset chooses; refit, on train and valid; ensemble, a blend of the best models.",
@@ -94,10 +97,10 @@ class TrainConfig(Section):
     quantiles: Levels = Field(
         default=(), description="regression: also predict these quantiles, each with a model of its own."
     )
-    threshold: Threshold | None = Field(
+    threshold: Annotated[Threshold | None, _MAY_NEED_VALID_ROWS] = Field(
         default=None, description="binary: the probability from which a row is positive, or a goal to choose it by."
     )
-    calibrate: bool = Field(
+    calibrate: Annotated[bool, _MAY_NEED_VALID_ROWS] = Field(
         default=False, description="binary: correct the probabilities, from the valid or out-of-fold rows."
     )
     checkpoint_seconds: Annotated[float, Affects(None)] = Field(
