@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shardwise
-from tests.flows.stages.test_search import SPACE, tuned, untimed
+from tests.flows.stages.train.test_search import SPACE, tuned, untimed
 from tests.support.dask_cluster import Cluster
 from tests.support.project import scores
 

@@ -7,7 +7,7 @@ import pytest
 
 import shardwise
 from shardwise.components.train.blend import join_models
-from tests.flows.stages.test_search import tuned
+from tests.flows.stages.train.test_search import tuned
 from tests.support.project import customers, linear, scores
 
 FOREST = {"boosting": "rf", "bagging_fraction": 0.7, "bagging_freq": 1}
