@@ -210,7 +210,9 @@ def test_lambdarank_interleaved_over_seven_files(project):
     ],
 )
 def test_held_out_rows_have_not_drifted(project, caplog, name, ingest, columns):
-    job = project.inline(ingest={"files": str(public(name))} | ingest, columns=columns, train={"rounds": 40})
+    folder = name.partition("/")[0]
+    shutil.copytree(public(folder), folder)  # A `.query` file's queries are named, and so split, by its path.
+    job = project.inline(ingest={"files": name} | ingest, columns=columns, train={"rounds": 40})
     model, rows = shardwise.load_model(job.model), job.exported.to_pandas()
     for held_out in (rows[rows["_split"] == split] for split in ("valid", "test")):
         for some in (held_out, *(held_out.sample(50, random_state=seed) for seed in range(5))):

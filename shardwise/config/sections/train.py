@@ -77,7 +77,9 @@ class TrainConfig(Section):
         description="The headline metric, which early stopping and tuning then follow instead of the loss.",
     )
     params: dict[str, Any] = Field(default={}, description="LightGBM's parameters, by its own names or aliases.")
-    tune: Annotated[TuneConfig | None, _MAY_NEED_VALID_ROWS] = Field(default=None, description="Search for better parameters.")
+    tune: Annotated[TuneConfig | None, _MAY_NEED_VALID_ROWS] = Field(
+        default=None, description="Search for better parameters."
+    )
     final: Final | None = Field(
         default=None,
         description="single, unless a preset chooses; refit, on train and valid; ensemble, a blend of the best models.",
