@@ -13,8 +13,6 @@ import shardwise
 from shardwise.flows.stages.outputs import TrainOutput
 from tests.support.project import ROOT, public
 
-pytestmark = pytest.mark.slow
-
 ADULT = ["age", "workclass", "fnlwgt", "education", "years", "marital", "occupation", "relationship", "race", "sex"]
 ADULT += ["gain", "loss", "hours", "country", "income"]
 PARKINSONS = {"label": "total_UPDRS", "ignore": "motor_UPDRS"}
@@ -30,6 +28,7 @@ def splits_of(table, column):
     return table.group_by(column).aggregate([("_split", "count_distinct")])["_split_count_distinct"].to_pylist()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("examples")
 def test_flights(project):
     status = project.json("run", "configs/flights.yaml")
@@ -54,6 +53,7 @@ def test_flights(project):
     assert december["visib"].null_count < 0.05 * len(december)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("examples")
 def test_ranking_example():
     status = shardwise.run("configs/ranking.yaml")
@@ -61,6 +61,7 @@ def test_ranking_example():
     assert (status.headline, status.resampled, status.metrics["test"]["mrr"] > 0.95) == ("ndcg@5", "groups", True)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("examples")
 def test_fraud_example():
     status = shardwise.run("configs/fraud.yaml")
@@ -72,6 +73,7 @@ def test_fraud_example():
     assert test["calibration_error"] < 0.005
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("examples")
 def test_claims_example():
     status = shardwise.run("configs/claims.yaml")
@@ -81,6 +83,7 @@ def test_claims_example():
     assert shardwise.load_model(1).predict(policy)["prediction"].to_pylist() == pytest.approx([0.127], rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("examples")
 def test_demand_example():
     status = shardwise.run("configs/demand.yaml")
@@ -94,6 +97,7 @@ def test_demand_example():
     assert status.metrics["folds"]["pinball"] < 0.6 * status.baseline["folds"]["pinball"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("examples")
 def test_weekly_example(project):
     payments = csv.read_csv("data/payments.csv")
@@ -110,6 +114,7 @@ def test_every_example_is_run_above():
     assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == run
 
 
+@pytest.mark.slow
 def test_adult_with_its_given_test_file(project):
     project.configure(
         ingest={"files": str(public("adult")), "names": ADULT, "null_values": ["?"]},

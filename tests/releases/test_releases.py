@@ -170,7 +170,6 @@ def test_a_released_model_can_be_the_one_to_beat(release):
     assert "than the present model, 1.1: on the" in status.release.reason
 
 
-@pytest.mark.slow
 def test_every_page_of_the_dashboard_shows_it(release):
     said = draw_all(list(RUNS.values()))
     assert all(

@@ -35,7 +35,6 @@ def times_covered(scored, name, truth, make, **rows):
     return covered
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "truth", "make"), [("mae", np.sqrt(2 / np.pi), errors), ("auc", norm.cdf(np.sqrt(0.5)), classes)]
 )

@@ -236,7 +236,6 @@ def test_libsvm_takes_queries_from_qid_or_from_the_file_beside_it(project, size)
         project.read("b.train", "1 1:1\n", format="libsvm")
 
 
-@pytest.mark.slow
 def test_csv_spectrum(project):
     files = sorted(public("csv-spectrum/csvs").iterdir())
     assert len(files) >= 11
@@ -247,7 +246,6 @@ def test_csv_spectrum(project):
         assert [{name: cell or "" for name, cell in row.items()} for row in rows] == expected, path.name
 
 
-@pytest.mark.slow
 def test_parquet_testing(project):
     compared = 0
     for path in sorted(public("parquet-testing").glob("*.parquet")):

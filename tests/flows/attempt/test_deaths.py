@@ -1,12 +1,10 @@
 """No silent death: each way to die has its own diagnosis, and a restart that works."""
 
-import os
 import subprocess
 
 import pytest
 
 import shardwise
-from shardwise.flows.pools.machine import free_in_group
 from tests.support.project import COMMAND, customers, fresh
 
 pytestmark = pytest.mark.slow
@@ -93,17 +91,3 @@ def test_a_job_that_cannot_fit_is_refused_at_once(project):
     status = project.json("run", "job.yaml", "--set", "resources.memory=300MB", status=1)
     assert (status["error"]["kind"], status["stages"][0]["done"]) == ("memory", 0)
     assert "training rows of 2 features, and the budget is" in status["error"]["message"]
-
-
-@pytest.mark.parametrize(
-    ("files", "free"),
-    [
-        ({"memory.max": "1000", "memory.stat": "anon 300\nfile 600"}, 700),
-        ({"memory.limit_in_bytes": "1000", "memory.stat": "total_rss 100"}, 900),
-        ({"memory.max": "max", "memory.stat": "anon 300"}, float("inf")),
-    ],
-)
-def test_a_container_s_limit_counts(project, files, free):
-    for name, content in files.items():
-        project.write(name, content + os.linesep)
-    assert free_in_group(project.folder) == free

@@ -13,8 +13,6 @@ from shardwise.components.predict.folder import write_folder
 from shardwise.flows.stages.outputs import TrainOutput
 from tests.support.project import TASKS, customers, scores
 
-pytestmark = pytest.mark.slow
-
 NEWEST = Path(".shardwise/models/run-1")
 
 

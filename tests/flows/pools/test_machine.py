@@ -1,6 +1,6 @@
 import pytest
 
-from shardwise.flows.pools.machine import cores_in_group
+from shardwise.flows.pools.machine import cores_in_group, free_in_group
 
 
 @pytest.mark.parametrize(
@@ -16,3 +16,17 @@ def test_a_container_s_quota_is_read_in_either_layout(project, files, cores):
     for name, content in files.items():
         project.write(name, content + "\n")
     assert cores_in_group(project.folder) == cores
+
+
+@pytest.mark.parametrize(
+    ("files", "free"),
+    [
+        ({"memory.max": "1000", "memory.stat": "anon 300\nfile 600"}, 700),
+        ({"memory.limit_in_bytes": "1000", "memory.stat": "total_rss 100"}, 900),
+        ({"memory.max": "max", "memory.stat": "anon 300"}, float("inf")),
+    ],
+)
+def test_a_container_s_limit_counts(project, files, free):
+    for name, content in files.items():
+        project.write(name, content + "\n")
+    assert free_in_group(project.folder) == free
