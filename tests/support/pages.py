@@ -3,6 +3,7 @@
 import sys
 from unittest.mock import patch
 
+from streamlit.components.v2.component_manager import BidiComponentManager
 from streamlit.testing.v1 import AppTest
 
 VIEWS = ("Progress", "Data", "Tuning", "Model")
@@ -23,7 +24,11 @@ def draw(page, view=None, mode="local", **query):
 
 
 def redraw(app, mode="local"):
-    with patch.object(sys, "argv", ["app.py", mode]):
+    # The pages use no custom components, and each new app would search every installed package for them.
+    with (
+        patch.object(sys, "argv", ["app.py", mode]),
+        patch.object(BidiComponentManager, "discover_and_register_components"),
+    ):
         app.run()
     assert not list(app.exception), [(each.message, *each.stack_trace) for each in app.exception]
     return app

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,7 @@ def public(name):
     return path
 
 
+@cache
 def customers(rows=3_000, seed=0):
     """A small table with something to learn for every task."""
     rng = np.random.default_rng(seed)

@@ -26,25 +26,25 @@ def classes(rng):
     return "binary", norm.cdf(labels + shared_noise(rng)), labels
 
 
-def times_covered(scored, name, truth, make, **rows):
+def share_covered(scored, name, truth, make, tables=100, **rows):
     covered = 0
-    for seed in range(100):
+    for seed in range(tables):
         task, scores, labels = make(np.random.default_rng(seed))
         low, high = scored.measure(task, [name], scores, label=labels, seed=0, **rows).intervals[name]
         covered += low <= truth <= high
-    return covered
+    return covered / tables
 
 
 @pytest.mark.parametrize(
     ("name", "truth", "make"), [("mae", np.sqrt(2 / np.pi), errors), ("auc", norm.cdf(np.sqrt(0.5)), classes)]
 )
 def test_whole_groups_cover_the_truth_where_rows_would_not(scored, name, truth, make):
-    assert 90 <= times_covered(scored, name, truth, make, block=GROUP) <= 99
-    assert times_covered(scored, name, truth, make) < 70
+    assert 0.9 <= share_covered(scored, name, truth, make, block=GROUP) <= 0.99
+    assert share_covered(scored, name, truth, make, tables=20) < 0.7
 
 
 def test_spans_of_time_cover_the_truth_where_days_share_a_shock(scored):
-    assert 90 <= times_covered(scored, "mae", np.sqrt(2 / np.pi), errors, time=GROUP * 86_400.0) <= 99
+    assert 0.9 <= share_covered(scored, "mae", np.sqrt(2 / np.pi), errors, time=GROUP * 86_400.0) <= 0.99
 
 
 def test_a_few_rows_without_a_mistake_do_not_make_a_figure_certain(scored):

@@ -25,14 +25,14 @@ def test_each_bad_row_has_its_place_cause_and_text(project):
         project.read("a.csv", types={"size": "integer"}, bad_rows={"max": 2})
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
-def test_one_bad_byte_in_a_million_rows_is_found_at_its_line(project, name):
+def test_one_bad_byte_in_a_million_rows_is_found_at_its_line(project):
     lines = [b"n,word"] + [b"%d,w%d" % (n, n % 97) for n in range(1_000_000)]
     lines[737_213 - 1] += b"\xfe"
     data = b"\n".join(lines)
-    job = project.read(name, gzip.compress(data, 1) if name.endswith("gz") else data, size="4MB", bad_rows={"max": 1})
-    assert [(row["line"], row["column"]) for row in job.bad_rows] == [(737_213, "word")]
-    assert len(job.table) == 999_999
+    for name, content in {"a.csv": data, "a.csv.gz": gzip.compress(data, 1)}.items():
+        job = project.read(name, content, size="4MB", bad_rows={"max": 1})
+        assert [(row["line"], row["column"]) for row in job.bad_rows] == [(737_213, "word")], name
+        assert len(job.table) == 999_999
 
 
 def test_a_title_and_bad_rows_together_lose_no_row(project):
