@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import shardwise
-from shardwise.flows.stages.outputs import TrainOutput
+from shardwise.flows.stages.outputs import ShardOutput, TrainOutput
 from tests.support.project import ROOT, public
 
 ADULT = ["age", "workclass", "fnlwgt", "education", "years", "marital", "occupation", "relationship", "race", "sex"]
@@ -194,7 +194,8 @@ def test_lambdarank_interleaved_over_seven_files(project):
     for index, lines in enumerate(np.array_split(rows, 7)):
         project.write(f"part-{index}.svm", "\n".join(lines))
     split = {"method": "given", "test": f"qid > {query - 50}"}
-    job = project.inline(ingest={"files": "*.svm"}, shard={"size": "300KB"}, split=split, **RANKING)
+    job = project.inline(ingest={"files": "*.svm"}, shard={"size": "1MB"}, split=split, **RANKING)
+    assert len(job.output(ShardOutput).shards) > 3
     assert job.metrics["ndcg@10"] == pytest.approx(PLAIN_LIGHTGBM["ndcg@10"], abs=0.03)
     exported = job.exported.select(["qid", "_file", "_line"]).to_pylist()
     places = [(row["qid"], (row["_file"], row["_line"])) for row in exported]

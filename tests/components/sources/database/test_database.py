@@ -97,7 +97,7 @@ def test_ranges_of_any_key_hold_every_row_once_and_give_the_same_splits(project,
     columns = {"label": "left", "features": FEATURES}
     cut, whole = (
         project.inline("split", ingest=database.ingest(query, key), columns=columns, shard={"size": size}).exported
-        for size in ("10KB", "64MB")
+        for size in ("15KB", "64MB")
     )
     assert len(cut["_file"].unique()) > len(whole["_file"].unique()) + 3
     assert sorted(cut["id"].to_pylist()) == orders()["id"].to_pylist()

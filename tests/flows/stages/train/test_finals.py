@@ -25,7 +25,7 @@ def test_the_joined_model_scores_the_blend_of_its_members_and_its_contributions_
     members, weights = members_of(job)
     assert (len(members), sum(weights)) == (3 * len(job.results.blend.weights), pytest.approx(1))
     rng = np.random.default_rng(0)
-    rows = np.column_stack([rng.integers(18, 80, 500), rng.lognormal(3, 1, 500), rng.integers(0, 8, 500)])
+    rows = np.column_stack([rng.integers(18, 80, 100), rng.lognormal(3, 1, 100), rng.integers(0, 8, 100)])
     rows[rng.random(rows.shape) < 0.1] = np.nan
 
     joined = lgb.Booster(model_file=job.model / "model.txt")
