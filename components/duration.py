@@ -1,7 +1,7 @@
 """Estimate how long a run takes, from the shape of its data, and how many threads its boosting can keep busy.
 
-The constants are nanoseconds of one core. They aim at a factor of two, and so lie between what the quicker and the
-slower machine of docs/performance.md take.
+The constants are nanoseconds of one core. They aim at a factor of two, and so lie between what the machines of
+docs/performance.md take at their quickest and at their slowest.
 """
 
 from dataclasses import replace
