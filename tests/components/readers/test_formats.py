@@ -9,6 +9,7 @@ import zipfile
 from datetime import datetime
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -245,10 +246,6 @@ def test_csv_spectrum(project):
         assert [{name: cell or "" for name, cell in row.items()} for row in rows] == expected, path.name
 
 
-def nan_as_text(values):
-    return [value if value == value else "NaN" for value in values]
-
-
 def test_parquet_testing(project):
     compared = 0
     for path in sorted(public("parquet-testing").glob("*.parquet")):
@@ -267,7 +264,7 @@ def test_parquet_testing(project):
             if pa.types.is_timestamp(field.type):
                 ours, theirs = ours.cast(pa.int64()), theirs.cast(pa.timestamp("us")).cast(pa.int64())
             values = [float(v) if isinstance(v, Decimal) else v for v in theirs.to_pylist()]
-            assert nan_as_text(ours.to_pylist()) == nan_as_text(values), f"{path.name}: {field.name}"
+            np.testing.assert_equal(ours.to_pylist(), values, f"{path.name}: {field.name}")
             compared += 1
     assert compared > 200
 
