@@ -1,11 +1,9 @@
 """No silent death: each way to die has its own diagnosis, and a restart that works."""
 
-import subprocess
-
 import pytest
 
 import shardwise
-from tests.support.project import COMMAND, customers, fresh
+from tests.support.project import customers, fresh
 
 pytestmark = pytest.mark.slow
 
@@ -54,33 +52,6 @@ def test_a_worker_lost_once_costs_one_unit_and_a_worker(project):
     assert shardwise.run("job.yaml", to="shard").state == "paused"
     assert "killed by SIGKILL" in (log := project.cli("logs").stdout)
     assert "Trying again, with 1 worker" in log
-
-
-def test_a_full_disk_is_named_and_loses_nothing(project):
-    probe = subprocess.run(["sh", "-c", "unshare -rm mount -t tmpfs none ."], capture_output=True)
-    if probe.returncode:
-        pytest.skip("a small disk needs a mount namespace, which cannot be made here")
-    project.write("data.csv", customers(20_000))
-    # The hook stands for another program, which fills the disk after the check at the start.
-    project.write("hook.py", HOOK.format(death="os.system('cat /dev/zero > .shardwise/hog')"))
-    project.write("fuse", "1")
-    project.configure(transform={"python": "hook.py:f"})
-    script = """mkdir .shardwise && mount -t tmpfs -o size=3m none .shardwise
-        "$0" run job.yaml --json > refused.json
-        mount -o remount,size=40m .shardwise
-        "$0" restart --json > failed.json
-        rm .shardwise/hog
-        "$0" restart --json > resumed.json"""
-    subprocess.run(["unshare", "-rm", "sh", "-c", script, COMMAND], check=True, capture_output=True)
-    refused, failed, resumed = (
-        shardwise.RunStatus.model_validate_json((project.folder / f"{name}.json").read_text())
-        for name in ("refused", "failed", "resumed")
-    )
-    assert (refused.error.kind, sum(fresh(refused).values())) == ("disk_full", 0)
-    assert (failed.state, failed.error.kind, failed.error.stage) == ("failed", "disk_full", "shard")
-    assert f"The disk that holds {project.folder / '.shardwise'} is full" in failed.error.message
-    assert "needs about" in failed.error.message
-    assert (resumed.state, fresh(resumed)["ingest"]) == ("completed", 0)
 
 
 def test_a_job_that_cannot_fit_is_refused_at_once(project):

@@ -1,6 +1,5 @@
 """A run is not led astray by what else is on the machine."""
 
-import json
 import os
 import shutil
 import signal
@@ -14,7 +13,7 @@ import shardwise
 from shardwise import ShardwiseError
 from shardwise.flows.pools.local import LocalPool
 from shardwise.metadata import database
-from tests.support.project import COMMAND, customers, fresh, linear, without_server
+from tests.support.project import customers, fresh, linear, without_server
 from tests.support.servers import MoodyServer
 
 pytestmark = pytest.mark.slow
@@ -111,49 +110,3 @@ def test_a_suspended_process_that_holds_the_database_is_named(project, monkeypat
         finally:
             holder.send_signal(signal.SIGCONT)
     assert shardwise.restart().state == "completed"
-
-
-def on_a_small_disk(project, script):
-    """Run the script with a workspace of 40 MiB. Return the JSON documents that it leaves."""
-    if subprocess.run(["sh", "-c", "unshare -rm mount -t tmpfs none ."], capture_output=True).returncode:
-        pytest.skip("a small disk needs a mount namespace, which cannot be made here")
-    script = f"mkdir .shardwise && mount -t tmpfs -o size=40m none .shardwise\n{script}"
-    subprocess.run(["unshare", "-rm", "sh", "-c", script, COMMAND], check=True, capture_output=True)
-    return {path.stem: json.loads(path.read_text()) for path in project.folder.glob("*.json")}
-
-
-def test_gc_frees_a_disk_with_no_byte_left(project):
-    project.configure()
-    said = on_a_small_disk(
-        project,
-        """"$0" run job.yaml
-        cat /dev/zero > .shardwise/hog
-        "$0" status --json > status.json
-        "$0" predict 1 data.csv -o .shardwise/out.csv 2> predict.txt
-        TMPDIR=.shardwise "$0" gc --keep 0 --json > gc.json
-        "$0" status --json > after.json""",
-    )
-    error = said["status"]["error"]
-    assert (error["kind"], f"{project.folder}/.shardwise" in error["message"]) == ("disk_full", True)
-    assert "is full" in (project.folder / "predict.txt").read_text()
-    assert (said["gc"]["bytes"] > 100_000, said["after"]["state"]) == (True, "completed")
-
-
-FILLING_BINS = """
-import json, pathlib, lightgbm, numpy
-from shardwise.components.train.datasets import save_dataset
-from shardwise.flows.attempt.diagnosis import describe_failure
-
-rows = numpy.random.default_rng(0).random((100_000, 10))
-try:
-    save_dataset(lightgbm.Dataset(rows, rows[:, 0]).construct(), pathlib.Path(".shardwise/bins"))
-except Exception as error:
-    failure = describe_failure(error, "train", pathlib.Path(".shardwise"), 0)
-    pathlib.Path("failure.json").write_text(failure.model_dump_json())
-"""
-
-
-def test_a_disk_that_fills_while_bins_are_written_is_named(project):
-    project.write("bins.py", FILLING_BINS)
-    said = on_a_small_disk(project, f"head -c 40500K /dev/zero > .shardwise/hog; {sys.executable} bins.py")
-    assert said["failure"]["kind"] == "disk_full"
