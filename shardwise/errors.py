@@ -6,7 +6,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, NamedTuple
+
+FREE_SOME_SPACE = (
+    "Free some space (`shardwise gc` removes old runs' files), or move SHARDWISE_WORKSPACE. Nothing is lost."
+)
 
 
 class ShardwiseError(Exception):
@@ -63,14 +68,21 @@ class ConfigError(UsageError):
         self.kind = "config"
 
 
-def full_disk(message: str) -> ShardwiseError:
-    hint = "Free some space (`shardwise gc` removes old runs' files), or move SHARDWISE_WORKSPACE. Nothing is lost."
-    return ShardwiseError(message, hint, kind="disk_full")
+class DiskFilled(ShardwiseError):
+    """A write to the folder found no room."""
+
+    def __init__(self, folder: Path, free_bytes: int, *, needed_bytes: int = 0) -> None:
+        message = f"The disk that holds {folder} is full ({spell_bytes(free_bytes)} free)."
+        if needed_bytes:
+            message += f" The whole run needs about {spell_bytes(needed_bytes)} there."
+        super().__init__(message, FREE_SOME_SPACE, kind="disk_full")
+        self.folder = folder
 
 
 def is_full_disk(error: BaseException) -> bool:
+    """Return whether the system refused a write for want of room, and no one has said yet on which disk."""
     if isinstance(error, ShardwiseError):
-        return error.kind == "disk_full" and error.hint is None
+        return False
     # DuckDB, and at times Arrow, give the system's words without its number.
     return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left on device" in str(error)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from shardwise.components.duration import START_SECONDS, stage_seconds
 from shardwise.components.estimate import Fit, Shape, disk, fit_budget, refusal
 from shardwise.config.root import Config
-from shardwise.errors import ShardwiseError, counted, full_disk, spell_bytes
+from shardwise.errors import FREE_SOME_SPACE, ShardwiseError, counted, spell_bytes
 from shardwise.fingerprints import fingerprint
 from shardwise.flows.pools.interface import Capacity
 from shardwise.flows.pools.machine import cores, free_disk
@@ -160,4 +160,6 @@ class RunBudget(Budget):
         free_bytes = free_disk(self._disk)
         if needed_bytes > free_bytes:
             need = f"The run needs about {spell_bytes(needed_bytes)} more on the disk that holds {self._disk}"
-            raise full_disk(f"{need}, which has {spell_bytes(free_bytes)} free.")
+            raise ShardwiseError(
+                f"{need}, which has {spell_bytes(free_bytes)} free.", FREE_SOME_SPACE, kind="disk_full"
+            )

@@ -3,7 +3,7 @@
 import traceback
 from pathlib import Path
 
-from shardwise.errors import ShardwiseError, full_disk, is_full_disk, spell_bytes
+from shardwise.errors import DiskFilled, ShardwiseError, is_full_disk, spell_bytes
 from shardwise.flows.pools.interface import WorkerDied
 from shardwise.flows.pools.machine import free_disk
 from shardwise.records import Stage
@@ -50,9 +50,9 @@ def worker_death(
 
 def describe_failure(error: BaseException, stage: Stage, workspace: Path, needed_bytes: int) -> Failure:
     unit = getattr(error, "unit", None)
-    if is_full_disk(error):
-        need = f" The whole run needs about {spell_bytes(needed_bytes)} there." if needed_bytes else ""
-        error = full_disk(f"The disk that holds {workspace} is full ({spell_bytes(free_disk(workspace))} free).{need}")
+    # Any write may be the first to find the disk full: a worker's, or the heartbeat's to the database.
+    if is_full_disk(error) or (isinstance(error, DiskFilled) and error.folder == workspace):
+        error = DiskFilled(workspace, free_disk(workspace), needed_bytes=needed_bytes)
     elif isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryException":
         error = ShardwiseError(f"The system refused {stage} more memory.", _how_to_need_less(stage), kind="memory")
     elif isinstance(error, OSError) and error.errno and error.filename:

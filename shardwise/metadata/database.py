@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_u
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, OperationalError
 from sqlalchemy.orm import Session
 
-from shardwise.errors import ShardwiseError, UsageError
+from shardwise.errors import ShardwiseError, UsageError, is_full_disk
 from shardwise.metadata.sqlite_failures import sqlite_failure
 from shardwise.metadata.tables import Base, Identity, Run
 
@@ -90,7 +90,7 @@ class Database:
         url, cause = self._engine.url, str(error.orig).strip().partition("\n")[0]
         if self._engine.name == "sqlite":
             return sqlite_failure(Path(url.database or ""), cause)
-        kind = "disk_full" if "full" in cause or "No space" in cause else "database"
+        kind = "disk_full" if is_full_disk(error) else "database"
         place = f"{url.host or 'localhost'}/{url.database}"
         return ShardwiseError(f"The metadata database ({place}) cannot be used: {cause}", kind=kind)
 

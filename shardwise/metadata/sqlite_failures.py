@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from shardwise.errors import ShardwiseError, full_disk, listing, spell_bytes
+from shardwise.errors import DiskFilled, ShardwiseError, listing
 
 _LEAST_FREE_BYTES = 1 << 16
 
@@ -18,7 +18,7 @@ def sqlite_failure(path: Path, words: str) -> ShardwiseError:
         return _locked(path, message)
     free_bytes = shutil.disk_usage(path).free if path.exists() else None
     if "full" in words or (free_bytes is not None and free_bytes < _LEAST_FREE_BYTES):
-        return full_disk(f"The disk that holds {path} is full ({spell_bytes(free_bytes or 0)} free).")
+        return DiskFilled(path.parent, free_bytes or 0)
     return ShardwiseError(message, kind="database")
 
 
