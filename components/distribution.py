@@ -27,10 +27,10 @@ def in_order(store: Store, columns: Iterator[Sequence[Vector]], *, falling: bool
     """Sum amounts by value. Each item is some rows' values, and then their amounts. There must be one item."""
     tables = (pa.table({f"c{place}": column for place, column in enumerate(each)}) for each in columns)
     with sql.spooled(store, tables) as file, sql.spilling(store) as connection:
-        rows = connection.read_parquet(file)
-        sums = ", ".join(f"fsum({name})" for name in rows.columns[1:])
-        totals = np.array(rows.aggregate(sums).fetchall(), float).T
-        ordered = rows.aggregate(f"c0, {sums}", "c0").order("c0 DESC" if falling else "c0")
+        rows, sums = f"read_parquet({sql.literal(file)})", "fsum(COLUMNS(* EXCLUDE (c0)))"
+        direction = "DESC" if falling else "ASC"
+        totals = np.array(connection.execute(f"SELECT {sums} FROM {rows}").fetchall(), float).T
+        ordered = connection.sql(f"SELECT c0, {sums} FROM {rows} GROUP BY c0 ORDER BY c0 {direction}")
         before = np.zeros_like(totals)
         for batch in ordered.to_arrow_reader(_BATCH_VALUES):
             values, *amounts = map(vector, batch.columns)
