@@ -32,10 +32,10 @@ def choose_indices(
     for assigned in assigned_shards:
         column = whole(read_table(store, assigned.shard, [ENTRIES])[ENTRIES])
         entries = parse_entries(column.take(Selected(store, assigned, selection, TRAIN).rows))
-        in_shard = np.bincount(entries.indices[entries.values != 0])
-        counts[: len(in_shard)] += in_shard
-    common = np.flatnonzero(counts >= least_rows)
+        np.add.at(counts, entries.indices[entries.values != 0], np.int32(1))
+    seen = np.flatnonzero(counts > 0)
+    common = seen[counts[seen] >= least_rows]
     kept = np.sort(common[largest(counts[common], most)])
     table = write_table(store, pa.table({"index": kept}))
     feature = Feature(column=ENTRIES, type="text", encoding="sparse", table=table, indices=len(kept))
-    return Chosen(feature=feature, seen=int(np.count_nonzero(counts)), common=len(common))
+    return Chosen(feature=feature, seen=len(seen), common=len(common))
