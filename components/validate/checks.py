@@ -173,4 +173,5 @@ def _shortened(column: pa.ChunkedArray) -> pa.Array:
 
 def random_rows(sample: pa.Table) -> pa.Table:
     """Return the rows of a sample that were taken at random, in random order."""
-    return sample.filter(sample[LUCK].is_valid()).sort_by(LUCK).combine_chunks()
+    by_luck = pc.sort_indices(sample[LUCK])  # Those that have none come last.
+    return sample.take(by_luck[: len(sample) - sample[LUCK].null_count]).combine_chunks()
