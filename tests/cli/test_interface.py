@@ -2,14 +2,18 @@
 
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
 from contextlib import suppress
 
+import pyarrow.csv as csv
 import pyarrow.parquet as pq
 import pytest
 
+import shardwise
+from shardwise.records import STAGES
 from tests.support.project import COMMAND, ROOT, without_server
 
 pytestmark = pytest.mark.slow
@@ -33,7 +37,9 @@ def test_the_tutorial_works_as_written(project):
     script = project.write("script.py", scripts[0] + 'print(shardwise.restart(overrides={"train.rounds": 2}).state)')
     done = subprocess.run([sys.executable, script], env=without_server(), capture_output=True, text=True)
     assert (done.stdout.count("auc"), done.stdout.split()[-1:], done.stderr) == (1, ["completed"], "")
-    assert pq.read_metadata("scores.parquet").num_rows == 20_000
+    scored, exported = pq.read_table("scores.parquet"), csv.read_csv("test-rows.csv")
+    assert (len(scored), scored.column_names[:2]) == (20_000, ["search", "prediction"])
+    assert (len(exported), set(exported["_split"].to_pylist())) == (shardwise.status(2).rows.test, {"test"})
 
 
 def test_a_user_s_file_shadows_no_module_in_a_worker(project):
@@ -56,7 +62,9 @@ def test_a_terminal_gets_a_bar_for_each_stage(project):
             while chunk := os.read(ours, 4096):
                 screen += chunk
         os.close(ours)
-    assert all(word in screen.decode() for word in ("━", "rows/s", " left", "validate"))
+    text = re.sub(r"\x1b\[[\d;?]*\w", "", screen.decode())
+    assert set(re.findall(r"(\w+) +━{10}", text)) == set(STAGES)
+    assert all(word in text for word in ("rows/s", " left"))
 
 
 def test_looking_at_an_empty_folder_says_how_to_start_and_creates_nothing(project):

@@ -1,5 +1,6 @@
 import gzip
 import json
+from datetime import date, datetime, timedelta
 
 import lightgbm as lgb
 import numpy as np
@@ -40,6 +41,13 @@ def test_every_form_of_the_same_rows_gets_the_same_scores(project, model):
     project.write("a.jsonl", "\n".join(json.dumps({k: v for k, v in row.items() if v}) for row in rows.to_pylist()))
     assert predict(project, model, "a.csv", "a.parquet", "b.csv.gz", "a.jsonl") == pa.concat_tables([expected] * 4)
     assert shardwise.load_model(model).predict(rows.slice(0, 0)).schema == expected.schema
+
+
+def test_rows_come_out_in_the_order_in_which_they_came_in(project, model):
+    rows, names = customers(400, seed=5), [f"part-{number}.csv" for number in range(4)]
+    for number, name in enumerate(names):
+        project.write(name, rows.slice(100 * number, 100))
+    assert predict(project, model, *names) == shardwise.load_model(model).predict(rows)
 
 
 def test_a_row_scores_the_same_alone_and_with_an_unseen_category(project, model):
@@ -86,10 +94,11 @@ def test_a_libsvm_file_that_never_uses_the_last_index(project):
 )
 def test_input_that_cannot_be_scored_leaves_the_output_as_it_was(project, model, name, content, message):
     project.write(name, content)
+    project.write("more.csv", customers(10))
     project.write("out.parquet", pa.table({"old": [1]}))
     before = set(project.folder.iterdir())
     with pytest.raises(ShardwiseError, match=message):
-        predict(project, model, "data.csv", name)
+        predict(project, model, "data.csv", "more.csv", name)  # By then, the first file's rows have been written.
     assert (pq.read_table("out.parquet").column_names, set(project.folder.iterdir())) == (["old"], before)
 
 
@@ -106,16 +115,27 @@ def test_contributions_add_up_to_the_raw_score(project, task):
         np.testing.assert_allclose(1 / (1 + np.exp(-total)) if task == "binary" else total, scores(folder)[:, 0])
 
 
+def test_each_contribution_has_the_name_of_its_own_feature(project):
+    table = linear()  # The label is 2a + b.
+    explained = shardwise.load_model(project.fit(table).model).predict(table, explain=True)
+    for name in "ab":
+        assert np.corrcoef(explained[f"contribution_{name}"], table[name])[0, 1] > 0.9
+
+
 def test_the_folder_is_in_open_formats_and_knows_when_it_is_damaged_or_too_new(project, model):
     assert {path.suffix for path in model.rglob("*") if path.is_file()} == {".txt", ".json", ".md", ".parquet"}
     assert "hash, by row, seed 0" in (model / "README.md").read_text()
     spec = json.loads((model / "shardwise.json").read_text())
-    for path in (model / "model.txt", *model.glob("tables/*")):
+    for path in (model / "model.txt", model / "shardwise.json", *model.glob("tables/*")):
         content = path.read_bytes()
         path.write_bytes(content[: len(content) // 2])
         with pytest.raises(ShardwiseError, match=f"{path.name} is missing or damaged"):
             shardwise.load_model(model)
         path.write_bytes(content)
+    [table] = model.glob("tables/*")
+    pq.write_table(pq.read_table(table).slice(1), table)
+    with pytest.raises(ShardwiseError, match=f"{table.name} is missing or damaged"):
+        shardwise.load_model(model)
     (model / "shardwise.json").write_text(json.dumps(spec | {"format": FORMAT + 1}))
     with pytest.raises(ShardwiseError, match="Upgrade Shardwise"):
         shardwise.load_model(model)
@@ -144,6 +164,14 @@ def test_new_rows_are_read_in_the_training_files_notation_where_they_leave_doubt
     assert shardwise.load_model(model).predict(pa.table({"x": [8], "word": ["w1"]})) != expected
 
 
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y"])
+def test_a_date_that_could_be_either_is_read_as_in_training(project, form):
+    days = [date(2024, 1, 1) + timedelta(days=number % 200) for number in range(4_000)]
+    model = project.fit(pa.table({"day": [f"{day:{form}}" for day in days], "y": [d.month + 0.5 for d in days]})).model
+    project.write("new.csv", f"id,day\n1,{date(2024, 6, 2):{form}}\n")
+    assert predict(project, model, "new.csv", keep=["day"])["day"].to_pylist() == [datetime(2024, 6, 2)]
+
+
 def test_a_model_s_own_table_is_never_overwritten(project, model):
     [table] = model.glob("tables/*")
     with pytest.raises(ShardwiseError, match=table.name):
@@ -151,15 +179,19 @@ def test_a_model_s_own_table_is_never_overwritten(project, model):
     assert pq.read_table(table).column_names == ["value"]
 
 
-def test_an_input_is_never_overwritten(project, model):
+@pytest.mark.parametrize("output", ["data.csv", "here/data.csv"])
+def test_an_input_is_never_overwritten(project, model, output):
+    (project.folder / "here").symlink_to(project.folder)
     with pytest.raises(ShardwiseError, match="is one of the inputs"):
-        predict_to_file(str(model), ["d*.csv"], project.folder / "data.csv", [], {}, explain=False)
+        predict_to_file(str(model), ["d*.csv"], project.folder / output, [], {}, explain=False)
 
 
 def test_an_empty_record_is_scored_and_many_unseen_values_are_pointed_out(project, model, caplog):
     project.write("a.csv", "age,spend,city\n30,1,YORK\n,,\n\n40,2,York\n")
     predicted, [warning] = project.predict(model, "a.csv")
     assert (len(predicted), warning.partition(" has")[0]) == (3, "In 1 of 3 rows, 'city'")
+    project.write("few.csv", "age,spend,city\n30,1,YORK\n" + "40,2,York\n" * 9)
+    assert project.predict(model, "few.csv")[1] == []
     frame = pa.table({"age": [1, 2], "spend": [1, 2], "city": ["x", "y"]}).to_pandas().assign(junk=[1, "a"])
     assert len(shardwise.load_model(model).predict(frame)) == 2
     assert "In 2 of 2 rows, 'city'" in caplog.text
@@ -174,6 +206,21 @@ def test_a_file_that_changes_while_it_is_scored_gives_no_output(project, change)
     with pytest.raises(ShardwiseError, match=r"new\.csv changed while it was being read") as failure:
         predict(project, model, "new.csv")
     assert (failure.value.kind, list(project.folder.glob("*.parquet"))) == ("source_changed", [])
+
+
+def test_a_change_of_the_file_is_blamed_for_the_error_that_it_causes(project):
+    hook = """import os
+def f(table):
+    if os.path.exists("new.csv"):
+        os.truncate("new.csv", 100)
+        raise ValueError("half a row")
+    return table
+"""
+    project.write("hook.py", hook)
+    model = project.inline(transform={"python": "hook.py:f"}).model
+    project.write("new.csv", customers(50))
+    with pytest.raises(ShardwiseError, match=r"new\.csv changed while it was being read"):
+        predict(project, model, "new.csv")
 
 
 @pytest.mark.slow
