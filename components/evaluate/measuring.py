@@ -39,7 +39,7 @@ class Yardstick(Record):
 
     def without_threshold(self) -> "Yardstick":
         """Return it without the metrics that depend on which rows are flagged."""
-        kept = tuple(name for name, each in self.metrics.items() if not each.stand_in and name != "accuracy")
+        kept = tuple(name for name, each in self.metrics.items() if not each.uses_threshold)
         return self.model_copy(update={"names": kept})
 
 

@@ -29,10 +29,13 @@ class Metric(NamedTuple):
     """The one of the `Definitions` that is part of its meaning."""
     stand_in: str | None = None
     """Where it says as much about the threshold as about the model: the metric by which models are judged instead."""
+    uses_threshold: bool = False
+    """Whether it depends on which rows are flagged."""
 
 
 def _at_threshold(figure: Callable[[ByClass], Array]) -> Metric:
-    return Metric(of_positive_class(figure), HIGHER, _SHARE, "average_precision", stand_in="average_precision")
+    nearest = "average_precision"
+    return Metric(of_positive_class(figure), HIGHER, _SHARE, nearest, stand_in=nearest, uses_threshold=True)
 
 
 def _table(depth: int, level: float | None) -> Mapping[Task, Mapping[str, Metric]]:
@@ -43,7 +46,7 @@ def _table(depth: int, level: float | None) -> Mapping[Task, Mapping[str, Metric
             "log_loss": Metric(classes.LOG_LOSS, LOWER, _LOSS, "binary_logloss"),
             "brier": Metric(classes.BRIER, LOWER, _SHARE, "l2"),
             "calibration_error": Metric(classes.CALIBRATION_ERROR, LOWER, _SHARE, "binary_logloss"),
-            "accuracy": Metric(classes.ACCURACY, HIGHER, _SHARE, "binary_error"),
+            "accuracy": Metric(classes.ACCURACY, HIGHER, _SHARE, "binary_error", uses_threshold=True),
             "precision": _at_threshold(ByClass.precision),
             "recall": _at_threshold(ByClass.recall),
             "f1": _at_threshold(ByClass.f1),
