@@ -13,6 +13,7 @@ from shardwise import Config, ConfigError, load_config
 from shardwise.config.changes import stage_of, storable
 from shardwise.config.document import parse_overrides
 from shardwise.config.secrets import with_secrets, without_secrets
+from shardwise.config.sections.ingest import LAYOUT_SETTINGS, VALUE_SETTINGS, IngestConfig
 from shardwise.flows.commands.plan import plan_run
 from shardwise.records import STAGES
 from tests.support.inline import InlineJob
@@ -222,3 +223,10 @@ def test_only_literal_secrets_are_removed_and_they_can_be_put_back():
     ]
     assert stored["headers"] == {"A": "Bearer ${T}", "B": "<removed>"}
     assert with_secrets(stored, config) == config
+
+
+def test_every_setting_that_shapes_what_is_read_reaches_the_scans_and_the_model_folder():
+    """A new one that is in neither set would leave an old scan in use, and be forgotten at prediction."""
+    of_the_source = {"files", "sql", "version", "headers", "retry"}
+    of_the_run = {"types", "bad_rows"}  # The folder holds the types that they led to.
+    assert IngestConfig.model_fields.keys() - of_the_source - of_the_run == LAYOUT_SETTINGS | VALUE_SETTINGS
