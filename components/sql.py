@@ -202,8 +202,10 @@ def _calls_below(node: Any) -> Iterator[tuple[str, int]]:
     """Yield each function that is called, with its number of arguments."""
     if isinstance(node, dict):
         if node.get("class") == "FUNCTION":
-            # In `born.age()`, the first argument is parsed as a schema's name.
-            yield node["function_name"], len(node.get("children") or node.get("arguments") or ()) + bool(node["schema"])
+            arguments = node.get("children") or node.get("arguments") or []
+            if node["schema"]:  # In `born.age()`, the first argument is parsed as a schema's name.
+                arguments = [node["schema"], *arguments]
+            yield node["function_name"], len(arguments)
         node = list(node.values())
     if isinstance(node, list):
         for child in node:

@@ -45,7 +45,8 @@ def show() -> None:
         curves: dict[str, dict[str, list[float | None]]] = defaultdict(dict)
         for run in chosen:
             for metric, values in read_curve(workspace().database, run).items():
-                curves[metric] |= {f"run {run}": values} if values else {}
+                if values:
+                    curves[metric][f"run {run}"] = values
         for metric, by_run in curves.items():
             charts.learning_curves(by_run, metric)
     heading("Config")

@@ -38,7 +38,8 @@ class Warnings:
             by_chance = 3 * sqrt(self.rows * usual * (1 - usual))
             if count > (usual + _MANY * (1 - usual)) * self.rows + by_chance:
                 fact = f"The join on {listing(keys)} finds no match for {count:,} of {self.rows:,} rows"
-                fact += f", against {usual:.0%} in training" if usual else ""
+                if usual:
+                    fact += f", against {usual:.0%} in training"
                 advice = "Check the keys, or train with a newer lookup table."
                 message = f"{fact}, so its columns are missing there. {advice}"
                 yield Finding(code="unmatched_join", column=keys[0], message=message)

@@ -91,7 +91,8 @@ def abridged(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _marks_the_split(profile: Profile, conditions: int) -> bool:
-    is_constant_in_training = profile.distinct + bool(profile.missing) <= conditions + 1
+    values = profile.distinct + 1 if profile.missing else profile.distinct
+    is_constant_in_training = values <= conditions + 1
     holds_split_names = all(re.fullmatch(_SPLIT_VALUES, value) for value, _ in profile.commonest)
     return is_constant_in_training or holds_split_names or bool(re.fullmatch(_SPLIT_COLUMNS, profile.name))
 

@@ -136,8 +136,9 @@ def _as_dates(name: str, values: pa.Array) -> Finding | None:
         fix = f"Set {as_setting('transform.derive', {name: expression})}{rest}"
     first, last = pc.min_max(_evaluate(readings[best], name, values.filter(is_date[best]))).values()
     check = f"Its dates then run from {first.as_py():%Y-%m-%d} to {last.as_py():%Y-%m-%d}"
-    check += f", but {as_good[0]} fits as well." if as_good else "."
-    message = f"{fact}. {fix}. {check} If these are codes, add it to columns.categorical."
+    if as_good:
+        check += f", but {as_good[0]} fits as well"
+    message = f"{fact}. {fix}. {check}. If these are codes, add it to columns.categorical."
     return Finding(code="date_as_text", column=name, message=message)
 
 

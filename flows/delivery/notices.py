@@ -26,8 +26,8 @@ class Notice(NamedTuple):
 def notice_of(status: RunStatus, attempt: AttemptReport) -> Notice:
     is_completed = attempt.state == "completed"
     ended = attempt.started + timedelta(seconds=attempt.seconds)
-    lines = [f"On {attempt.host}, at {ended:%Y-%m-%d %H:%M %Z}."]
-    lines += _outcome(status) if is_completed else _cause(status, attempt)
+    details = _outcome(status) if is_completed else _cause(status, attempt)
+    lines = [f"On {attempt.host}, at {ended:%Y-%m-%d %H:%M %Z}.", *details]
     return Notice(f"Run {status.run} ({status.name}) {attempt.state}", "\n".join(lines), is_completed)
 
 

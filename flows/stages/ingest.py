@@ -112,7 +112,8 @@ def _read_every_part(
     for read, part in reader.read(lambda _: declared, share=0 if is_lookup else 1):
         parts[read.key] = read, part
         rows += read.extent.span.records
-        bad += part.bad.count if part.bad else 0
+        if part.bad:
+            bad += part.bad.count
         if bad >= max(_HOPELESS_ROWS, _HOPELESS_SHARE * rows) and not (job.is_sample or is_lookup):
             _give_up_if_over_budget(job, settings, parts, rows, bad, reader.fraction_read)
     if not parts:

@@ -43,7 +43,10 @@ def as_written(stored: Mapping[str, Any], file: Mapping[str, Any]) -> dict[str, 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
     return flat
 
 
@@ -100,5 +103,6 @@ def described_settings(section: type[Section] = Config, prefix: str = "") -> dic
         key, inner = prefix + (field.alias or name), section_of(field.annotation)
         if inner is None or key == "train.sample":  # It also takes a word.
             found[key] = field.description or ""
-        found |= described_settings(inner, f"{key}.") if inner else {}
+        if inner:
+            found |= described_settings(inner, f"{key}.")
     return found

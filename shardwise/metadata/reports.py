@@ -310,8 +310,9 @@ def crash_report(session: Session, run: Run, attempt: Attempt) -> Failure:
     readings = select(MemoryReading).where(MemoryReading.run_id == run.id, MemoryReading.at >= attempt.started_at)
     last = session.scalar(readings.order_by(MemoryReading.id.desc()).limit(1))
     seen = f"{local_time(run.heartbeat_at):%Y-%m-%d %H:%M:%S %Z}"
-    message = f"Process {attempt.pid} on {attempt.host} vanished; it was last seen at {seen}"
-    message += f", using {spell_bytes(last.used_bytes)} of a {spell_bytes(last.budget_bytes)} budget." if last else "."
+    if last:
+        seen += f", using {spell_bytes(last.used_bytes)} of a {spell_bytes(last.budget_bytes)} budget"
+    message = f"Process {attempt.pid} on {attempt.host} vanished; it was last seen at {seen}."
     if last and last.used_bytes > 0.85 * last.budget_bytes:
         cause = "The system probably killed it for memory: lower resources.memory, or free some."
     else:
