@@ -1,5 +1,6 @@
 """Arrow tables as Shardwise keeps them: five column types, text dictionary-encoded."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,8 @@ PROVENANCE: dict[str, ColumnType] = {"_file": "text", "_line": "integer", "_ordi
 RESERVED = (*PROVENANCE, "_split")
 # A number as text, in the standard notation.
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
+# 1.234 is a little over one, or a thousand and more.
+EITHER_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 # What stands for a missing number or time.
 MARKER = (
     r"(?i:na|n/a|n\.a\.|nan|-nan|nat|null|none|nil|#n/a|<na>|\\n|\?|-|--|\."
@@ -228,6 +231,14 @@ def counts_of(text: pa.DictionaryArray) -> Vector:
 
 def matches(values: pa.Array, pattern: str) -> Vector:
     return vector(pc.match_substring_regex(values, pattern))
+
+
+def kept_as_text(text: str) -> str:
+    """Keep a source's text apart from the numbers that we spell, where a notation could change its value.
+
+    The space that marks it is trimmed when it is typed.
+    """
+    return f"{text} " if EITHER_POINT.fullmatch(text) else text
 
 
 def constant_text(value: str, rows: int) -> pa.DictionaryArray:

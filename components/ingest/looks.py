@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from shardwise.components import sql
 from shardwise.components.ingest.notation import Notation, standard_numbers, standard_times
 from shardwise.components.ingest.times import REGIONAL_DATE, TIME, WORDED_DATE, parse_times, reorder_dates
-from shardwise.components.tables import MARKER, NUMBER, Vector, matches, vector
+from shardwise.components.tables import EITHER_POINT, MARKER, NUMBER, Vector, matches, vector
 from shardwise.records import ColumnType
 
 
@@ -44,7 +44,7 @@ _CANDIDATE = rf"^(?:{_DIGITS_AND_MARKS}|{WORDED_DATE}|{NUMBER}|{MARKER}|(?i:true
 _PATTERNS = {
     Look.DIGITS: r"[+-]?0\d+",
     Look.INTEGER: r"[+-]?\d+",
-    Look.EITHER_POINT: r"[+-]?[1-9]\d{0,2}\.\d{3}",
+    Look.EITHER_POINT: EITHER_POINT.pattern,
     Look.FLOAT: NUMBER,
     Look.MARKER: MARKER,
     Look.BOOLEAN: r"(?i:true|false)",

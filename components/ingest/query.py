@@ -90,7 +90,7 @@ def survey_query(store: Store, reading: str, key: str | None, part_bytes: int, *
     return Survey(columns=columns, ranges=ranges)
 
 
-@versioned(1)
+@versioned(2)
 def fetch_range(
     store: Store,
     reading: str,

@@ -12,7 +12,7 @@ from shardwise.components.sources.streams import Stream, open_streams
 from shardwise.config.sections.ingest import IngestConfig
 
 # Raise it whenever a file may be cut or detected differently, so that remembered scans are made again.
-SCAN_VERSION = 2
+SCAN_VERSION = 3
 
 
 def scan(source: Source, path: Path, options: ScanOptions) -> Iterator[tuple[Scanned, Iterator[Cut]]]:

@@ -15,7 +15,7 @@ from shardwise.components.readers.base.layout import Cut, Dialect, Layout, Scann
 from shardwise.components.readers.base.reader import ScanOptions
 from shardwise.components.readers.delimited import TsvReader
 from shardwise.components.sources.streams import Stream
-from shardwise.components.tables import Vector
+from shardwise.components.tables import Vector, kept_as_text
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, listing, spell_bytes, suggest
 
@@ -120,7 +120,7 @@ def _as_text(book: "CalamineWorkbook", name: str) -> bytes:
 
 def _spell(cell: Any) -> str:
     if isinstance(cell, str):
-        return cell.translate(_TO_STAND_INS)
+        return kept_as_text(cell).translate(_TO_STAND_INS)
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).lower()

@@ -12,6 +12,7 @@ from sqlalchemy.sql import quoted_name
 
 from shardwise.components.sources.database.connection import Address
 from shardwise.components.sources.database.ranges import Range
+from shardwise.components.tables import kept_as_text
 from shardwise.errors import ShardwiseError
 from shardwise.records import Record
 
@@ -98,7 +99,7 @@ def named(name: str) -> ColumnElement[Any]:
 def _as_array(values: Sequence[Any]) -> pa.Array:
     """Decimals, and the mixed values that SQLite allows, become text without losing a digit."""
     kinds = set(map(type, values)) - {type(None)}
-    if kinds in ({str}, {float}, {bool}, set()):
+    if kinds in ({float}, {bool}, set()):
         return pa.array(values)
     if kinds == {int} and max(map(abs, filter(None, values)), default=0) < 2**63:
         return pa.array(values, pa.int64())
@@ -106,6 +107,8 @@ def _as_array(values: Sequence[Any]) -> pa.Array:
 
 
 def _spell(value: object) -> str | None:
+    if isinstance(value, str):
+        return kept_as_text(value)
     if isinstance(value, time):
         value = timedelta(hours=value.hour, minutes=value.minute, seconds=value.second, microseconds=value.microsecond)
     if isinstance(value, timedelta):

@@ -57,6 +57,14 @@ def test_cells_keep_their_meaning(project):
         assert job.table["_line"].to_pylist() == [2, 3, 4]
 
 
+@pytest.mark.parametrize("settings", [{}, {"decimal": ",", "thousands": "."}])
+def test_a_number_that_is_stored_as_text_follows_the_notation(project, settings):
+    save("a.xlsx", Data=[["id", "amount"], *enumerate(["250", "2.500", "1.250.000", 2.125])])
+    assert project.read("a.xlsx", **settings).cells["amount"] == [250, 2_500, 1_250_000, 2.125]
+    save("b.xlsx", Data=[["id", "amount"], *enumerate(["2.500", 2.125])])
+    assert project.read("b.xlsx", **settings).cells["amount"] == [2_500 if settings else 2.5, 2.125]
+
+
 def test_a_bad_row_has_its_sheet_and_its_row(project):
     rows = [["note", "n"], *([f"line\n{n}", n] for n in range(50))]
     save("a.xlsx", Jan=rows, Feb=[[], [], *rows[:10], ["x", "many"], *rows[10:]], Notes=[["a", "b"], [1, 2]])

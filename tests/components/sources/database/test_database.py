@@ -331,3 +331,13 @@ def test_a_server_that_stops_in_a_read_costs_no_row_and_no_finished_range(projec
     assert pq.read_table("rows.parquet", columns=["id", "age"]) == rows.select(["id", "age"])
     assert "s3cret" not in json.dumps(project.json("status")) + project.cli("logs").stdout
     assert b"s3cret" not in b"".join(path.read_bytes() for path in project.folder.glob(".shardwise/metadata.db*"))
+
+
+def test_a_number_that_sqlite_holds_as_text_follows_the_notation(project, sqlite):
+    sqlite.execute(
+        "CREATE TABLE orders (id, written, mixed)",
+        "INSERT INTO orders VALUES (1, '250', '2.500'), (2, '2.500', 2.125)",
+    )
+    regional = read(project, sqlite, decimal=",", thousands=".").cells
+    assert (regional["written"], regional["mixed"]) == ([250, 2_500], [2_500, 2.125])
+    assert read(project, sqlite).cells["written"] == [250, 2.5]
