@@ -18,7 +18,7 @@ class Needs(NamedTuple):
     types: dict[str, ColumnType]
     """How to read the columns that matter. Nothing in any other can stop a prediction."""
     transformed: set[str]
-    """The columns that a join or an expression reads."""
+    """The columns that a join, an expression or the hook may read."""
 
 
 def needs_of(spec: ModelSpec, features: Collection[str], keep: Sequence[str], amounts: Sequence[str] = ()) -> Needs:
@@ -27,7 +27,9 @@ def needs_of(spec: ModelSpec, features: Collection[str], keep: Sequence[str], am
     transformed = {name for _, expression in transforms.derive for name in sql.columns_read(expression, sources)}
     transformed |= {key for lookup in transforms.lookups for key in lookup.keys}
     types = _types(spec, transforms, required, keep)
-    if not transforms.hook:
+    if transforms.hook:
+        transformed |= types.keys()
+    else:
         types |= _widened(spec, types, amounts, exact=transformed | set(keep).difference(amounts))
     return Needs(transforms, required, types, transformed)
 

@@ -19,7 +19,7 @@ from shardwise.components.shard.transform import apply_transforms
 from shardwise.components.tables import PROVENANCE, Vector, as_floats, conform, constant_text, plain, schema_of, whole
 from shardwise.components.train.matrices import Matrix
 from shardwise.config.sections.ingest import IngestConfig
-from shardwise.errors import ShardwiseError, UsageError, listing, nearest
+from shardwise.errors import ShardwiseError, UsageError, as_setting, listing, nearest
 from shardwise.records import ColumnType, Finding
 
 _BATCH_CELLS = 4_000_000
@@ -84,6 +84,7 @@ class Scorer:
 
     def as_in_training(self, parsed: Parsed, present: Collection[str]) -> pa.Table:
         """Return the source columns that matter, with the types and the spellings that training had."""
+        self._warn_of_dropped_zeros(parsed.columns)
         return self._respelled(self._conformed(parsed.table, present), parsed.columns)
 
     def predict(self, table: pa.Table) -> pa.Table:
@@ -132,6 +133,15 @@ class Scorer:
                 fact = f"{name!r} was text in training, but is not now, so it may have lost leading zeros."
                 self.warnings.add("lost_spelling", f"{fact} {_KEEP_AS_TEXT}", column=name)
         return table
+
+    def _warn_of_dropped_zeros(self, columns: Mapping[str, Seen]) -> None:
+        """A key or an id that was all plain integers in training may come with leading zeros now."""
+        keys = [key for lookup in self.needs.transforms.lookups for key in lookup.keys]
+        for name in (*keys, *self._keep):
+            if self.needs.types.get(name) == "integer" and name in columns and columns[name].looks.get(Look.DIGITS):
+                fact = f"{name!r} was a number in training, so it loses its leading zeros: 007 is joined and kept as 7."
+                advice = f"If it is a code, train with {as_setting('ingest.types', {name: 'text'})}."
+                self.warnings.add("lost_spelling", f"{fact} {advice}", column=name)
 
     def _padded(self, table: pa.Table) -> pa.Table:
         for name, padding in self._trained.paddings.items():

@@ -15,7 +15,7 @@ import shardwise
 from shardwise import ShardwiseError
 from shardwise.flows.commands.export_model import export_model
 from shardwise.flows.commands.predict import predict_to_file
-from tests.support.project import linear
+from tests.support.project import advice_in, linear
 
 WORDS = ["red", "dark blue", "a,b", 'say "hi"', "semi;colon", "two\nlines", "Zoë", "x|y", "it's"]
 CODES = ["007", "02134", "10001", "0.50", "A1"]
@@ -155,6 +155,30 @@ def test_a_code_that_may_have_lost_its_zeros_is_pointed_out_at_any_share(project
     assert "'code' has 2134, which may be a training value that has lost its spelling" in warning
     shardwise.load_model(coded).predict(pa.table({"code": [7]}))
     assert "'code' has 7, which may be" in caplog.text
+
+
+def test_a_key_that_was_a_number_and_now_has_leading_zeros_is_pointed_out(project):
+    project.write("l.csv", "k,v\n" + "".join(f"{number:03},{number % 9}\n" for number in range(200)))
+    table = linear(k=100 + np.arange(4_000) % 100)
+    setup = {"transform": {"join": [{"files": "l.csv", "keys": "k"}]}, "columns": {"label": "y", "ignore": "k"}}
+    project.write("new.csv", "a,b,k\n0,0,007\n" + "0,0,107\n" * 9)
+    [warning] = project.predict(project.fit(table, **setup).model, "new.csv")[1]
+    assert "'k' was a number in training, so it loses its leading zeros" in warning
+
+    as_advised = project.fit(table, ingest={"files": "d.csv", "types": advice_in(warning)["ingest.types"]}, **setup)
+    predicted, warnings = project.predict(as_advised.model, "new.csv", keep=["k", "v"])
+    assert (predicted["k"][0].as_py(), predicted["v"][0].as_py(), warnings) == ("007", 7, [])
+
+
+def test_a_code_that_a_hook_reads_and_that_comes_as_a_number_is_pointed_out(project):
+    hook = "import pyarrow.compute as pc\ndef f(t):\n"
+    project.write("hook.py", hook + "    return t.append_column('area', pc.utf8_slice_codeunits(t['zip'], 0, 1))")
+    table = linear(zip=np.resize(["02134", "21340"], 4_000))
+    model = project.fit(table, transform={"python": "hook.py:f"}, columns={"label": "y", "ignore": "zip"}).model
+    project.write("new.parquet", linear(10, zip=np.resize([2134, 21340], 10)))
+    [warning] = project.predict(model, "new.parquet")[1]
+    assert "'zip' was text in training, but is not now" in warning
+    assert project.predict(model, "d.csv")[1] == []
 
 
 def test_lines_above_the_table_are_not_left_unscored_in_silence(project, coded):
