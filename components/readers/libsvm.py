@@ -1,12 +1,13 @@
 """LibSVM: `label qid:7 1:0.5 3:1 # comment`."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwise.components.entries import MAX_INDEX, Entries
+from shardwise.components.entries import ENTRIES, MAX_INDEX, Entries
 from shardwise.components.readers.base.blocks import Block, Syntax
 from shardwise.components.readers.base.cells import Cells, Faults
 from shardwise.components.readers.base.cutting import Start
@@ -42,7 +43,8 @@ class LibsvmReader(TextReader):
         return max(1, dense_bytes // max(1, 2 * len(head)))
 
     def may_omit(self, column: str) -> bool:
-        return column != "qid"
+        """A row leaves out its zeros, but no column that has a name of its own."""
+        return column in ("label", ENTRIES) or bool(re.fullmatch(r"f\d+", column))
 
     def order_columns(self, names: Sequence[str]) -> Sequence[str]:
         return sorted(names, key=lambda name: (name not in ("label", "qid"), natural_order(name)))

@@ -90,6 +90,7 @@ def test_a_libsvm_file_that_never_uses_the_last_index(project):
         ("a.csv", "age,spend,city\n1,2,York\n1,two,York\n", "a.csv, line 3, column 'spend': not a number"),
         ("a.csv", "age,spend,city\n1,2,York\n1,2\n3,4,Ely\n", "a.csv, line 3: expected 3 fields"),
         ("a.jsonl", '{"age": 1, "city": "York"}\n', "No row of a.jsonl has 'spend'"),
+        ("a.svm", "1 1:30 2:9.5\n", "a.svm has no column 'age', 'city', 'spend'"),
     ],
 )
 def test_input_that_cannot_be_scored_leaves_the_output_as_it_was(project, model, name, content, message):
