@@ -25,6 +25,7 @@ _NOT_TEXT = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): ("UTF-16, not UTF-8", "Set ingest.encoding to utf-16."),
     (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"): ("compressed", "Give it the ending .gz, .zst or .xz."),
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): ("a workbook or an archive", "Give it the ending .xlsx, .xls or .zip."),
+    (b"SQLite format 3\0",): ("an SQLite database", "Read it through ingest.sql, with a sqlite:/// url and a query."),
 }
 
 

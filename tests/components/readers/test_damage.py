@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -86,6 +88,12 @@ def test_ten_thousand_columns_are_read(project):
     assert len(project.read("a.csv", text).types) == 10_000
 
 
+def sqlite_file():
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE orders (id)")
+        return database.serialize()
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -102,6 +110,7 @@ def test_ten_thousand_columns_are_read(project):
         ("a.csv", lambda: "a,b\n", "a.csv has a header, but no rows"),
         ("a.json", lambda: '[{"a": 1}]', "one JSON document, not JSON Lines"),
         ("a.csv", lambda: gzip.compress(b"a,b\n1,2\n"), "a.csv is compressed"),
+        ("a.db", sqlite_file, "(?s)a.db is an SQLite database.*ingest.sql"),
         ("a.parquet", lambda: "PAR1 and no more", "a.parquet is truncated, damaged or not Parquet"),
         ("a.zip", lambda: "PK", "a.zip is truncated, damaged"),
     ],
