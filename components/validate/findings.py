@@ -50,7 +50,7 @@ class Reviewed(Record):
     """The features that only say which split a row is in."""
 
 
-@versioned(3)
+@versioned(4)
 def review_columns(
     store: Store,
     summaries: Sequence[Artifact],

@@ -40,8 +40,23 @@ def mistyped(name: str, column: pa.ChunkedArray) -> Finding | None:
 
 
 def padded(name: str, column: pa.ChunkedArray) -> Finding | None:
-    """Text that comes typed, as in Parquet, keeps the outer spaces that it would lose in a CSV."""
+    """Text that comes typed, as in Parquet, keeps the outer spaces and the blanks that it would lose in a CSV."""
     values = _some_values(column)
+    return _with_blanks(name, values) or _with_outer_spaces(name, values)
+
+
+def _with_blanks(name: str, values: pa.Array) -> Finding | None:
+    if not matches(values, "^ *$").any():
+        return None
+    emptying = as_setting("transform.derive", {name: f"nullif(trim({sql.identifier(name)}), '')"})
+    message = (
+        f"{name!r} has blank texts, which the model learns as a category. In a CSV or a workbook they are missing, "
+        f"so the same rows would get other predictions from there. Set {emptying}."
+    )
+    return Finding(code="padded_text", column=name, message=message)
+
+
+def _with_outer_spaces(name: str, values: pa.Array) -> Finding | None:
     with_spaces = values.filter(pc.not_equal(values, pc.utf8_trim(values, " ")))
     if not len(with_spaces):
         return None

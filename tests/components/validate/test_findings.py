@@ -249,6 +249,13 @@ def test_outer_spaces_that_a_typed_file_keeps_are_pointed_out(project):
     assert set(job.shards[0]["store"].to_pylist()) == {"A", "B B"}
 
 
+def test_blanks_that_a_typed_file_keeps_are_pointed_out(project):
+    table = linear(store=np.resize(["", "A ", "B", " "], ROWS))
+    project.write("stores.parquet", table)
+    job = follow(project, table, "padded_text", ingest={"files": "stores.parquet"})
+    assert set(job.shards[0]["store"].to_pylist()) == {None, "A", "B"}
+
+
 def test_the_largest_floats_raise_no_warning(project):
     largest = np.finfo(float).max
     table = linear(limit=np.resize([largest, largest, 5, -largest, -largest, 7, 0.5], 4_000))
