@@ -15,12 +15,12 @@ from shardwise.components.tables import Schema
 from shardwise.components.validate.findings import abridged
 from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.config.sections.columns import ColumnsConfig
-from shardwise.config.sections.ingest import IngestConfig
+from shardwise.config.sections.ingest import LAYOUT_SETTINGS, IngestConfig
 from shardwise.config.sections.transform import JoinConfig
 from shardwise.errors import ShardwiseError, counted, listing
 from shardwise.flows.stages.cluster_parts import ClusterParts
 from shardwise.flows.stages.ingest_findings import guessed_notations, of_files, total_rows, unread_files
-from shardwise.flows.stages.inputs import lookup_settings
+from shardwise.flows.stages.inputs import SHARED_WITH_LOOKUPS, lookup_settings
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput
 from shardwise.flows.stages.parts import FileParts, PartReader, Parts, Read
@@ -28,6 +28,10 @@ from shardwise.records import ColumnType
 
 # Reading goes on past the budget, so that one restart can allow them all, unless nearly every row is bad.
 _HOPELESS_ROWS, _HOPELESS_SHARE = 1_000, 0.9
+_LOOKUP_HINT = (
+    "It is a lookup table, which does not take its layout from `ingest`. Name a workbook's sheet in the join's "
+    "`sheet`, or save the table as Parquet, or as a plain .csv with a header."
+)
 
 
 def ingest(job: Job) -> IngestOutput:
@@ -45,7 +49,12 @@ def ingest(job: Job) -> IngestOutput:
 
 def read_lookup(job: Job, join: JoinConfig) -> IngestOutput:
     """Its bad rows are the caller's to report: they are not the run's rows, and no budget covers them."""
-    return _read(job, lookup_settings(job.config.ingest, join), is_lookup=True)
+    try:
+        return _read(job, lookup_settings(job.config.ingest, join), is_lookup=True)
+    except ShardwiseError as error:
+        if any(f"ingest.{name}" in (error.hint or "") for name in LAYOUT_SETTINGS - SHARED_WITH_LOOKUPS):
+            error.hint, error.fix = _LOOKUP_HINT, {}
+        raise
 
 
 def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:

@@ -14,6 +14,7 @@ from shardwise.records import Stage
 
 # Units' fingerprints hold these libraries' versions.
 DECIDING_LIBRARIES = ("duckdb", "lightgbm")
+SHARED_WITH_LOOKUPS = {"types", "encoding", "headers", "retry", *VALUE_SETTINGS}
 _VERSIONS = "versions"
 
 Inputs = dict[str, dict[str, str | None]]
@@ -22,8 +23,8 @@ Inputs = dict[str, dict[str, str | None]]
 
 def lookup_settings(ingest: IngestConfig, join: JoinConfig) -> IngestConfig:
     """A lookup table is a file of its own layout, but shares the data's types and conventions."""
-    shared = {"types", "encoding", "headers", "retry", *VALUE_SETTINGS}
-    return IngestConfig(files=join.files, **{name: getattr(ingest, name) for name in shared})
+    shared = {name: getattr(ingest, name) for name in SHARED_WITH_LOOKUPS}
+    return IngestConfig(files=join.files, sheet=join.sheet, **shared)
 
 
 def describe_inputs(config: Config, find: Callable[[IngestConfig], Sequence[Source]]) -> Inputs:

@@ -2,13 +2,14 @@
 
 from pydantic import Field
 
-from shardwise.config.sections.base import Files, Names, Section
+from shardwise.config.sections.base import Files, Names, Section, Texts
 
 
 class JoinConfig(Section):
     files: Files = Field(min_length=1, description="The lookup table: a path, folder, glob or URL, or a list of them.")
     keys: Names = Field(min_length=1, description="Columns that both tables have. No lookup key may occur twice.")
     columns: Names | None = Field(default=None, description="The columns to add. By default, all but the keys.")
+    sheet: Texts = Field(default=(), description="In a workbook, the sheets. By default the only one with a table.")
 
 
 class TransformConfig(Section):

@@ -88,6 +88,20 @@ def test_what_cannot_be_read_says_why(project, monkeypatch):
         project.read("a.xlsx")
 
 
+def test_a_lookup_table_may_be_another_sheet_of_the_same_workbook(project):
+    rivers = [["city", "river"], ["York", "Ouse"], ["Leeds", "Aire"]]
+    save("a.xlsx", Data=rows_of(customers(100)), Rivers=rivers)
+
+    def joined(**sheet):
+        join = {"files": "a.xlsx", "keys": "city"} | sheet
+        return project.inline("shard", ingest={"files": "a.xlsx", "sheet": "Data"}, transform={"join": [join]})
+
+    with pytest.raises(shardwise.ShardwiseError, match=r"(?s)several sheets.*in the join's `sheet`") as failure:
+        joined()
+    assert failure.value.fix == {}
+    assert set(joined(sheet="Rivers").shards[0]["river"].to_pylist()) == {"Ouse", "Aire", None}
+
+
 def test_init_names_a_header_that_is_further_down_and_a_label_with_no_values(project):
     def init(name):
         return write_config([name], "y", [], project.folder / "new.yaml", {}, force=True)
