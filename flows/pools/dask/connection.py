@@ -22,8 +22,9 @@ _CONNECT_SECONDS = 10
 
 
 def connect(address: str) -> Client:
-    # Dask would print what we report in our own words.
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    # Dask would print what we report in our own words, from whichever layer finds a connection broken.
+    for layer in ("client", "batched", "core", "comm"):
+        logging.getLogger(f"distributed.{layer}").setLevel(logging.CRITICAL)
     warnings.simplefilter("ignore", VersionMismatchWarning)
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="shardwise")
