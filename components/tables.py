@@ -234,11 +234,15 @@ def matches(values: pa.Array, pattern: str) -> Vector:
 
 
 def kept_as_text(text: str) -> str:
-    """Keep a source's text apart from the numbers that we spell, where a notation could change its value.
+    """Mark a source's text whose value depends on the notation, so that `numbers_among` passes it over.
 
-    The space that marks it is trimmed when it is typed.
+    The mark is a space, which is trimmed when the value is typed.
     """
     return f"{text} " if EITHER_POINT.fullmatch(text) else text
+
+
+def without_text_marks(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring_regex(texts, f"^({EITHER_POINT.pattern}) $", r"\1")
 
 
 def constant_text(value: str, rows: int) -> pa.DictionaryArray:

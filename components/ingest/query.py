@@ -17,7 +17,16 @@ from shardwise.components.sources.database.postgres import PostgresQuery
 from shardwise.components.sources.database.query import Column, Query
 from shardwise.components.sources.database.ranges import Range, ranges_between
 from shardwise.components.sources.retry import Retries
-from shardwise.components.tables import Vector, as_text, normalize, run_starts, vector, whole, write_rows
+from shardwise.components.tables import (
+    Vector,
+    as_text,
+    normalize,
+    run_starts,
+    vector,
+    whole,
+    without_text_marks,
+    write_rows,
+)
 from shardwise.config.sections.base import MAX_COLUMNS
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, suggest
@@ -158,6 +167,8 @@ def _key_hashes(column: pa.ChunkedArray) -> Vector:
 
     A key has the same hash whichever type brought it. SQLite lets a column's type differ from row to row.
     """
+    if column.type == pa.string():
+        column = without_text_marks(column)
     keys = pa.table({"key": normalize(column)})
     if keys["key"].type == pa.int64():
         return mix(vector(keys["key"]))

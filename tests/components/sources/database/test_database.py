@@ -341,3 +341,13 @@ def test_a_number_that_sqlite_holds_as_text_follows_the_notation(project, sqlite
     regional = read(project, sqlite, decimal=",", thousands=".").cells
     assert (regional["written"], regional["mixed"]) == ([250, 2_500], [2_500, 2.125])
     assert read(project, sqlite).cells["written"] == [250, 2.5]
+
+
+def test_a_key_such_as_1_234_gives_the_same_split_as_text_and_as_a_number(project, sqlite):
+    numbers = (1_001 + 2 * np.arange(600)) / 1_000
+    splits = []
+    for keys in (numbers, [f"{number:.3f}" for number in numbers]):
+        sqlite.fill(orders().append_column("key", pa.array(keys)))
+        job = project.inline("split", ingest=sqlite.ingest(key="key"), columns={"label": "left"})
+        splits.append(job.exported.sort_by("id")["_split"])
+    assert splits[0] == splits[1]
