@@ -28,7 +28,7 @@ def needs_of(spec: ModelSpec, features: Collection[str], keep: Sequence[str], am
     transformed |= {key for lookup in transforms.lookups for key in lookup.keys}
     types = _types(spec, transforms, required, keep)
     if transforms.hook:
-        transformed |= types.keys()
+        transformed |= types.keys() & spec.source_columns.keys()
     else:
         types |= _widened(spec, types, amounts, exact=transformed | set(keep).difference(amounts))
     return Needs(transforms, required, types, transformed)

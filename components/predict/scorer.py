@@ -16,7 +16,17 @@ from shardwise.components.predict.trained import Trained
 from shardwise.components.predict.warnings import Warnings
 from shardwise.components.readers.base.cells import Faults, cells_of
 from shardwise.components.shard.transform import apply_transforms
-from shardwise.components.tables import PROVENANCE, Vector, as_floats, conform, constant_text, plain, schema_of, whole
+from shardwise.components.tables import (
+    PROVENANCE,
+    TEXT,
+    Vector,
+    as_floats,
+    conform,
+    constant_text,
+    plain,
+    schema_of,
+    whole,
+)
 from shardwise.components.train.matrices import Matrix
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError, UsageError, as_setting, listing, nearest
@@ -135,13 +145,15 @@ class Scorer:
         return table
 
     def _warn_of_dropped_zeros(self, columns: Mapping[str, Seen]) -> None:
-        """A key or an id that was all plain integers in training may come with leading zeros now."""
-        keys = [key for lookup in self.needs.transforms.lookups for key in lookup.keys]
-        for name in (*keys, *self._keep):
-            if self.needs.types.get(name) == "integer" and name in columns and columns[name].looks.get(Look.DIGITS):
-                fact = f"{name!r} was a number in training, so it loses its leading zeros: 007 is joined and kept as 7."
-                advice = f"If it is a code, train with {as_setting('ingest.types', {name: 'text'})}."
-                self.warnings.add("lost_spelling", f"{fact} {advice}", column=name)
+        """A key may have been all plain integers in training, though the lookup table's keys are text."""
+        with_zeros = [name for name, seen in columns.items() if seen.looks.get(Look.DIGITS)]
+        numbers = {name for name in with_zeros if self.needs.types.get(name) == "integer"}
+        for lookup in self.needs.transforms.lookups:
+            for name in numbers.intersection(lookup.keys):
+                if self._trained.tables[lookup.table][name].type == TEXT:
+                    fact = f"{name!r} was a number in training, so it loses its leading zeros: 007 is joined as 7."
+                    advice = f"Train with {as_setting('ingest.types', {name: 'text'})}."
+                    self.warnings.add("lost_spelling", f"{fact} {advice}", column=name)
 
     def _padded(self, table: pa.Table) -> pa.Table:
         for name, padding in self._trained.paddings.items():

@@ -64,7 +64,8 @@ class Decoded:
 def numbers_among(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> dict[str, Vector]:
     """Return `Cells.numbers` for strings that we have spelled ourselves, in the standard notation."""
     found = {name: matches(column.fill_null(""), f"^{NUMBER}$") for name, column in columns.items()}
-    return {name: rows for name, rows in found.items() if rows.any()}
+    # We spell no number with a leading zero, so that is the source's own text.
+    return {name: rows & ~matches(columns[name].fill_null(""), r"^0\d") for name, rows in found.items() if rows.any()}
 
 
 def _keeping_digits(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -169,6 +169,10 @@ def test_a_key_that_was_a_number_and_now_has_leading_zeros_is_pointed_out(projec
     predicted, warnings = project.predict(as_advised.model, "new.csv", keep=["k", "v"])
     assert (predicted["k"][0].as_py(), predicted["v"][0].as_py(), warnings) == ("007", 7, [])
 
+    as_declared = project.fit(table, ingest={"files": "d.csv", "types": {"k": "integer"}}, **setup)
+    predicted, warnings = project.predict(as_declared.model, "new.csv", keep=["v"])
+    assert (predicted["v"][0].as_py(), warnings) == (7, [])
+
 
 def test_a_code_that_a_hook_reads_and_that_comes_as_a_number_is_pointed_out(project):
     hook = "import pyarrow.compute as pc\ndef f(t):\n"
@@ -178,7 +182,10 @@ def test_a_code_that_a_hook_reads_and_that_comes_as_a_number_is_pointed_out(proj
     project.write("new.parquet", linear(10, zip=np.resize([2134, 21340], 10)))
     [warning] = project.predict(model, "new.parquet")[1]
     assert "'zip' was text in training, but is not now" in warning
-    assert project.predict(model, "d.csv")[1] == []
+    as_text = table.slice(0, 10).append_column("request", pa.array(range(10)))
+    project.write("text.parquet", as_text)
+    as_text.to_pandas().to_excel("text.xlsx", index=False)
+    assert project.predict(model, "text.parquet", "text.xlsx", keep=["request"])[1] == []
 
 
 def test_lines_above_the_table_are_not_left_unscored_in_silence(project, coded):
