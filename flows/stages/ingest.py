@@ -28,10 +28,7 @@ from shardwise.records import ColumnType
 
 # Reading goes on past the budget, so that one restart can allow them all, unless nearly every row is bad.
 _HOPELESS_ROWS, _HOPELESS_SHARE = 1_000, 0.9
-_LOOKUP_HINT = (
-    "It is a lookup table, which does not take its layout from `ingest`. Name a workbook's sheet in the join's "
-    "`sheet`, or save the table as Parquet, or as a plain .csv with a header."
-)
+_NOT_FOR_LOOKUPS = (LAYOUT_SETTINGS | {"sql"}) - SHARED_WITH_LOOKUPS
 
 
 def ingest(job: Job) -> IngestOutput:
@@ -52,9 +49,20 @@ def read_lookup(job: Job, join: JoinConfig) -> IngestOutput:
     try:
         return _read(job, lookup_settings(job.config.ingest, join), is_lookup=True)
     except ShardwiseError as error:
-        if any(f"ingest.{name}" in (error.hint or "") for name in LAYOUT_SETTINGS - SHARED_WITH_LOOKUPS):
-            error.hint, error.fix = _LOOKUP_HINT, {}
+        if error.hint and _names_layout_setting(error.hint):
+            error.hint, error.fix = _for_a_lookup(error.hint), {}
         raise
+
+
+def _names_layout_setting(hint: str) -> bool:
+    return any(f"ingest.{name}" in hint for name in _NOT_FOR_LOOKUPS)
+
+
+def _for_a_lookup(hint: str) -> str:
+    hint = hint.replace("ingest.sheet", "transform.join.sheet")
+    if _names_layout_setting(hint):
+        hint += " A lookup table follows no such setting, though, so mend the file or save it in another form."
+    return hint
 
 
 def _read(job: Job, settings: IngestConfig, *, is_lookup: bool) -> IngestOutput:

@@ -92,13 +92,18 @@ def test_a_lookup_table_may_be_another_sheet_of_the_same_workbook(project):
     rivers = [["city", "river"], ["York", "Ouse"], ["Leeds", "Aire"]]
     save("a.xlsx", Data=rows_of(customers(100)), Rivers=rivers)
 
-    def joined(**sheet):
-        join = {"files": "a.xlsx", "keys": "city"} | sheet
+    def joined(**settings):
+        join = {"files": "a.xlsx", "keys": "city"} | settings
         return project.inline("shard", ingest={"files": "a.xlsx", "sheet": "Data"}, transform={"join": [join]})
 
-    with pytest.raises(shardwise.ShardwiseError, match=r"(?s)several sheets.*in the join's `sheet`") as failure:
+    with pytest.raises(shardwise.ShardwiseError, match=r"(?s)several sheets.*in transform\.join\.sheet") as failure:
         joined()
     assert failure.value.fix == {}
+    with pytest.raises(shardwise.ShardwiseError, match=r"Did you mean 'Rivers'\? transform\.join\.sheet names it\.$"):
+        joined(sheet="River")
+    project.write("cut.xlsx", (project.folder / "a.xlsx").read_bytes()[:900])
+    with pytest.raises(shardwise.ShardwiseError, match=r"Save it again.*A lookup table follows no such setting"):
+        joined(files="cut.xlsx")
     assert set(joined(sheet="Rivers").shards[0]["river"].to_pylist()) == {"Ouse", "Aire", None}
 
 
