@@ -20,8 +20,7 @@ def ending_on_ctrl_c() -> Iterator[None]:
 
     def interrupt(_: int, frame: FrameType | None) -> None:
         pressed_at.append(time.monotonic())
-        # In an import, a library may swallow the interrupt, or abort the process.
-        if _is_importing(frame) and pressed_at[-1] - pressed_at[0] < _PATIENCE_SECONDS:
+        if _could_be_lost(frame) and pressed_at[-1] - pressed_at[0] < _PATIENCE_SECONDS:
             _press_again_soon()
         else:
             raise KeyboardInterrupt
@@ -37,8 +36,11 @@ def ending_on_ctrl_c() -> Iterator[None]:
         sys.exit(130)  # DuckDB and Pydantic turn the interrupt into errors of their own.
 
 
-def _is_importing(frame: FrameType | None) -> bool:
-    return any(each.f_code.co_filename == "<frozen importlib._bootstrap>" for each, _ in traceback.walk_stack(frame))
+def _could_be_lost(frame: FrameType | None) -> bool:
+    """In an import, a library may swallow the interrupt, or abort the process. In our hook, Python drops it."""
+    callers = [each.f_code for each, _ in traceback.walk_stack(frame)]
+    is_importing = any(code.co_filename == "<frozen importlib._bootstrap>" for code in callers)
+    return is_importing or _on_ignored_exception.__code__ in callers
 
 
 def _on_ignored_exception(ignored: "sys.UnraisableHookArgs") -> None:

@@ -7,7 +7,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 PLACES = """
-import signal, sys
+import signal, sys, threading, time
 
 def swallow():
     try:
@@ -25,6 +25,16 @@ class finalize:
     def __del__(self):
         signal.raise_signal(signal.SIGINT)
 
+def finalize_on_a_busy_machine():
+    # The interrupt comes again before the thread that repeats it has been seen to start.
+    start = threading.Timer.start
+    def start_slowly(timer):
+        threading.Timer.start = start
+        start(timer)
+        time.sleep(0.5)
+    threading.Timer.start = start_slowly
+    finalize()
+
 def when(event, ending, act):
     acts = [act]
     def hook(seen, arguments):
@@ -41,6 +51,7 @@ def when(event, ending, act):
         ("import", "_duckdb", "swallow"),
         ("open", "job.yaml", "convert"),
         ("open", "job.yaml", "finalize"),
+        ("open", "job.yaml", "finalize_on_a_busy_machine"),
     ],
 )
 def test_it_is_neither_lost_nor_taken_for_a_fault(project, event, ending, act):
