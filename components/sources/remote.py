@@ -21,7 +21,11 @@ from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError
 from shardwise.fingerprints import fingerprint
 
-_SIGNING = re.compile(r"(?i)x-(amz|goog)-.*|.*(signature|token)|expires|policy|key-pair-id|awsaccesskeyid|sig|s[etpvr]")
+# The names in a query that say who may read a file, and not which file it is.
+_SIGNATURE = re.compile(r"(?i)sig|.*signature")
+_CREDENTIAL = re.compile(r"(?i)x-(amz|goog)-.*|(access|api|auth|oauth|private|security)?[-_]?token")
+# Without a signature beside them, these may mean anything, as in `?st=NY`.
+_TERM_OF_SIGNATURE = re.compile(r"(?i)expires|policy|key-pair-id|awsaccesskeyid|s[etpvr]")
 
 _ENDINGS = {"identity": "", "gzip": ".gz", "x-gzip": ".gz", "zstd": ".zst"}  # by Content-Encoding
 
@@ -124,11 +128,18 @@ def _ending_of(name: str, response: httpx.Response) -> str:
 
 def _source_from(name: str, url: str, response: httpx.Response) -> Source:
     size, etag, modified = total_size(response), response.headers.get("ETag"), response.headers.get("Last-Modified")
-    # An ETag tells versions of one resource apart, but not `?day=1` from `?day=2`. A renewed signature is no change.
-    address = httpx.URL(url)
-    resource = [address.path, *(pair for pair in address.params.multi_items() if not _SIGNING.fullmatch(pair[0]))]
     version = etag if etag and not etag.startswith("W/") else [etag, modified]
-    return Source(name, url, size, (size, fingerprint(version, resource)) if etag or modified else None, etag)
+    return Source(name, url, size, (size, fingerprint(version, _resource(url))) if etag or modified else None, etag)
+
+
+def _resource(url: str) -> list[object]:
+    """An ETag tells versions of one resource apart, but not `?day=1` from `?day=2`. A new signature is no change."""
+    address = httpx.URL(url)
+    ignored = [_SIGNATURE, _CREDENTIAL]
+    if any(map(_SIGNATURE.fullmatch, address.params)):
+        ignored.append(_TERM_OF_SIGNATURE)
+    signing = {name for pattern in ignored for name in address.params if pattern.fullmatch(name)}
+    return [address.path, *((name, value) for name, value in address.params.multi_items() if name not in signing)]
 
 
 def _is_same_version(source: Source, response: httpx.Response, held_bytes: int) -> bool:

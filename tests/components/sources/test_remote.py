@@ -62,12 +62,21 @@ def test_a_swapped_file_is_never_mixed_with_its_old_self(project, server, has_et
         project.read(server.url, retry=QUICK)
 
 
-def test_another_query_is_another_source_but_a_new_signature_is_not(server):
-    remote = Remote(IngestConfig(files=server.url))
-    one, renewed, other = (
-        remote.locate(f"{server.url}?{query}")[0].stamp for query in ("day=1&sig=a", "day=1&sig=b", "day=2&sig=a")
-    )
-    assert one == renewed != other
+def stamp_of(url):
+    [source] = Remote(IngestConfig(files=url)).locate(url)
+    return source.stamp
+
+
+@pytest.mark.parametrize("query", ["day={}&sig=a", "st={}", "policy={}&token=a", "page_token={}", "nextToken={}"])
+def test_another_query_is_another_source(server, query):
+    assert stamp_of(f"{server.url}?{query.format(1)}") != stamp_of(f"{server.url}?{query.format(2)}")
+
+
+@pytest.mark.parametrize(
+    "query", ["st={0}&se={0}&sig={0}", "Expires={0}&Signature={0}", "X-Amz-Date={0}", "token={0}", "access_token={0}"]
+)
+def test_a_new_signature_is_no_change(server, query):
+    assert stamp_of(f"{server.url}?{query.format(1)}") == stamp_of(f"{server.url}?{query.format(2)}")
 
 
 @pytest.mark.parametrize("status", [401, 403, 404])
