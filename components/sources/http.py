@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import timedelta
 from email.utils import parsedate_to_datetime
 
 import httpx
@@ -16,6 +17,7 @@ from shardwise.errors import ShardwiseError
 
 _LONGEST_RETRY_AFTER_SECONDS = 3600
 _MOST_REDIRECTS = 20
+_JUST_NOW = timedelta(seconds=5)
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 # These log whole URLs, headers and signatures.
 _TELLTALES = ("httpx", "httpcore.http11", "httpcore.proxy", "botocore.auth", "botocore.endpoint")
@@ -97,6 +99,16 @@ def refusal(name: str, response: httpx.Response) -> Exception:
 def total_size(response: httpx.Response) -> int | None:
     total = response.headers.get("Content-Range", response.headers.get("Content-Length", "")).rpartition("/")[2]
     return int(total) if total.isdecimal() else None
+
+
+def last_modified(response: httpx.Response) -> str | None:
+    """Return it, unless it is just the time of the answer, as from a server that makes its files on demand."""
+    modified: str | None = response.headers.get("Last-Modified")
+    try:
+        age = parsedate_to_datetime(response.headers.get("Date")) - parsedate_to_datetime(modified)
+    except (TypeError, ValueError):
+        return modified
+    return None if abs(age) < _JUST_NOW else modified
 
 
 def _client(name: str, url: str, timeout_seconds: float) -> httpx.Client:

@@ -2,6 +2,8 @@
 
 import gzip
 import threading
+import time
+from email.utils import formatdate
 
 import httpx
 import pytest
@@ -60,6 +62,18 @@ def test_a_swapped_file_is_never_mixed_with_its_old_self(project, server, has_et
     server.moods = [("cut", 9_000), lambda: setattr(server, "body", server.body.replace(b"York", b"Rome"))]
     with pytest.raises(ShardwiseError, match="changed while it was being read"):
         project.read(server.url, retry=QUICK)
+
+
+def test_the_time_of_the_answer_is_not_taken_for_the_file_s_version(project, server):
+    def answer_a_second_later():
+        time.sleep(1)
+        server.headers["Last-Modified"] = formatdate(usegmt=True)
+
+    server.has_etag, server.moods = False, [answer_a_second_later]
+    server.headers["Last-Modified"] = formatdate(usegmt=True)
+    assert project.read(server.url, retry=QUICK).cells == project.read("local.csv").cells
+    server.headers["Last-Modified"] = formatdate(time.time() - 60, usegmt=True)
+    assert stamp_of(server.url) is not None
 
 
 def stamp_of(url):
