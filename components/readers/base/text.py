@@ -1,6 +1,7 @@
 """What the text formats have in common. A part is a range of bytes that holds whole records."""
 
 import codecs
+import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,6 +28,7 @@ _NOT_TEXT = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): ("a workbook or an archive", "Give it the ending .xlsx, .xls or .zip."),
     (b"SQLite format 3\0",): ("an SQLite database", "Read it through ingest.sql, with a sqlite:/// url and a query."),
 }
+_WEB_PAGE = re.compile(rb"(?i)\s*<(!doctype html|html[\s>])")
 
 
 class TextReader(Reader):
@@ -82,6 +84,9 @@ def _require_text(name: str, head: bytes) -> None:
     for marks, (fact, hint) in _NOT_TEXT.items():
         if head.startswith(marks):
             raise ShardwiseError(f"{name} is {fact}.", hint, kind="format")
+    if _WEB_PAGE.match(head.removeprefix(codecs.BOM_UTF8)):
+        hint = "A server may send one for a file, to ask for a login. Check the address and the credentials."
+        raise ShardwiseError(f"{name} is a web page.", hint, kind="format")
     for reader in map(reader_for, FORMATS):
         if head.startswith(reader.signatures):
             raise ShardwiseError(f"{name} is {reader.title}.", f"Set ingest.format to {reader.format}.", kind="format")
