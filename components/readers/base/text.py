@@ -16,15 +16,17 @@ from shardwise.components.readers.base.cells import Cells, Decoded, Faults
 from shardwise.components.readers.base.cutting import Start, TextCutter, read_head, whole_lines
 from shardwise.components.readers.base.layout import Cut, Dialect, Layout, Scanned, Span
 from shardwise.components.readers.base.reader import Reader, ScanOptions
+from shardwise.components.sources.names import compression_of
 from shardwise.components.sources.streams import Stream
 from shardwise.components.tables import Vector
 from shardwise.config.formats import FORMATS
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.errors import ShardwiseError
 
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")
 _NOT_TEXT = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): ("UTF-16, not UTF-8", "Set ingest.encoding to utf-16."),
-    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"): ("compressed", "Give it the ending .gz, .zst or .xz."),
+    _COMPRESSED: ("compressed", "Give it the ending .gz, .zst or .xz."),
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): ("a workbook or an archive", "Give it the ending .xlsx, .xls or .zip."),
     (b"SQLite format 3\0",): ("an SQLite database", "Read it through ingest.sql, with a sqlite:/// url and a query."),
 }
@@ -81,6 +83,8 @@ class TextReader(Reader):
 
 
 def _require_text(name: str, head: bytes) -> None:
+    if head.startswith(_COMPRESSED) and compression_of(name):
+        raise ShardwiseError(f"{name} is compressed twice.", "Unpack it once, and read that file.", kind="format")
     for marks, (fact, hint) in _NOT_TEXT.items():
         if head.startswith(marks):
             raise ShardwiseError(f"{name} is {fact}.", hint, kind="format")

@@ -112,6 +112,7 @@ def sqlite_file():
         ("a.csv", lambda: gzip.compress(b"a,b\n1,2\n"), "a.csv is compressed"),
         ("a.csv", lambda: "\n<!DOCTYPE html>\n<html>\n<p>Sign in, please</p>\n", "(?s)a.csv is a web page.*login"),
         ("a.jsonl", lambda: '<HTML lang="en">Sign in', "a.jsonl is a web page"),
+        ("a.csv.gz", lambda: gzip.compress(gzip.compress(b"a,b\n1,2\n")), "a.csv.gz is compressed twice"),
         ("a.db", sqlite_file, "(?s)a.db is an SQLite database.*ingest.sql"),
         ("a.parquet", lambda: "PAR1 and no more", "a.parquet is truncated, damaged or not Parquet"),
         ("a.zip", lambda: "PK", "a.zip is truncated, damaged"),
