@@ -92,8 +92,7 @@ def refusal(name: str, response: httpx.Response) -> Exception:
     cause = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}"
     if status in (408, 429) or status >= 500:
         return Transient(cause, min(_retry_after_seconds(response), _LONGEST_RETRY_AFTER_SECONDS))
-    hint = "Check the credentials: in the URL, or in ingest.headers." if status in (401, 403) else "Check the address."
-    return ShardwiseError(f"{name}: {cause}.", hint, kind="network")
+    return ShardwiseError(f"{name}: {cause}.", _advice(name, response), kind="network")
 
 
 def total_size(response: httpx.Response) -> int | None:
@@ -109,6 +108,16 @@ def last_modified(response: httpx.Response) -> str | None:
     except (TypeError, ValueError):
         return modified
     return None if abs(age) < _JUST_NOW else modified
+
+
+def _advice(name: str, refused: httpx.Response) -> str:
+    if refused.next_request:
+        return f"The server has redirected {_MOST_REDIRECTS} times. Check the address, and whether it needs a login."
+    if refused.status_code not in (401, 403):
+        return "Check the address."
+    if name.startswith("s3://"):
+        return "Check that your AWS credentials may read the object, and that it is not archived in Glacier."
+    return "Check the credentials: in the URL, or in ingest.headers."
 
 
 def _client(name: str, url: str, timeout_seconds: float) -> httpx.Client:

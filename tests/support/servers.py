@@ -123,6 +123,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_response(mood)
             self.send_header("Retry-After", "1" if mood == 429 else "0")
             self.send_header("Content-Length", "0")
+            if mood == 302:
+                self.send_header("Location", "/login")
             return self.end_headers()
         body, ranged = owner.body, owner.honours_range and "Range" in self.headers
         self.send_response(206 if ranged else 200)

@@ -101,6 +101,18 @@ def test_a_refusal_is_not_retried(project, server, status):
     assert len(server.requests) == 1
 
 
+def test_endless_redirects_are_named(project, server):
+    server.head_status, server.moods = 302, [302] * 50
+    with pytest.raises(ShardwiseError, match=r"(?s)HTTP 302.*redirected 20 times"):
+        project.read(server.url, retry=QUICK)
+
+
+def test_an_object_that_cannot_be_read_gets_advice_that_suits_s3(project, bucket):
+    bucket.put_object(Bucket="data", Key="a.csv", Body=b"a,b\n1,2\n", StorageClass="GLACIER")
+    with pytest.raises(ShardwiseError, match=r"(?s)HTTP 403.*AWS credentials.*Glacier"):
+        project.read("s3://data/a.csv")
+
+
 def test_a_failed_download_keeps_its_cause_its_bytes_and_its_secrets(project, server, monkeypatch):
     monkeypatch.setenv("TOKEN", "s3cret-variable")
     url = server.url.replace("//", "//me:s3cret-password@") + "?signature=s3cret-query"
