@@ -36,7 +36,7 @@ class S3:
         root = f"{key.rstrip('/')}/".lstrip("/")
         if any(name.startswith(f"{root}{LOG}/") for name in objects):
             return self._files_of_table(pattern, bucket, root, version)
-        keys = [key] if key in objects and not key.endswith("/") else _data_keys(list(objects), key)
+        keys = [key] if _is_file(key, objects) else _data_keys(list(objects), key)
         if not keys:
             raise ShardwiseError(f"No object matches {pattern}.", kind="no_files")
         if keys != [key]:
@@ -139,6 +139,13 @@ class S3:
             read_timeout=self.timeout_seconds,
         )
         return session.client("s3", region_name=region, verify=certificate_bundle(name), config=config)
+
+
+def _is_file(key: str, objects: Mapping[str, Any]) -> bool:
+    """Some tools mark a folder with an empty object of its name."""
+    if key not in objects or key.endswith("/"):
+        return False
+    return objects[key]["Size"] > 0 or not any(other.startswith(f"{key}/") for other in objects)
 
 
 def _data_keys(keys: list[str], pattern: str) -> list[str]:

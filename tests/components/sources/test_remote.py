@@ -174,6 +174,12 @@ def test_s3_objects_are_listed_read_and_read_again_when_changed(project, bucket)
     assert (status.rows.read, fresh(status)["ingest"]) == (3_100, 1)
 
 
+def test_an_empty_object_that_marks_a_folder_does_not_hide_it(project, bucket):
+    bucket.put_object(Bucket="data", Key="d", Body=b"")
+    bucket.put_object(Bucket="data", Key="d/a.csv", Body=b"a,b\n1,2\n")
+    assert project.read("s3://data/d").cells == {"a": [1], "b": [2]}
+
+
 def test_an_s3_download_resumes_and_notices_a_new_version(project, bucket):
     body = bytes(range(256)) * 4_000
     bucket.put_object(Bucket="data", Key="a.csv", Body=body)
