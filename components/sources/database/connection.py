@@ -19,6 +19,8 @@ from shardwise.errors import ShardwiseError
 _REFUSED = re.compile(r"(?i)authentication|password|does not exist|pg_hba|denied|unknown database|invalid|unable to")
 # PostgreSQL's codes: a lost connection, a conflict on a standby, too many clients, and a shutdown.
 _PASSING_STATES = ("08", "40001", "53300", "57P0")
+# psycopg reads times in no others. The order of day and month, which a query's own dates may rely on, stays.
+_USUAL_STYLES = "SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres"
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,10 @@ class Address:
             raise connection_fault(error.orig) from None
         try:
             with connection:
-                yield connection.execution_options(postgresql_readonly=True) if self.is_postgres else connection
+                if self.is_postgres:
+                    connection.execution_options(postgresql_readonly=True)
+                    connection.exec_driver_sql(_USUAL_STYLES)
+                yield connection
         except DBAPIError as error:
             if error.connection_invalidated or "database is locked" in str(error.orig):
                 raise Transient(_first_line(error.orig)) from None

@@ -26,7 +26,7 @@ from tests.support.project import FEATURES, customers, fresh, scores, stage, wai
 
 class Database:
     def __init__(self, url):
-        self.url = url
+        self.url, self.name = url, url.rpartition("/")[2]
 
     def execute(self, *statements):
         if self.url.startswith("sqlite"):
@@ -172,7 +172,7 @@ def test_decimals_zones_and_postgres_s_other_types_survive(project, warehouse):
         "paid": ("true", True),
         "nothing": ("NULL::integer", None),
     }
-    warehouse.execute(f"ALTER DATABASE {warehouse.url.rpartition('/')[2]} SET TimeZone = 'Asia/Tokyo'")
+    warehouse.execute(f"ALTER DATABASE {warehouse.name} SET TimeZone = 'Asia/Tokyo'")
     query = "SELECT " + ", ".join(f'{sql} AS "{name}"' for name, (sql, _) in values.items())
     cells = read(project, warehouse, query=query, types={"exact": "text"}).cells
     assert cells == {name: [value] for name, (_, value) in values.items()}
@@ -181,11 +181,21 @@ def test_decimals_zones_and_postgres_s_other_types_survive(project, warehouse):
 def test_times_with_a_zone_can_be_the_key(project, warehouse):
     others = ", ".join(f"0 AS c{n}" for n in range(25))  # So a range has two rows, also where the clocks go back.
     hours = "generate_series('2024-10-27 00:05+00'::timestamptz, '2024-10-27 02:05+00', '5 min')"
-    warehouse.execute(f"ALTER DATABASE {warehouse.url.rpartition('/')[2]} SET TimeZone = 'Europe/Berlin'")
+    warehouse.execute(f"ALTER DATABASE {warehouse.name} SET TimeZone = 'Europe/Berlin'")
     job = read(project, warehouse, "1KB", query=f"SELECT at, {others} FROM {hours} AS at", key="at")
     start = datetime(2024, 10, 27, 0, 5)
     assert job.cells["at"] == [start + timedelta(minutes=5 * step) for step in range(25)]
     assert len(job.table["_file"].unique()) > 10
+
+
+@pytest.mark.parametrize("key", ["timestamptz '02/01/2024' + n * interval '1 day'", "n * interval '1 day'"])
+def test_a_key_is_read_in_whatever_style_the_server_writes_times(project, warehouse, key):
+    query = f"SELECT {key} AS at, n FROM generate_series(1, 200) AS n"
+    warehouse.execute(f"ALTER DATABASE {warehouse.name} SET DateStyle = 'ISO, DMY'")
+    expected = read(project, warehouse, "1KB", query=query, key="at").table
+    for style in ("DateStyle = 'SQL, DMY'", "IntervalStyle = iso_8601"):
+        warehouse.execute(f"ALTER DATABASE {warehouse.name} SET {style}")
+    assert read(project, warehouse, "1KB", query=query, key="at").table == expected
 
 
 def test_a_table_of_a_thousand_converted_columns_is_read(project, warehouse):
