@@ -95,8 +95,10 @@ def sort_order(columns: Sequence[Column], key: str | None, label: str | None) ->
 def survey_query(store: Store, reading: str, key: str | None, part_bytes: int, *, query: Query) -> Survey:
     """`reading` stands for the query and for one look at the database, which may change unseen."""
     columns = columns_of(query, key)
-    ranges = ranges_between(key, query.marks(key, rows_in(part_bytes, columns))) if key else [Range()]
-    return Survey(columns=columns, ranges=ranges)
+    if not key:
+        return Survey(columns=columns, ranges=[Range()])
+    [column] = (each for each in columns if each.name == key)
+    return Survey(columns=columns, ranges=ranges_between(key, query.marks(column, rows_in(part_bytes, columns))))
 
 
 @versioned(2)

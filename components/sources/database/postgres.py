@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, literal_column, select
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
 from shardwise.components.sources.database.connection import connection_fault, query_fault
-from shardwise.components.sources.database.query import SUBQUERY, Column, Query
+from shardwise.components.sources.database.query import SUBQUERY, Column, Query, named
 from shardwise.components.sources.database.ranges import Range
 from shardwise.components.sources.retry import Transient
 
@@ -68,6 +68,12 @@ class PostgresQuery(Query):
         key_type = next((each.type for each in columns if each.name == rows.key), "text")
         statement = self.within(statement, rows, _setting("low", key_type), _setting("high", key_type)).limit(limit)
         return str(statement.compile(dialect=_DIALECT, compile_kwargs={"literal_binds": True}))
+
+    def _can_mark(self, key: Column) -> ColumnElement[bool]:
+        """A time that Python cannot hold, such as `infinity`, falls in the first range or the last."""
+        if key.type not in _MOMENTS:
+            return super()._can_mark(key)
+        return named(key.name).between(literal_column("'0001-01-03'"), literal_column("'9999-12-29'"))
 
     def _type_named(self, connection: Connection, code: Any) -> str | None:
         return str(connection.exec_driver_sql("SELECT format_type(%s::oid, -1)", (code,)).scalar_one())

@@ -49,11 +49,11 @@ class Query:
         with self.address.connect() as connection:
             return connection.execute(select(func.count()).select_from(self.rows())).scalar_one()
 
-    def marks(self, key: str, step: int) -> Sequence[Any]:
+    def marks(self, key: Column, step: int) -> Sequence[Any]:
         """Return the key of the first row and of every `step`-th after it, in the keys' order."""
-        value = named(key)
+        value = named(key.name)
         place = func.row_number().over(order_by=value).label("place")
-        numbered = select(value.label("mark"), place).select_from(self.rows()).where(value.is_not(None)).subquery()
+        numbered = select(value.label("mark"), place).select_from(self.rows()).where(self._can_mark(key)).subquery()
         marks = select(numbered.c.mark).where((numbered.c.place - 1) % step == 0).order_by(numbered.c.place)
         with self.address.connect() as connection:
             return connection.scalars(marks).all()
@@ -87,6 +87,9 @@ class Query:
         if rows.high is not None:
             statement = statement.where(key < high)
         return statement
+
+    def _can_mark(self, key: Column) -> ColumnElement[bool]:
+        return named(key.name).is_not(None)
 
     def _type_named(self, connection: Connection, code: Any) -> str | None:
         return None

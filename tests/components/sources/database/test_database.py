@@ -198,6 +198,15 @@ def test_a_key_is_read_in_whatever_style_the_server_writes_times(project, wareho
     assert read(project, warehouse, "1KB", query=query, key="at").table == expected
 
 
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+def test_a_key_may_be_infinite(project, warehouse, kind):
+    at = "CASE WHEN n <= 70 THEN '-infinity' WHEN n > 230 THEN 'infinity' ELSE date '2024-01-01' + n END"
+    query = f"SELECT ({at})::{kind} AS at, n FROM generate_series(1, 300) AS n"
+    job = read(project, warehouse, "1KB", query=query, key="at")
+    assert (job.cells["n"], job.cells["at"].count(None)) == (list(range(1, 301)), 140)
+    assert len(job.table["_file"].unique()) > 1
+
+
 def test_a_table_of_a_thousand_converted_columns_is_read(project, warehouse):
     query = "SELECT " + ", ".join(f"n::real AS r{n}" for n in range(1_000)) + " FROM generate_series(1, 3) AS n"
     assert read(project, warehouse, query=query).cells["r999"] == [1, 2, 3]
