@@ -100,14 +100,23 @@ def total_size(response: httpx.Response) -> int | None:
     return int(total) if total.isdecimal() else None
 
 
-def last_modified(response: httpx.Response) -> str | None:
-    """Return it, unless it is just the time of the answer, as from a server that makes its files on demand."""
-    modified: str | None = response.headers.get("Last-Modified")
+def version_of(response: httpx.Response) -> object:
+    """Return what tells this version of a file from its others, or None if nothing does."""
+    etag, modified = response.headers.get("ETag"), response.headers.get("Last-Modified")
+    if etag and not etag.startswith("W/"):
+        return etag
+    if (etag or modified) and not _is_modified_just_now(response):
+        return [etag, modified]
+    return None
+
+
+def _is_modified_just_now(response: httpx.Response) -> bool:
+    """A server that makes a file on demand may give the time of each answer."""
     try:
-        age = parsedate_to_datetime(response.headers.get("Date")) - parsedate_to_datetime(modified)
-    except (TypeError, ValueError):
-        return modified
-    return None if abs(age) < _JUST_NOW else modified
+        now, modified = (parsedate_to_datetime(response.headers[name]) for name in ("Date", "Last-Modified"))
+        return abs(now - modified) < _JUST_NOW
+    except (KeyError, TypeError, ValueError):
+        return False
 
 
 def _advice(name: str, refused: httpx.Response) -> str:

@@ -12,7 +12,7 @@ import httpx
 
 from shardwise.components.sources.download import Download, download_name
 from shardwise.components.sources.files import Source
-from shardwise.components.sources.http import last_modified, refusal, request, total_size
+from shardwise.components.sources.http import refusal, request, total_size, version_of
 from shardwise.components.sources.names import compression_of
 from shardwise.components.sources.retry import Retries, Transient
 from shardwise.components.sources.s3 import S3
@@ -127,9 +127,9 @@ def _ending_of(name: str, response: httpx.Response) -> str:
 
 
 def _source_from(name: str, url: str, response: httpx.Response) -> Source:
-    size, etag, modified = total_size(response), response.headers.get("ETag"), last_modified(response)
-    version = etag if etag and not etag.startswith("W/") else [etag, modified]
-    return Source(name, url, size, (size, fingerprint(version, _resource(url))) if etag or modified else None, etag)
+    size, version = total_size(response), version_of(response)
+    stamp = (size, fingerprint(version, _resource(url))) if version else None
+    return Source(name, url, size, stamp, response.headers.get("ETag"))
 
 
 def _resource(url: str) -> list[object]:

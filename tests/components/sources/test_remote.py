@@ -76,6 +76,15 @@ def test_the_time_of_the_answer_is_not_taken_for_the_file_s_version(project, ser
     assert stamp_of(server.url) is not None
 
 
+def test_a_file_that_was_written_just_now_does_not_change_by_ageing(project, server):
+    def let_it_age():
+        server.headers["Last-Modified"] = formatdate(time.time() - 60, usegmt=True)
+
+    server.has_etag, server.moods = False, [let_it_age]
+    server.headers = {"ETag": 'W/"1"', "Last-Modified": formatdate(usegmt=True)}
+    assert project.read(server.url, retry=QUICK).cells == project.read("local.csv").cells
+
+
 def stamp_of(url):
     [source] = Remote(IngestConfig(files=url)).locate(url)
     return source.stamp
