@@ -19,6 +19,8 @@ from shardwise.errors import ShardwiseError
 _REFUSED = re.compile(r"(?i)authentication|password|does not exist|pg_hba|denied|unknown database|invalid|unable to")
 # PostgreSQL's codes: a lost connection, a conflict on a standby, too many clients, and a shutdown.
 _PASSING_STATES = ("08", "40001", "53300", "57P0")
+# And those for a statement that is not taken at all: wrong syntax or names, and what a subquery may not do.
+_REFUSING_STATES = ("42", "0A")
 # psycopg reads times in no others. The order of day and month, which a query's own dates may rely on, stays.
 _USUAL_STYLES = "SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres"
 
@@ -89,8 +91,17 @@ def connection_fault(error: object) -> Exception:
 def query_fault(error: object, state: str | None) -> Exception:
     if state and state.startswith(_PASSING_STATES):
         return Transient(_first_line(error))
+    if state and not state.startswith(_REFUSING_STATES):
+        return failure_among_rows(error)
     hint = "ingest.sql.query must be one SELECT, in the database's own SQL, with no parameters."
     return ShardwiseError(f"The database refuses the query: {_first_line(error)}.", hint, kind="query")
+
+
+def failure_among_rows(error: object) -> ShardwiseError:
+    cause, hint = _first_line(error), None
+    if "statement timeout" in cause:
+        hint = "Raise statement_timeout, or name an indexed column in ingest.sql.partition_by, for shorter queries."
+    return ShardwiseError(f"The query failed in the database: {cause}.", hint, kind="query")
 
 
 def _first_line(error: object) -> str:

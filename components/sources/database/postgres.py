@@ -8,7 +8,7 @@ import pyarrow as pa
 from sqlalchemy import ColumnElement, Connection, literal_column, select
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
-from shardwise.components.sources.database.connection import connection_fault, query_fault
+from shardwise.components.sources.database.connection import connection_fault, failure_among_rows, query_fault
 from shardwise.components.sources.database.query import SUBQUERY, Column, Query, named
 from shardwise.components.sources.database.ranges import Range
 from shardwise.components.sources.retry import Transient
@@ -108,6 +108,6 @@ def _fault(error: Exception) -> Exception:
     """Among the rows, a failure comes as text alone. The server calls one that ends the query an ERROR."""
     cause = re.search(r"ERROR: +(.*)", str(error))
     state = getattr(error, "sqlstate", None)
-    if cause and "conflict with recovery" not in cause[1]:
-        return query_fault(cause[1], state)
-    return Transient("the connection was lost")
+    if not cause or "conflict with recovery" in cause[1]:
+        return Transient("the connection was lost")
+    return query_fault(cause[1], state) if state else failure_among_rows(cause[1])

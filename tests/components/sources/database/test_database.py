@@ -243,7 +243,7 @@ def test_postgres_is_only_read_and_a_failure_among_the_rows_is_not_retried(proje
     warehouse.execute("CREATE SEQUENCE tickets")
     for query, message in {
         "SELECT nextval('tickets') AS ticket": "read-only transaction",
-        "SELECT 1 / (90000 - n) AS share FROM generate_series(1, 100000) AS n": "division by zero",
+        "SELECT 1 / (90000 - n) AS share FROM generate_series(1, 100000) AS n": r"failed .*: division by zero\.$",
         "SELECT 1 AS a, 2 AS a": "two columns named 'a'",
     }.items():
         with pytest.raises(ShardwiseError, match=message):
@@ -251,6 +251,13 @@ def test_postgres_is_only_read_and_a_failure_among_the_rows_is_not_retried(proje
     with pytest.raises(ShardwiseError, match=r"cannot be opened: .*does not exist") as raised:
         read(project, Database(warehouse.url + "x"))
     assert "s3cret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("key", [None, "n"])
+def test_a_query_that_takes_too_long_is_not_called_wrong(project, warehouse, key):
+    warehouse.execute(f"ALTER DATABASE {warehouse.name} SET statement_timeout = '1s'")
+    with pytest.raises(ShardwiseError, match=r"failed in the database: .*\nRaise statement_timeout"):
+        read(project, warehouse, query="SELECT 1 AS n FROM pg_sleep(60)", key=key)
 
 
 @pytest.mark.parametrize(
