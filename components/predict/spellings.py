@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwise.components.ingest.looks import Look, Spelled
+from shardwise.components.ingest.looks import BOOLEANS, Look, Spelled
 from shardwise.components.ingest.notation import Notation
 from shardwise.components.ingest.times import parse_times
 from shardwise.components.tables import NUMBER, as_text, matches, whole
+
+_TRUTHS = {word: str(truth).lower() for word, truth in BOOLEANS.items() if word.isalpha()}
 
 
 @dataclass(frozen=True)
@@ -23,14 +25,15 @@ class Spellings:
     def of(cls, known: pa.Array) -> "Spellings":
         values = known.drop_null()
         numbers = values.filter(matches(values, f"^{NUMBER}$"))
-        words = values.filter(matches(values, "^(?i:true|false)$"))
+        words = values.filter(pc.is_in(pc.utf8_lower(values), pa.array(list(_TRUTHS))))
+        truths = pa.array([_TRUTHS[word.lower()] for word in words.to_pylist()], pa.string())
         # Digits stay text, since a float would round a long id.
         digits = pc.replace_substring_regex(numbers, r"^\+?(-?)0*(\d+)$", r"\1\2")
         fractions = as_text(numbers.cast(pa.float64())).dictionary_decode()
         typed = pc.if_else(matches(digits, r"^-?\d+$"), digits, fractions)
         times = values.filter(Spelled.of(values, Notation()).looks == Look.TIMESTAMP)
         moments = as_text(parse_times(times)).dictionary_decode() if len(times) else times
-        as_typed = pa.concat_arrays([typed, pc.utf8_lower(words), moments])
+        as_typed = pa.concat_arrays([typed, truths, moments])
         return cls(*_ways_back(as_typed, pa.concat_arrays([numbers, words, times])))
 
     def restore(self, text: pa.DictionaryArray) -> pa.DictionaryArray:

@@ -133,6 +133,16 @@ def test_a_code_that_was_made_a_number_is_known_again(project, coded, caplog, ty
     assert "lost its spelling" not in caplog.text
 
 
+@pytest.mark.parametrize("words", [["t", "f"], ["Yes", "No"]])
+def test_words_that_were_made_booleans_are_known_again(project, words):
+    """PostgreSQL writes t and f to a CSV, and gives booleans to a query."""
+    table = linear(paid=np.resize(words, 4_000), y=np.arange(4_000) % 2 * 10.5)
+    model = shardwise.load_model(project.fit(table, columns={"label": "y", "features": "paid"}).model)
+    expected = model.predict(pa.table({"paid": words}))
+    assert model.predict(pa.table({"paid": [True, False]})) == expected
+    assert [model.predict_one({"paid": truth}) for truth in (True, False)] == expected.to_pylist()
+
+
 def test_a_category_that_was_made_a_time_is_known_again(project):
     times = {
         "2024-01-05": date(2024, 1, 5),
