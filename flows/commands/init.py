@@ -14,7 +14,7 @@ from shardwise.config.document import Document, require_data
 from shardwise.config.loading import examine
 from shardwise.config.origin import Key, Origin
 from shardwise.config.root import Config
-from shardwise.config.secrets import REMOVED, is_url, without_secrets
+from shardwise.config.secrets import HOW_TO_PUT_BACK, REMOVED, is_url, without_secrets
 from shardwise.errors import UsageError
 from shardwise.flows.preview.checks import preview
 from shardwise.flows.preview.sample import SampleJob, sampling
@@ -90,7 +90,10 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
 
     yield f"# yaml-language-server: $schema={SCHEMA_FILE}"
     yield f"# Written from a look at {'all' if is_all else 'the first'} {job.rows.read:,} rows."
-    yield from _ingest_lines(job, ingest)
+    for line in _ingest_lines(job, ingest):
+        if REMOVED in line:
+            yield f"  # {REMOVED} stands for what may be a secret. {HOW_TO_PUT_BACK}"
+        yield line
     yield "columns:"
     yield f"  label: {_spell(columns.label)}"
     # Where the commoner class is a word such as `yes`, it stays the positive one unless the other is rare.
@@ -172,8 +175,7 @@ def _ingest_lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
 def _sql_lines(sql: Mapping[str, str]) -> Iterator[str]:
     yield "  sql:"
     for key, value in sql.items():
-        advice = "  # Put the rest back, or write ${NAME} to read it from the environment." if REMOVED in value else ""
-        yield f"    {key}: {_spell(value)}{advice}"
+        yield f"    {key}: {_spell(value)}"
     if "partition_by" not in sql:
         yield "    # partition_by: id  # For a large table: its ranges are read side by side, and kept one by one."
 

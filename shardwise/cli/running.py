@@ -42,11 +42,13 @@ def init(
 ) -> None:
     """Write a commented config from a look at the data."""
     from shardwise.config.document import parse_overrides
+    from shardwise.config.secrets import REMOVED
     from shardwise.flows.commands.init import write_config
 
     overrides = parse_overrides(assignments or [])
     text = write_config(data or [], label, group or [], output, overrides, force=force, time=time)
-    say(text, f"Wrote {output}. Next: shardwise run {output}")
+    first = f"fill in what is {REMOVED}, then " if REMOVED in text else ""
+    say(text, f"Wrote {output}. Next: {first}shardwise run {output}")
 
 
 @app.command()

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from shardwise.errors import ShardwiseError
 
 REMOVED = "<removed>"
+HOW_TO_PUT_BACK = "Put it back, or write ${NAME} to read it from the environment."
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _URL = re.compile(r"(?P<scheme>[a-z][\w+]*://)(?:(?P<login>[^/?]*)@)?(?P<place>[^?]*)(?:\?(?P<query>.*))?", re.I | re.S)

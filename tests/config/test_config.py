@@ -81,6 +81,8 @@ train:
         ("ingest.encoding=klingon", "is not a text encoding"),
         ("ingest.names=['c{1..99999999999}']", "to at most 20,000 columns"),
         ("ingest.files=https://me:pass/word@example.com/a.csv", "ingest.files: a password in a URL must have /"),
+        ("ingest.headers.Key=<removed>", "ingest.headers.Key: has <removed> for what may be a secret"),
+        ("ingest={sql: {url: 'sqlite:///a.db?<removed>', query: SELECT 1}}", "ingest.sql.url: has <removed>"),
         ("ingest.files=s3://KEY:SECRET@bucket/a.csv", "an S3 address takes no login"),
         ("train.params.forcedbins_filename=bins.json", "would go unnoticed"),
         ("columns.group=left", "columns.group: holds the label"),

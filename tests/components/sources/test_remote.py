@@ -148,6 +148,16 @@ def test_a_failed_download_keeps_its_cause_its_bytes_and_its_secrets(project, se
     assert not [p for p in (project.folder / ".shardwise").rglob("*") if p.is_file() and b"s3cret" in p.read_bytes()]
 
 
+def test_a_query_that_init_has_left_out_must_be_put_back(project, server):
+    said = project.cli("init", f"{server.url}?day=s3cret", "--label", "left")
+    assert "Next: fill in what is <removed>, then shardwise run" in said.stdout
+    assert "s3cret" not in said.stdout + (project.folder / "shardwise.yaml").read_text()
+    server.requests.clear()
+    refused = project.cli("run", "shardwise.yaml", status=2)
+    assert "ingest.files: has <removed> for what may be a secret. Put it back" in refused.stderr
+    assert server.requests == []
+
+
 def test_after_a_kill_at_most_one_chunk_is_fetched_again_even_by_another_run(project, server):
     server.body = project.write("local.csv", customers(200_000)).read_bytes()
     server.moods = [("stall", 10_000_000)]
