@@ -11,8 +11,11 @@ class _Pyfunc:
         self._model = model
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
-        """Return a pandas frame with `predict`'s columns."""
-        return self._model.predict(model_input).to_pandas()
+        """Return a pandas frame with `predict`'s columns. pandas matches rows by their index, so a frame's is kept."""
+        import pandas as pd
+
+        predicted = self._model.predict(model_input).to_pandas()
+        return predicted.set_axis(model_input.index) if isinstance(model_input, pd.DataFrame) else predicted
 
 
 def _load_pyfunc(path: str) -> _Pyfunc:

@@ -22,7 +22,7 @@ client, found = mlflow.MlflowClient(), []
 for run in client.search_runs([client.get_experiment_by_name("job").experiment_id], order_by=["start_time"]):
     model = mlflow.pyfunc.load_model(f"runs:/{run.info.run_id}/model")
     points = {name: len(client.get_metric_history(run.info.run_id, name)) for name in run.data.metrics}
-    predicted = model.predict(pandas.read_parquet("new.parquet")).to_dict("list")
+    predicted = model.predict(pandas.read_parquet("new.parquet").sort_values("age")).sort_index().to_dict("list")
     found.append(run.data.to_dictionary() | {"points": points, "predicted": predicted, "status": run.info.status})
 json.dump(found, open("found.json", "w"))
 """
