@@ -52,6 +52,10 @@ class History:
         for name, values in curve.metrics.items():
             self.metrics.setdefault(name, [])[curve.first :] = values
 
+    def keep_to(self, rounds: int) -> None:
+        self.rounds = min(self.rounds, rounds)
+        self.metrics = {name: values[:rounds] for name, values in self.metrics.items()}
+
     def outcome(self, stopping: "Stopping") -> "EarlyStopping | None":
         """Return how boosting ended, or None while it should go on."""
         early_stopping = EarlyStopping(stopping, self.higher_is_better)

@@ -62,7 +62,7 @@ def boost_trial(job: Job, prepared: Prepared) -> Boosted:
     known = ranks.watched_scores(job.store, end.kept) if "valid" in trial.scores else None
     ranks.close()
 
-    history.rounds = min(history.rounds, trial.rounds)  # An earlier run may have gone further.
+    history.keep_to(trial.rounds)  # An earlier run may have gone further.
     resumed_from = history.rounds if resumed_from is None else resumed_from
     listener.rounds_checkpointed(history, resumed_from=resumed_from, best_round=end.kept)
     for message in _outcome_in_words(trial, history, end.kept, stops_early=bool(ranks.stopping.patience)):

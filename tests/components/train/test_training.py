@@ -258,6 +258,15 @@ def test_data_with_nothing_to_split_on_gives_the_constant_model(project):
     assert measured.metrics == pytest.approx(measured.baseline)
 
 
+def test_the_curve_ends_with_the_rounds_though_an_earlier_run_went_further(project):
+    job = project.inline(train={"rounds": 5})
+    longer = job.output(TrainOutput).curve
+    job.config = job.config.model_copy(update={"train": job.config.train.model_copy(update={"rounds": 3})})
+    job.go_through(["train"])
+    assert len(job.stretches) == 1
+    assert job.output(TrainOutput).curve == {name: values[:3] for name, values in longer.items()}
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_an_unlucky_draw_of_features_ends_nothing_and_resumes_exactly(project, seed):
     rare = {f"rare{n}": f"_line = {n + 2}" for n in range(6)} | {f"few{n}": f"_line % 500 = {n}" for n in range(6)}
