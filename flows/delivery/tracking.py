@@ -3,18 +3,23 @@
 import json
 import os
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from shardwise.config.changes import flatten
 from shardwise.config.secrets import expand_url
 from shardwise.config.sections.release import MlflowConfig
 from shardwise.errors import ShardwiseError
-from shardwise.flows.delivery.mlflow_main import Entry
+from shardwise.flows.delivery.mlflow_main import Entry, Version
 from shardwise.flows.pools.child_processes import end_child, last_lines, start_child
 from shardwise.flows.published import open_published
+from shardwise.flows.stages.outputs import TrainOutput
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.reports import read_attempts, read_curve, read_models, read_setup
+from shardwise.metadata.database import Database
+from shardwise.metadata.reports import read_attempts, read_models, read_setup
+from shardwise.reporting import Tuning
 
 _NOT_OF_THE_MODEL = ("resources", "notify")
 _SQLITE = "sqlite:///"
@@ -44,28 +49,42 @@ def log_to_mlflow(settings: MlflowConfig, folder: Path, workspace: Workspace, ru
 
 
 def _entry(workspace: Workspace, run: int, experiment: str | None, artifacts: str | None) -> Entry:
-    database, status, model = workspace.database, workspace.status(run), open_published(workspace, run, None)
-    made_by = read_models(database, run)[-1].attempt_id
-    [attempt] = [each for each in read_attempts(database, run) if each.id == made_by]
-    config = {key: part for key, part in read_setup(database, run).config.items() if key not in _NOT_OF_THE_MODEL}
-    tuned = status.tuning.best.params if status.tuning and status.tuning.best else {}
-    settings = flatten(config | {"tuned": tuned})
-    tags = {"shardwise.model": str(model.id)}
+    status, newest = workspace.status(run), open_published(workspace, run, None)
+    tags = {"shardwise.model": str(newest.id)}
     if status.release:
         tags |= {f"shardwise.release.{name}": str(value) for name, value in status.release}
     return Entry(
-        key=f"{database.id}/{run}",
+        key=f"{workspace.database.id}/{run}",
         name=f"{status.name} {run}",
         experiment=experiment or status.name,
         artifacts=artifacts,
-        version=model.id.version,
-        milliseconds=int(attempt.started.timestamp() * 1000),
-        params={key: _as_text(value) for key, value in settings.items() if value not in (None, [])},
-        metrics=flatten(status.metrics),
-        curves=read_curve(database, run),
+        versions=list(_versions(workspace.database, run)),
         tags=tags,
-        folder=model.folder,
+        folder=newest.folder,
     )
+
+
+def _versions(database: Database, run: int) -> Iterator[Version]:
+    attempts = read_attempts(database, run)
+    started = {attempt.id: attempt.started for attempt in attempts}
+    for model in read_models(database, run):
+        trained = TrainOutput.model_validate_json(model.output)
+        config = trained.config
+        if config is None and model.attempt_id == max(started):  # No later attempt has changed the run's own.
+            config = read_setup(database, run).config
+        yield Version(
+            number=model.version,
+            milliseconds=int(started[model.attempt_id].timestamp() * 1000),
+            params=_params(config, trained.evaluation.results.tuning) if config else None,
+            metrics=flatten(trained.evaluation.metrics),
+            curves=trained.curve,
+        )
+
+
+def _params(config: Mapping[str, Any], tuning: Tuning | None) -> dict[str, str]:
+    own = {key: part for key, part in config.items() if key not in _NOT_OF_THE_MODEL}
+    settings = flatten(own | {"tuned": tuning.best.params if tuning and tuning.best else {}})
+    return {key: _as_text(value) for key, value in settings.items() if value not in (None, [])}
 
 
 def _as_text(value: object) -> str:

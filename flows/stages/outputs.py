@@ -1,5 +1,7 @@
 """What each stage leaves for the next ones, and for `export` and the dashboard. These are stored with the run."""
 
+from typing import Any
+
 from shardwise.artifacts import Artifact
 from shardwise.components.bad_rows import BadRows
 from shardwise.components.entries import ENTRIES, EntryCounts
@@ -96,3 +98,5 @@ class TrainOutput(Record):
     """By metric, its value on the watched rows after each round."""
     findings: tuple[Finding, ...] = ()
     """Its run's, when it was made."""
+    config: dict[str, Any] | None = None
+    """Likewise, as a run stores it. An earlier release did not keep it."""

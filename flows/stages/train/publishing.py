@@ -13,6 +13,7 @@ from shardwise.components.predict.probe import probe_hook
 from shardwise.components.tables import read_table
 from shardwise.components.train.encoder import Encoder
 from shardwise.components.train.examples import Examples
+from shardwise.config.changes import storable
 from shardwise.config.sections.ingest import LAYOUT_SETTINGS, VALUE_SETTINGS
 from shardwise.flows.stages.inputs import library_versions
 from shardwise.flows.stages.job import Job
@@ -36,6 +37,7 @@ def publish(job: Job, final: Models, evaluated: Evaluated) -> TrainOutput:
         shards=final.main.examples.assigned_shards,
         curve=final.main.history.metrics,
         findings=tuple(finding for found in job.findings.values() for finding in found),
+        config=storable(job.config),
     )
     decision = evaluated.decided.decision
     for_new_rows = {

@@ -68,3 +68,28 @@ def test_a_server_that_is_away_is_a_warning_and_restarts_make_no_second_run(proj
     assert (run["params"]["train.rounds"], run["params"]["version_2.train.rounds"]) == ("20", "3")
     assert (run["metrics"]["test.auc"], run["points"]["test.auc"]) == (status.metrics["test"]["auc"], 2)
     np.testing.assert_array_equal(run["predicted"]["probability"], predicted("1.2")["probability"])
+
+
+def test_a_late_delivery_logs_each_version_as_it_was_made(project, monkeypatch):
+    monkeypatch.delenv("TRACKING", raising=False)
+    project.configure(release={"mlflow": {"uri": "${TRACKING}"}}, train={"rounds": 5}, evaluate={"segments": "city"})
+    shardwise.run("job.yaml")
+    shardwise.restart(overrides={"train.rounds": 3, "evaluate.segments": []})
+    shardwise.restart(overrides={"train.rounds": 5, "train.params.num_leaves": 4})
+    failing = {"train.rounds": 7, "validate.fail_on": "still_improving"}
+    with pytest.raises(shardwise.RunFailed):
+        shardwise.restart(overrides=failing)
+
+    monkeypatch.setenv("TRACKING", "sqlite:///mlflow.db")
+    with pytest.raises(shardwise.RunFailed):
+        shardwise.restart()
+    [run] = logged(project)
+    assert (run["params"]["train.rounds"], run["params"]["evaluate.segments"]) == ("5", '["city"]')
+    assert {name: value for name, value in run["params"].items() if name.startswith("version_")} == {
+        "version_2.train.rounds": "3",
+        "version_2.evaluate.segments": "null",
+        "version_3.train.rounds": "5",
+        "version_3.train.params.num_leaves": "4",
+    }
+    curves = ("curve.binary_logloss", "version_2.curve.binary_logloss", "version_3.curve.binary_logloss")
+    assert [run["points"][name] for name in ("test.auc", *curves)] == [3, 5, 3, 5]
