@@ -10,7 +10,9 @@ from shardwise.config.changes import restart_command
 from shardwise.config.secrets import expand_url
 from shardwise.errors import ShardwiseError, listing
 from shardwise.figures import describe_release, spell_figure
-from shardwise.metadata.reports import AttemptReport
+from shardwise.flows.stages.outputs import TrainOutput
+from shardwise.flows.workspace import Workspace
+from shardwise.metadata.reports import AttemptReport, ModelVersion, read_models
 from shardwise.reporting import RunStatus
 
 _MOST_CHARACTERS = 800
@@ -23,10 +25,15 @@ class Notice(NamedTuple):
     is_good_news: bool
 
 
-def notice_of(status: RunStatus, attempt: AttemptReport) -> Notice:
-    is_completed = attempt.state == "completed"
+def notice_of(workspace: Workspace, run: int, attempt: AttemptReport) -> Notice:
+    status, is_completed = workspace.status(run), attempt.state == "completed"
+    if is_completed:
+        # The run may have gone on since. A later attempt that makes the same model again takes over its version.
+        own = next(model for model in read_models(workspace.database, run) if model.attempt_id >= attempt.id)
+        details = _outcome(status, own)
+    else:
+        details = _cause(status, attempt)
     ended = attempt.started + timedelta(seconds=attempt.seconds)
-    details = _outcome(status) if is_completed else _cause(status, attempt)
     lines = [f"On {attempt.host}, at {ended:%Y-%m-%d %H:%M %Z}.", *details]
     return Notice(f"Run {status.run} ({status.name}) {attempt.state}", "\n".join(lines), is_completed)
 
@@ -45,16 +52,18 @@ def send_notice(url: str, notice: Notice) -> None:
             raise ShardwiseError(message, kind="notify")
 
 
-def _outcome(status: RunStatus) -> Iterator[str]:
-    split = next((split for split in ("test", "folds", "valid") if split in status.metrics), "")
-    if status.headline in status.metrics.get(split, {}):
-        interval = (status.intervals or {}).get(split, {}).get(status.headline)
-        figure = spell_figure(status.metrics[split][status.headline], interval)
-        yield f"{split.capitalize()} {status.headline}: {figure}"
-    if status.findings:
-        yield f"Findings: {listing(dict.fromkeys(finding.code for finding in status.findings), 10)}"
-    if status.release:
-        yield f"Release: {describe_release(status.name, status.release)}"
+def _outcome(status: RunStatus, model: ModelVersion) -> Iterator[str]:
+    trained = TrainOutput.model_validate_json(model.output)
+    metrics, results = trained.evaluation.metrics, trained.evaluation.results
+    yield f"Model: {status.run}.{model.version}"
+    split = next((split for split in ("test", "folds", "valid") if split in metrics), "")
+    if results.headline in metrics.get(split, {}):
+        interval = (results.intervals or {}).get(split, {}).get(results.headline)
+        yield f"{split.capitalize()} {results.headline}: {spell_figure(metrics[split][results.headline], interval)}"
+    if trained.findings:
+        yield f"Findings: {listing(dict.fromkeys(finding.code for finding in trained.findings), 10)}"
+    if model.release:
+        yield f"Release: {describe_release(status.name, model.release)}"
 
 
 def _cause(status: RunStatus, attempt: AttemptReport) -> Iterator[str]:

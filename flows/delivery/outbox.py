@@ -83,7 +83,7 @@ def _try_to_deliver(config: Config, workspace: Workspace, owed: Owed, warn: Warn
 
 def _deliver(config: Config, workspace: Workspace, owed: Owed) -> None:
     if owed.target != _MLFLOW:
-        send_notice(_urls(config)[owed.target], notice_of(workspace.status(owed.run), owed.attempt))
+        send_notice(_urls(config)[owed.target], notice_of(workspace, owed.run, owed.attempt))
     elif config.release and config.release.mlflow:
         from shardwise.flows.delivery.tracking import log_to_mlflow
 

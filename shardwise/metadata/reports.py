@@ -72,6 +72,7 @@ class ModelVersion(Record):
     attempt_id: int
     folder: str
     output: str
+    release: Release | None
 
 
 class ModelSummary(Record):

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import shardwise
+from shardwise.figures import spell_figure
 from shardwise.flows.delivery.outbox import deliver_owed
 from shardwise.flows.workspace import Workspace
 from tests.support.project import customers
@@ -63,6 +64,17 @@ def test_a_failure_comes_with_its_command_and_a_notice_that_fails_stays_owed(pro
     assert "Release: not promoted to job@production. Test auc is" in chat.notices[1]["message"]
     stored = b"".join(path.read_bytes() for path in (project.folder / ".shardwise").rglob("*") if path.is_file())
     assert b"t0ken" not in stored + done.stderr.encode()
+
+
+def test_a_late_notice_gives_the_figures_of_its_own_model(project, chat):
+    project.configure(notify={"urls": chat.url}, train={"rounds": 1})
+    chat.is_up = False
+    statuses = [shardwise.run("job.yaml"), shardwise.restart(overrides={"train.rounds": 20})]
+    chat.is_up = True
+    shardwise.restart()
+    for status, notice in zip(statuses, chat.notices, strict=True):
+        figure = spell_figure(status.metrics["test"]["auc"], status.intervals["test"]["auc"])
+        assert f"Model: 1.{status.version}\nTest auc: {figure}" in notice["message"]
 
 
 def test_a_crash_is_told_by_the_next_run_and_so_is_a_run_that_cannot_start(project, chat, monkeypatch):
