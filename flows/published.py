@@ -1,5 +1,6 @@
 """Find a model of the workspace by what a user calls it: RUN, RUN.VERSION or NAME@ALIAS."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from shardwise.errors import ShardwiseError, UsageError, listing
 from shardwise.flows.stages.outputs import TrainOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.aliases import ModelId, read_alias
-from shardwise.metadata.reports import ModelVersion, read_models
+from shardwise.metadata.reports import ModelVersion, read_curve, read_models
 from shardwise.reporting import RunStatus
 
 
@@ -34,6 +35,14 @@ def open_published(workspace: Workspace, run: int, version: int | None) -> Publi
     if not published.folder.is_dir():
         _fetch(workspace, published)
     return published
+
+
+def learning_curves(workspace: Workspace, run: int) -> Mapping[str, Sequence[float | None]]:
+    """Return those that belong with the run's metrics: its newest model's, whatever an attempt has boosted since."""
+    models = read_models(workspace.database, run)
+    kept = TrainOutput.model_validate_json(models[-1].output).curve if models else {}
+    curves = kept or read_curve(workspace.database, run)  # An earlier release kept them with the run alone.
+    return {metric: values for metric, values in curves.items() if values}
 
 
 def _choose(workspace: Workspace, status: RunStatus, wanted: int | None) -> ModelVersion:

@@ -7,7 +7,8 @@ from typing import Any
 import streamlit as st
 
 from shardwise.flows.commands.compare import compare_runs
-from shardwise.metadata.reports import RunSummary, list_runs, read_curve
+from shardwise.flows.published import learning_curves
+from shardwise.metadata.reports import RunSummary, list_runs
 from shardwise.ui import charts
 from shardwise.ui.widgets import has_runs, heading, how_to_start, table, workspace
 
@@ -42,11 +43,10 @@ def show() -> None:
         st.caption("None of them has metrics yet.")
     with st.columns(2)[0]:
         heading("Learning curves")
-        curves: dict[str, dict[str, list[float | None]]] = defaultdict(dict)
+        curves: dict[str, dict[str, Sequence[float | None]]] = defaultdict(dict)
         for run in chosen:
-            for metric, values in read_curve(workspace().database, run).items():
-                if values:
-                    curves[metric][f"run {run}"] = values
+            for metric, values in learning_curves(workspace(), run).items():
+                curves[metric][f"run {run}"] = values
         for metric, by_run in curves.items():
             charts.learning_curves(by_run, metric)
     heading("Config")

@@ -4,8 +4,9 @@ import streamlit as st
 
 from shardwise.errors import counted
 from shardwise.figures import result_tables
+from shardwise.flows.published import learning_curves
 from shardwise.flows.stages.outputs import TrainOutput
-from shardwise.metadata.reports import read_curve, read_models, read_setup
+from shardwise.metadata.reports import read_models, read_setup
 from shardwise.reporting import RunStatus
 from shardwise.ui import columns_view, task_charts, verdict
 from shardwise.ui.widgets import heading, text_table, workspace
@@ -24,8 +25,7 @@ def show(status: RunStatus) -> None:
         if place:
             st.text(result.title)  # It may hold a column's name.
         text_table(result)
-    curves = trained.curve or read_curve(database, status.run)  # An earlier release kept it with the run alone.
     is_weighted = bool(read_setup(database, status.run).config["columns"].get("weight"))
-    task_charts.show(trained, {name: values for name, values in curves.items() if values}, is_weighted=is_weighted)
+    task_charts.show(trained, learning_curves(workspace(), status.run), is_weighted=is_weighted)
     columns_view.importance(status.run, trained.importance)
     st.text(f"Folder: {status.model or 'removed'}")

@@ -1,6 +1,7 @@
 """What the pages say, drawn without a browser."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import shardwise
@@ -91,6 +92,17 @@ def test_compare_marks_a_clear_best_and_warns_of_other_weights_and_valid_rows(pr
     metrics, config = (frame.value for frame in usual.dataframe[:2])
     assert (usual.multiselect[0].value, metrics["metric"][0]) == ([2, 3], "test.auc")
     assert ["columns.weight", "unset", "importance"] in config.to_numpy().tolist()
+
+
+def test_compare_draws_the_curve_of_the_model_whose_metrics_it_gives(project):
+    project.configure(train={"rounds": 3})
+    shardwise.run("job.yaml")
+    shardwise.run("job.yaml", overrides={"train.rounds": 4})
+    with pytest.raises(shardwise.RunFailed):
+        shardwise.restart(overrides={"train.rounds": 6, "validate.fail_on": "still_improving"})
+    [chart] = draw("compare", runs="1,2").get("vega_lite_chart")
+    points = pa.ipc.open_stream(chart.proto.data.data).read_all()
+    assert points["run"].to_pylist() == ["run 1"] * 3 + ["run 2"] * 4
 
 
 def test_the_slider_opens_at_the_model_s_own_figures_and_an_alias_is_checked_before_it_is_confirmed(project):
