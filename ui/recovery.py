@@ -82,8 +82,8 @@ def _settings_form(status: RunStatus, setup: Setup, path: Path) -> None:
         present = _value_at(setup.config, key)
         spelled = "" if present is None else _spell(present)
         typed = st.text_input(key, spelled, placeholder="Unset", help=offered[key]).strip()
-        if typed and typed != spelled:
-            assignments.append(f"{key}={typed}")
+        if typed != spelled:
+            assignments.append(f"{key}={typed or _emptied(present)}")
     st.write("A value replaces the old. Write it as in the config: `100`, `4GiB`, `';'`, `[NA, -999]`, `{age: text}`.")
     if not controls.button("Check and restart", status):
         return
@@ -98,6 +98,13 @@ def _settings_form(status: RunStatus, setup: Setup, path: Path) -> None:
         st.text(str(error).replace("--set: ", ""))
     else:
         controls.restart(status, assignments)
+
+
+def _emptied(value: Any) -> str:
+    """Return what a cleared field stands for."""
+    if isinstance(value, list):
+        return "[]"
+    return "{}" if isinstance(value, dict) else "null"
 
 
 def _value_at(settings: Any, key: str) -> Any:

@@ -105,6 +105,18 @@ def test_compare_draws_the_curve_of_the_model_whose_metrics_it_gives(project):
     assert points["run"].to_pylist() == ["run 1"] * 3 + ["run 2"] * 4
 
 
+def test_a_setting_that_is_cleared_is_unset(project):
+    project.configure(train={"rounds": 3}, validate={"fail_on": "still_improving"})
+    with pytest.raises(shardwise.RunFailed):
+        shardwise.run("job.yaml")
+    app = draw("run", "Progress")
+    [field] = (each for each in app.text_input if each.label == "validate.fail_on")
+    field.set_value("")
+    next(each for each in app.button if each.label == "Check and restart").click()
+    assert "Change at least one setting" not in words(redraw(app))
+    project.wait_until(lambda status: status.state == "completed")
+
+
 def test_the_slider_opens_at_the_model_s_own_figures_and_an_alias_is_checked_before_it_is_confirmed(project):
     project.configure(columns=TASKS["binary"] | {"weight": "importance"}, train={"rounds": 5, "threshold": 0.31234})
     measured = shardwise.run("job.yaml").metrics["test"]
