@@ -17,6 +17,8 @@ from shardwise.reporting import RunStatus
 
 _MOST_CHARACTERS = 800
 """Of a cause. Chat services cut a message at about 2,000, and the command that resumes comes last."""
+_PATIENCE_SECONDS = 30
+"""Apprise waits four for an answer. A slower service would have the notice, and be sent it again and again."""
 
 
 class Notice(NamedTuple):
@@ -46,10 +48,13 @@ def send_notice(url: str, notice: Notice) -> None:
     with apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as log:
         if not sender.add(expand_url(url)):
             raise ShardwiseError("Apprise does not understand the URL.", kind="notify")
+        for service in sender:
+            service.socket_read_timeout = max(service.socket_read_timeout, _PATIENCE_SECONDS)
         if not sender.notify(notice.body, notice.title, kind, body_format=apprise.NotifyFormat.TEXT):
             status = re.search(r"error=(\d{3})\b", log.getvalue())  # The rest may hold the secret.
-            message = f"It answered with the status {status[1]}." if status else "It was not reached, or it refused."
-            raise ShardwiseError(message, kind="notify")
+            if status:
+                raise ShardwiseError(f"It answered with the status {status[1]}.", kind="notify")
+            raise ShardwiseError("It was not reached, did not answer in time, or refused.", kind="notify")
 
 
 def _outcome(status: RunStatus, model: ModelVersion) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import json
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -10,6 +11,7 @@ import pytest
 
 import shardwise
 from shardwise.figures import spell_figure
+from shardwise.flows.delivery.notices import Notice, send_notice
 from shardwise.flows.delivery.outbox import deliver_owed
 from shardwise.flows.workspace import Workspace
 from tests.support.project import customers
@@ -22,6 +24,7 @@ class Chat(BaseHTTPRequestHandler):
         notice = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.server.is_up:
             self.server.notices.append(notice)
+        time.sleep(self.server.seconds_to_answer)
         self.send_response(200 if self.server.is_up else 500)
         self.end_headers()
 
@@ -33,6 +36,7 @@ class Chat(BaseHTTPRequestHandler):
 def chat():
     with HTTPServer(("127.0.0.1", 0), Chat) as server:
         server.notices, server.is_up, server.url = [], True, f"json://127.0.0.1:{server.server_port}/t0ken"
+        server.seconds_to_answer = 0
         threading.Thread(target=server.serve_forever).start()
         yield server
         server.shutdown()
@@ -75,6 +79,12 @@ def test_a_late_notice_gives_the_figures_of_its_own_model(project, chat):
     for status, notice in zip(statuses, chat.notices, strict=True):
         figure = spell_figure(status.metrics["test"]["auc"], status.intervals["test"]["auc"])
         assert f"Model: 1.{status.version}\nTest auc: {figure}" in notice["message"]
+
+
+def test_a_service_that_takes_five_seconds_to_answer_is_waited_for(chat):
+    chat.seconds_to_answer = 5
+    send_notice(chat.url, Notice("Run 1 (job) completed", "Model: 1.1", is_good_news=True))
+    assert titles(chat) == ["Run 1 (job) completed"]
 
 
 def test_a_crash_is_told_by_the_next_run_and_so_is_a_run_that_cannot_start(project, chat, monkeypatch):
