@@ -24,8 +24,12 @@ from shardwise.reporting import Tuning
 _NOT_OF_THE_MODEL = ("resources", "notify")
 _SQLITE = "sqlite:///"
 _NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
-# By itself, MLflow waits four minutes for a server that is away.
-_SHORT_PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1"}
+# By itself, MLflow waits four minutes for a server that is away, and two for each answer of a silent one.
+_SHORT_PATIENCE = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+}
 
 
 def log_to_mlflow(settings: MlflowConfig, folder: Path, workspace: Workspace, run: int) -> None:
