@@ -10,6 +10,7 @@ from shardwise.ui import charts
 from shardwise.ui.widgets import Rows, heading
 
 _ACROSS = 3
+_LETTERS_ACROSS, _MOST_LABELS = 40, 25  # of a confusion matrix
 
 
 def show(trained: TrainOutput, curves: Mapping[str, Sequence[float | None]], *, is_weighted: bool) -> None:
@@ -78,12 +79,14 @@ def _confusion(rows: Rows, classes: Sequence[str]) -> None:
         {"actual": classes[row["actual"]], "predicted": classes[row["predicted"]], "rows": row["rows"]} for row in rows
     ]
     seen = [classes[place] for place in sorted({row[side] for row in rows for side in ("actual", "predicted")})]
-    x, y = (
-        charts.category(side, f"{side} class", scale={"domain": seen}, axis={"labelAngle": 0})
-        for side in ("predicted", "actual")
-    )
+    is_crowded = len(seen) * max(map(len, seen)) > _LETTERS_ACROSS
+    labels = {"labelOverlap": len(seen) > _MOST_LABELS, "labelLimit": 220}
+    slanted = labels | {"labelAngle": -40 if is_crowded else 0}
+    x = charts.category("predicted", "predicted class", scale={"domain": seen}, axis=slanted)
+    y = charts.category("actual", "actual class", scale={"domain": seen}, axis=labels)
     shade = charts.amount("rows", zero=True, scale={"range": [0.1, 0.8]}, legend=None)
-    charts.draw(cells, "rect", caption="rows" if len(seen) <= 12 else None, x=x, y=y, opacity=shade)
+    caption = "rows" if len(seen) <= 12 else None
+    charts.draw(cells, "rect", height=460 if is_crowded else 260, caption=caption, x=x, y=y, opacity=shade)
 
 
 def _residuals(rows: Rows, _: Sequence[str]) -> None:
