@@ -18,7 +18,9 @@ _MOST_LETTERS, _LETTER_PIXELS, _MARGIN_PIXELS = 50, 7, 40
 
 def overview(run: int, validated: ValidateOutput) -> None:
     heading(
-        "Columns", "Distinct values, counts, shapes and quantiles are estimates. Missing shares and ranges are exact."
+        "Columns",
+        "Distinct values, counts, shapes and quantiles are estimates. "
+        "Missing shares, and the ranges of the finite values, are from all rows.",
     )
     profiles = _profiles(validated)
     if not profiles:
@@ -105,9 +107,9 @@ def _range(profile: Profile) -> str:
 
 
 def _profile(profile: Profile) -> None:
-    left, right = st.columns(2)
-    if profile.commonest:
-        with left:
+    cells = iter(st.columns(2))
+    if any(count > 1 for _, count in profile.commonest):
+        with next(cells):
             charts.bars(dict(profile.commonest), "rows with the commonest values, about")
     if profile.bars:
         scale = 1000 if profile.type == "timestamp" else 1
@@ -119,7 +121,7 @@ def _profile(profile: Profile) -> None:
             "title": None,
             "scale": {"type": "utc"} if scale > 1 else {"zero": False},
         }
-        with right:
+        with next(cells):
             height = charts.amount("rows", "rows, about", zero=True)
             charts.draw(rows, "rect", x=start, x2={"field": "to"}, y=height, y2={"datum": 0})
             pairs = zip(QUANTILES, profile.quantiles, strict=True)
