@@ -18,7 +18,8 @@ _INTRODUCTION = """\
 A config is YAML 1.2. Only `ingest.files` and `columns.label` are required, and an unknown key is an error.
 
 - Paths are relative to the config file.
-- A setting that takes a list of texts or numbers also takes one. In a list of columns, `I{1..13}` stands for `I1` to `I13`.
+- A setting that takes a list of texts or numbers also takes one.
+- In a list of columns, `I{1..13}` stands for `I1` to `I13`.
 - Sizes are written as `64MB` (powers of ten) or `4GiB` (powers of two).
 - SQL is DuckDB's, evaluated in UTC. An expression may depend on its own row alone, and may use `_file` and `_line`.
   Put double quotes around a column name that is not a plain word.
