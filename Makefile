@@ -29,7 +29,7 @@ test-quick: export GLIBC_TUNABLES = glibc.malloc.hugetlb=1
 test-quick: export OPENBLAS_NUM_THREADS = 1
 test-quick: export TMPDIR := $(firstword $(wildcard /dev/shm) $(TMPDIR))
 test-quick: $(READY)
-	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)
+	$(PYTEST) -m "not slow" -o tmp_path_retention_count=1 $(PYTEST_FLAGS)
 
 test-cluster: $(READY)
 	$(PYTEST) -m cluster $(PYTEST_FLAGS)
