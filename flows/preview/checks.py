@@ -80,7 +80,7 @@ def _listed_files(config: Config) -> dict[Key, IngestConfig]:
 
 
 def _removed_secrets(config: Config) -> Iterator[Problem]:
-    """`init` and a model's folder leave the mark in a config. A server may pass over it, and send other rows."""
+    """`init` leaves the mark in a config. A server may pass over it, and send other rows."""
     texts: dict[Key, str] = {("ingest", "headers", name): text for name, text in config.ingest.headers.items()}
     if config.ingest.sql:
         texts["ingest", "sql", "url"] = config.ingest.sql.url
