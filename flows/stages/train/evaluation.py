@@ -62,7 +62,9 @@ def evaluate(job: Job, final: Models, folds: Sequence[Models], yardstick: Yardst
         hint = "`split.method: balanced` spreads the classes, and split.folds lets every row take part."
         raise ShardwiseError(message, hint, kind="split")
     units = [fold_unit(job, models, folds, yardstick) for models in folds]
-    folds_rows, by_fold = [unit.arguments["held_out"] for unit in units], list(job.executor.run(units))
+    by_fold = list(job.executor.run(units))
+    # A fold that has no fitted threshold would count in its segments as if that were 0.5.
+    folds_rows = [unit.arguments["held_out"] for unit in units if unit.arguments["yardstick"] == yardstick]
     valid, test = (final.held_out(split, decided.decision) for split in ("valid", "test"))
 
     splits: dict[Judged, Measured] = {"folds": mean_of_folds(by_fold, yardstick.task)} if folds else {}

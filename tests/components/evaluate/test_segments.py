@@ -62,6 +62,18 @@ def test_only_a_segment_that_the_model_fails_is_a_finding(project):
     assert ["'isles'" in message, "north" in message, "south" in message] == [True, False, False]
 
 
+def test_no_backtest_counts_in_a_segment_without_its_fitted_threshold(project):
+    table = linear(day=np.arange(ROWS), shop=np.full(ROWS, "only"), y=lambda _, a, b, noise: a + noise > 1)
+    job = project.fit(
+        table,
+        columns={"label": "y", "features": ["a"], "time": "day"},
+        split={"method": "time", "folds": 2, "fractions": {"train": 1, "valid": 0, "test": 0}},
+        train={"rounds": 10, "threshold": {"recall": 0.9}},
+        evaluate={"segments": ["shop"]},
+    )
+    assert job.results.segments["shop"]["only"].metrics["recall"] == job.measured["folds"].metrics["recall"] > 0.8
+
+
 def test_a_query_is_in_one_segment(project):
     job = project.inline(columns=TASKS["ranking"], evaluate={"segments": ["city"]}, train={"rounds": 3})
     segments = job.results.segments["city"].values()
