@@ -46,7 +46,7 @@ class _Scheme(NamedTuple):
     """Gives each value its name's place. The next place is for all other values, and the one after for none."""
 
 
-@versioned(1)
+@versioned(2)
 def measure_segments(
     store: Store, held_out: Sequence[HeldOut], yardstick: Yardstick, column: str, kind: ColumnType
 ) -> Segmented:
@@ -65,9 +65,11 @@ def measure_segments(
         if any(place in some for some in places):
             segment = replace(rows, segment=(places, place))
             segment = in_spans_of_time(segment) if is_by_time else segment
+            measured = measure(segment, yardstick, seed=0)
+            # Drawing its groups shows whether the model failed at its few times, but not how it would do at others.
             is_too_brief = is_by_time and not segment.spans_from
-            measured = measure(segment, yardstick, seed=None if is_too_brief else 0)
-            segments[name] = measured.model_copy(update={"resampled": None})
+            intervals = {} if is_too_brief else measured.intervals
+            segments[name] = measured.model_copy(update={"resampled": None, "intervals": intervals})
     return Segmented(segments=segments)
 
 

@@ -62,6 +62,19 @@ def test_only_a_segment_that_the_model_fails_is_a_finding(project):
     assert ["'isles'" in message, "north" in message, "south" in message] == [True, False, False]
 
 
+def test_a_segment_of_few_days_has_no_interval_but_may_be_weak(project):
+    day = np.arange(ROWS) // 100
+    region = np.where((day >= 38) & (np.arange(ROWS) % 2 == 0), "isles", "north")
+    table = linear(day=day, region=region, y=lambda _, a, b, noise: np.where(region == "isles", -a, a) + 0.3 * noise)
+    columns = {"label": "y", "features": ["a"], "time": "day"}
+    job = project.fit(table, columns=columns, split=HALF | {"method": "time"}, evaluate={"segments": ["region"]})
+    assert "'isles'" in job.finding("weak_segment").message
+    assert {name: bool(each.intervals) for name, each in job.results.segments["region"].items()} == {
+        "north": True,
+        "isles": False,
+    }
+
+
 def test_no_backtest_counts_in_a_segment_without_its_fitted_threshold(project):
     table = linear(day=np.arange(ROWS), shop=np.full(ROWS, "only"), y=lambda _, a, b, noise: a + noise > 1)
     job = project.fit(
