@@ -221,5 +221,15 @@ def _explaining() -> Iterator[None]:
         if words.startswith(("Socket", "Binding port")):
             time.sleep(_CAUSE_SECONDS)
             raise RankLost(f"LightGBM: {words}") from None
-        hint = "Check train.params against the label and the features."
-        raise ShardwiseError(f"LightGBM stopped: {words}", hint, kind="lightgbm") from None
+        raise _in_plain_words(words) from None
+
+
+def _in_plain_words(complaint: str) -> ShardwiseError:
+    find = "With a rule in validate.rules, `shardwise bad-rows` lists those rows; transform.filter leaves them out."
+    if "target label is negative" in complaint:
+        return ShardwiseError("Some labels are negative, which this objective cannot take.", find, kind="lightgbm")
+    if "(label) > (0)" in complaint:
+        hint = f"The objective tweedie takes zeros. {find}"
+        return ShardwiseError("Some labels are not above 0, as gamma needs them to be.", hint, kind="lightgbm")
+    hint = "Check train.params against the label and the features."
+    return ShardwiseError(f"LightGBM stopped: {complaint}", hint, kind="lightgbm")

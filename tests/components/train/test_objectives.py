@@ -163,3 +163,12 @@ def test_weights_that_leave_one_class_are_named_as_the_cause(project):
     table = linear(y=lambda _, a, *__: a > 0, w=lambda _, a, *__: np.where(a > 0, 0, 2))
     with pytest.raises(shardwise.ShardwiseError, match="weight 0, but for those of the class 'false'"):
         project.fit(table, columns={"label": "y", "weight": "w"}, split={"folds": 2}, train={"calibrate": True})
+
+
+@pytest.mark.parametrize(
+    ("objective", "odd", "message"), [("poisson", -1, "labels are negative"), ("gamma", 0, "(?s)above 0.*tweedie")]
+)
+def test_a_label_that_the_objective_cannot_take_is_named(project, objective, odd, message):
+    table = linear(400, y=lambda _, a, *__: np.where(a > 1, odd, np.exp(a)))
+    with pytest.raises(shardwise.ShardwiseError, match=message):
+        project.fit(table, train={"params": {"objective": objective}})
