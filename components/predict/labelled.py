@@ -91,7 +91,10 @@ class Examination:
             return table
         is_unknown, classes = self._has_unknown_label(table), listing(map(repr, self._target.classes))
         reason = f"a label other than {classes}" if classes else "a label that has no gain"
-        good, bad = separate_bad_rows(table, judging.roles, judging.rules, (is_unknown, judging.roles.label, reason))
+        faults = [(is_unknown, judging.roles.label, reason)]
+        if judging.headline.endswith("_deviance"):  # One such row would leave it undefined.
+            faults.append((self._target.encode(table) < 0, judging.roles.label, "negative label"))
+        good, bad = separate_bad_rows(table, judging.roles, judging.rules, *faults)
         self._lost_labels |= reason in bad["reason"].unique().to_pylist()
         if len(bad):
             self.set_aside(bad)

@@ -110,3 +110,12 @@ def test_a_folder_that_does_not_say_how_it_was_judged_is_judged_plainly_and_says
     (job.model / "shardwise.json").write_text(json.dumps(spec))
     found = shardwise.evaluate(job.model, file)
     assert (found.metrics, found.baseline, found.findings[0].code) == (pytest.approx(expected), {}, "earlier_folder")
+
+
+def test_a_negative_count_is_set_aside_and_does_not_cost_the_headline(project):
+    table = linear(y=lambda rng, a, *_: rng.poisson(np.exp(a)))
+    job = project.fit(table, train={"task": "regression", "rounds": 5, "params": {"objective": "poisson"}})
+    spoiled = pa.concat_tables([table, pa.table({"a": [0.0], "b": [0.0], "y": [-1]})])
+    clean, found = (shardwise.evaluate(job.model, [project.write("new.csv", rows)]) for rows in (table, spoiled))
+    assert found.metrics["poisson_deviance"] == clean.metrics["poisson_deviance"]
+    assert "line 4002, column 'y': negative label" in found.findings[0].message.replace("4,002", "4002")
