@@ -1,10 +1,12 @@
 """The model card: a page on what the model was trained on, and how well it did."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 
 from shardwise.components.evaluate.measured import Evaluation
 from shardwise.components.predict.folder import ModelSpec
 from shardwise.config.root import Config
+from shardwise.config.sections.split import as_typed
 from shardwise.errors import aligned, counted, listing
 from shardwise.figures import describe_blend, describe_tuning, result_tables
 from shardwise.records import Finding
@@ -21,7 +23,7 @@ def model_card(
     findings: Sequence[Finding],
     versions: Mapping[str, str],
 ) -> str:
-    target, group = spec.target, config.columns.group_key
+    target = spec.target
     facts = {
         "Name": config.name,
         "Task": f"{target.task}, predicting {target.label}, in {counted(rounds, 'round')}",
@@ -33,7 +35,7 @@ def model_card(
         "Outputs": _outputs(spec),
         "Sources": listing(sources, 20),
         "Rows": ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in rows),
-        "Split": f"{config.split.method}, by {listing(group) or 'row'}, seed {config.split.seed}",
+        "Split": _split(config),
         "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
     }
     results = []
@@ -57,6 +59,21 @@ def model_card(
     if spec.transforms.hook:
         sections.append("This folder holds a Python hook, in `shardwise.json`. Predicting with it runs that code.")
     return "\n\n".join(sections) + "\n"
+
+
+def _split(config: Config) -> str:
+    split = config.split
+    if split.method == "time":
+        gap = as_typed(split.gap) if isinstance(split.gap, timedelta) else split.gap
+        settings = {"valid from": split.valid_from, "test from": split.test_from, "gap": gap}
+        return ", ".join([f"by the time in {config.columns.time}", *_those_set(settings)])
+    if split.method == "given":
+        return ", ".join(["given", *_those_set({"valid where": split.valid, "test where": split.test})])
+    return f"{split.method}, by {listing(config.columns.group_key) or 'row'}, seed {split.seed}"
+
+
+def _those_set(settings: Mapping[str, object]) -> list[str]:
+    return [f"{name} {value}" for name, value in settings.items() if value is not None]
 
 
 def _outputs(spec: ModelSpec) -> str:

@@ -26,9 +26,9 @@ def _as_duration(value: object) -> object:
     return value
 
 
-def as_typed(stored: str) -> str:
-    """Spell a stored span of time, such as P7D, as users do."""
-    seconds = TypeAdapter(timedelta).validate_python(stored).total_seconds()
+def as_typed(span: str | timedelta) -> str:
+    """Spell a span of time, which is stored as P7D, as users do."""
+    seconds = TypeAdapter(timedelta).validate_python(span).total_seconds()
     unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
     return f"{seconds / _SECONDS[unit]:.15g}{unit}"
 

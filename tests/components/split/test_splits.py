@@ -14,7 +14,7 @@ from shardwise.components.hashing import row_keys, stable_keys
 from shardwise.components.split.proof import count_groups
 from shardwise.components.tables import normalize, write_table
 from shardwise.flows.stages.outputs import SplitOutput
-from tests.support.project import TASKS, customers
+from tests.support.project import TASKS, customers, linear
 
 QUERIES = {"label": "y", "query": "q", "features": ["x"]}
 
@@ -189,3 +189,16 @@ def test_scattered_libsvm_queries_come_out_whole(project):
     project.write("a.svm", "2 qid:8 1:0.5 3:1 # first\n0 qid:3 1:0.1 2:0.7\n1 qid:8 2:0.2\n31 qid:3 5:1.5\n")
     [shard] = project.inline("validate", ingest={"files": "a.svm"}, columns={"label": "label", "query": "qid"}).shards
     assert (shard["qid"].to_pylist(), shard["_line"].to_pylist()) == ([8, 8, 3, 3], [1, 3, 2, 4])
+
+
+@pytest.mark.parametrize(
+    ("split", "words"),
+    [
+        ({"method": "time", "gap": "2d"}, "by the time in day, gap 2d"),
+        ({"method": "given", "test": "b > 1"}, "given, test where b > 1"),
+    ],
+)
+def test_the_model_card_says_what_placed_the_rows(project, split, words):
+    table = linear(400, day=np.datetime64("2025-01-01") + np.arange(400) // 4)
+    job = project.fit(table, columns={"label": "y", "time": "day"}, split=split, train={"rounds": 1})
+    assert f"Split:    {words}\n" in (job.model / "README.md").read_text()
