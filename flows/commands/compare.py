@@ -84,7 +84,9 @@ def _spell_datum(value: int | str | None) -> str | None:
 def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
     setups, statuses = [read_setup(workspace.database, run) for run in runs], [workspace.status(run) for run in runs]
     rows = differences(*({"rows": status.rows.model_dump()} for status in statuses))
-    outputs = {run: read_output(workspace.database, run, "split", SplitOutput) for run in runs}
+    # A later attempt's split says nothing of the rows that the run's metrics are from.
+    in_step = [status.run for status in statuses if not status.has_earlier_model]
+    outputs = [read_output(workspace.database, run, "split", SplitOutput) for run in in_step]
     warnings = [
         f"Run {status.run} is {status.state}. Its metrics are those of {status.run}.{status.version}, "
         "which may have had other settings or data."
@@ -92,7 +94,7 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
         if status.has_earlier_model
     ]
     config = changed_settings(*(setup.config for setup in setups))
-    if len({output.test_rows for output in outputs.values() if output}) > 1:
+    if len({output.test_rows for output in outputs if output}) > 1:
         warnings.append(
             "The runs were tested on different rows or labels, so their metrics are not directly comparable."
         )

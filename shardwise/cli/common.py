@@ -5,10 +5,13 @@ import sys
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from pydantic_core import to_json
+
+if TYPE_CHECKING:
+    from shardwise.reporting import RunStatus
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -64,6 +67,12 @@ def answer(facts: object, lines: Iterable[str], as_json: bool) -> None:
         say_json(facts)
     else:
         say(*lines)
+
+
+def warn_of_earlier_model(status: "RunStatus", subject: str) -> None:
+    if status.has_earlier_model:
+        latest = f"These {subject} are those of run {status.run}'s latest attempt, which has made no model."
+        complain(f"{latest} The model {status.run}.{status.version} may have had others.")
 
 
 def complain(*paragraphs: str | None) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shardwise.cli.common import JsonOption, RunArgument, answer, app, say, say_json
+from shardwise.cli.common import JsonOption, RunArgument, answer, app, say, say_json, warn_of_earlier_model
 from shardwise.errors import UsageError, aligned, spell_number, spell_seconds
 
 
@@ -56,6 +56,7 @@ def trials(run: RunArgument = None, as_json: JsonOption = False) -> None:
     if not found or not status.tuning:
         hint = "A search begins in the train stage, with train.tune or the preset good or best."
         return answer(found, [f"Run {status.run} has no trials. {hint}"], as_json)
+    warn_of_earlier_model(status, "trials")
     failures = [f"Trial {trial.number} failed: {trial.note}" for trial in found if trial.state == "failed"]
     table = aligned(trials_table(found, status.tuning).rows)
     return answer(found, [*table, *failures, *describe_tuning(status.tuning)], as_json)

@@ -15,6 +15,7 @@ from shardwise.cli.common import (
     answer,
     app,
     say,
+    warn_of_earlier_model,
 )
 from shardwise.errors import counted, listing, spell_bytes
 from shardwise.records import Split
@@ -86,6 +87,7 @@ def export(
 
     with Workspace.current() as workspace:
         say(f"Wrote {counted(export_rows(workspace, run, output, split), 'row')} to {output}")
+        warn_of_earlier_model(workspace.status(run), "rows and splits")
 
 
 @app.command()

@@ -75,3 +75,15 @@ def test_compare_says_whether_a_run_is_clearly_better(project):
     low, high = found["intervals"]["test.auc"][0]
     assert near["high"] - near["low"] < (high - low) / 5
     assert worse in project.cli("compare", 1, 2).stdout
+
+
+def test_a_failed_restart_s_split_is_not_taken_for_the_model_s(project):
+    project.configure(train={"rounds": 3})
+    shardwise.run("job.yaml")
+    shardwise.run("job.yaml", overrides={"train.rounds": 4})
+    assert project.cli("export", "-o", "rows.csv").stderr == ""
+    with pytest.raises(shardwise.RunFailed):
+        shardwise.restart(overrides={"split.seed": 9, "validate.fail_on": "still_improving"})
+    assert "The model 2.1 may have had others" in project.cli("export", "-o", "rows.csv").stderr
+    compared = project.cli("compare", 1, 2).stdout
+    assert ("on the same test rows" in compared, "tested on different rows" in compared) == (True, False)
