@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     import lightgbm as lgb
 
 _BY_PAIRS = ("auc", "auc_mu", "average_precision")
+_MOST_UNEVEN = 10
+"""How many times as many training rows one rank may have as another."""
 
 
 class ShardCounts(Record):
@@ -105,8 +107,20 @@ def common_start(edges: "lgb.Dataset", params: Parameters, task: Task) -> float 
 
 
 def distribute_shards(tallies: Sequence[ShardCounts], most_ranks: int) -> list[list[int]]:
-    """Give each rank the places of about as many rows. Each gets training rows, even if that leaves fewer ranks."""
-    ranks = min(most_ranks, sum(tally.train_rows > 0 for tally in tallies))
+    """Give each rank the places of about as many rows, even if that leaves fewer ranks.
+
+    One with only a small last shard could have an empty bag, or no label above 0. And its percentiles would count
+    as much as any other's.
+    """
+    for ranks in range(min(most_ranks, sum(tally.train_rows > 0 for tally in tallies)), 1, -1):
+        places_by_rank = _deal(tallies, ranks)
+        rows = [sum(tallies[place].train_rows for place in places) for places in places_by_rank]
+        if max(rows) <= _MOST_UNEVEN * min(rows):
+            return places_by_rank
+    return _deal(tallies, 1)
+
+
+def _deal(tallies: Sequence[ShardCounts], ranks: int) -> list[list[int]]:
     places_by_rank, rows = [list[int]() for _ in range(ranks)], np.zeros(ranks)
     # The largest go first, each to the rank that has the least. Neighbours in a sorted table then part ways too.
     for place in sorted(range(len(tallies)), key=lambda place: -tallies[place].train_rows):

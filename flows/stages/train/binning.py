@@ -85,7 +85,7 @@ def share_edges(
         if difference and len(places_by_rank) > 1:
             trial.tell(job.listener, f"Unlike on one machine, {difference}")
         dealt = (examples.of_shards(places) for places in places_by_rank)
-        could_use_more = len(places_by_rank) < sum(tally.train_rows > 0 for tally in tallies)
+        could_use_more = len(machines) == len(places_by_rank) < sum(tally.train_rows > 0 for tally in tallies)
         values_a_rank = rows * len(matrix_sources(examples.features)) / len(places_by_rank)
         return Placement(dict(zip(machines, dealt, strict=False)), edges, column_wise, values_a_rank, could_use_more)
 
@@ -116,6 +116,6 @@ def _describe(rows: Sequence[int], workers: int) -> str:
     if len(rows) == workers:
         return f"Binning on {counted(workers, 'Dask worker')}, with {share}"
     return (
-        f"Binning on {len(rows)} of {workers} Dask workers, with {share}: they are in {counted(len(rows), 'shard')}. "
+        f"Binning on {len(rows)} of {workers} Dask workers, with {share}: the shards are too few for more. "
         "A smaller shard.size would use every worker"
     )

@@ -4,6 +4,7 @@ from itertools import chain
 
 import lightgbm as lgb
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,10 +19,19 @@ from tests.support.project import linear
 def test_dealing_gives_every_shard_to_one_rank_and_every_rank_training_rows(sizes, workers):
     hands = distribute_shards([ShardCounts(train_rows=train, valid_rows=valid) for train, valid in sizes], workers)
     assert sorted(chain(*hands)) == [place for place, size in enumerate(sizes) if sum(size)]
-    assert all(any(sizes[place][0] for place in hand) for hand in hands)
-    assert len(hands) == min(workers, sum(train > 0 for train, _ in sizes))
+    training = [sum(sizes[place][0] for place in hand) for hand in hands]
+    assert 0 < max(training) <= 10 * min(training)
+    assert len(hands) <= workers
     rows = [sum(sum(sizes[place]) for place in hand) for hand in hands]
     assert max(rows) - min(rows) <= max(map(sum, sizes))
+
+
+@pytest.mark.parametrize(
+    ("rows", "hands"),
+    [([900, 800, 90], [[0], [1], [2]]), ([900, 800, 5], [[0], [1, 2]]), ([900, 5, 5], [[0, 1, 2]]), ([9], [[0]])],
+)
+def test_every_worker_is_used_unless_it_would_have_next_to_nothing(rows, hands):
+    assert distribute_shards([ShardCounts(train_rows=count, valid_rows=0) for count in rows], 3) == hands
 
 
 def test_a_rank_whose_weights_are_all_one_learns_as_without_weights_though_others_have_some(project):

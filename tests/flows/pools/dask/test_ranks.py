@@ -146,6 +146,15 @@ def test_shards_without_training_rows_leave_workers_idle_and_say_so(project, bot
     assert curve(ranked)["binary_logloss"] == pytest.approx(curve(alone)["binary_logloss"], abs=0.01)
 
 
+def test_a_last_shard_of_a_few_rows_gets_no_rank_of_its_own(project, both):
+    size = project.write("data.csv", customers()).stat().st_size // 2 - 200
+    train = {"rounds": 12, "checkpoint_seconds": 0, "params": {"bagging_fraction": 0.1, "bagging_freq": 1}}
+    _, ranked = both(shard={"size": size}, train=train)
+    assert [len(shard) < 10 for shard in ranked.shards] == [False, False, True]
+    [note] = [note for note in ranked.notes if note.startswith("Binning")]
+    assert "Binning on 2 of 3 Dask workers" in note
+
+
 def test_a_rank_that_holds_one_class_only_neither_hangs_nor_skews(project, both):
     project.write("data.csv", customers(3_000).sort_by("left"))
     alone, ranked = both(shard={"size": "65KB"})
