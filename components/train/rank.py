@@ -231,5 +231,8 @@ def _in_plain_words(complaint: str) -> ShardwiseError:
     if "(label) > (0)" in complaint:
         hint = f"The objective tweedie takes zeros. {find}"
         return ShardwiseError("Some labels are not above 0, as gamma needs them to be.", hint, kind="lightgbm")
+    if "sum of labels is zero" in complaint:
+        hint = "On Dask, that may be so for one worker's shards alone. A smaller shard.size mixes the rows better."
+        return ShardwiseError("Every training label is 0, which this objective cannot take.", hint, kind="lightgbm")
     hint = "Check train.params against the label and the features."
     return ShardwiseError(f"LightGBM stopped: {complaint}", hint, kind="lightgbm")

@@ -130,7 +130,10 @@ def inexact_mode(params: Mapping[str, Any]) -> str | None:
 def difference_on_ranks(params: Mapping[str, Any]) -> str | None:
     """Say what LightGBM does otherwise with these canonical parameters when it boosts on several machines."""
     if fits_percentiles(params):
-        return f"with objective {params['objective']}, a leaf's value is the mean of the workers' own percentiles"
+        return (
+            f"with objective {params['objective']}, a leaf's value is the mean of the workers' own percentiles. "
+            "If the rows are sorted, or drift, that is far off unless each worker has many shards: lower shard.size"
+        )
     if params.get("monotone_constraints_method", "basic") != "basic":
         return "monotone_constraints_method is always basic"
     return None

@@ -161,6 +161,15 @@ def test_a_rank_that_holds_one_class_only_neither_hangs_nor_skews(project, both)
     assert ranked.metrics["log_loss"] == pytest.approx(alone.metrics["log_loss"], abs=0.01)
 
 
+def test_a_rank_whose_counts_are_all_zero_is_named_with_its_cure(project, pool):
+    project.write("d.csv", linear(y=lambda rng, a, *_: rng.poisson(np.exp(a - 1))).sort_by("y"))
+    train = {"task": "regression", "rounds": 3, "params": {"objective": "poisson"}}
+    settings = {"executor": partial(OnRanks, pool), "ingest": {"files": "d.csv"}, "columns": {"label": "y"}}
+    with pytest.raises(shardwise.ShardwiseError, match=r"(?s)Every training label is 0.*smaller shard\.size"):
+        project.inline(shard={"size": "90KB"}, train=train, **settings)
+    assert project.inline(shard={"size": "5KB"}, train=train, **settings).output(TrainOutput).rounds == 3
+
+
 def test_auc_is_watched_on_the_ranks_whose_valid_rows_have_every_class(project, pool):
     table, executor = customers(4_000), partial(OnRanks, pool)
     tops = pa.compute.field("tier") == "top"
