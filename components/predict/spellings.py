@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwise.components.ingest.looks import BOOLEANS, Look, Spelled
+from shardwise.components.ingest.looks import Look, Spelled
 from shardwise.components.ingest.notation import Notation
 from shardwise.components.ingest.times import parse_times
 from shardwise.components.tables import NUMBER, as_text, matches, whole
-
-_TRUTHS = {word: str(truth).lower() for word, truth in BOOLEANS.items() if word.isalpha()}
 
 
 @dataclass(frozen=True)
@@ -25,8 +23,8 @@ class Spellings:
     def of(cls, known: pa.Array) -> "Spellings":
         values = known.drop_null()
         numbers = values.filter(matches(values, f"^{NUMBER}$"))
-        words = values.filter(pc.is_in(pc.utf8_lower(values), pa.array(list(_TRUTHS))))
-        truths = pa.array([_TRUTHS[word.lower()] for word in words.to_pylist()], pa.string())
+        words = _words_for_booleans(values)
+        truths = pc.if_else(matches(words, "^(?i:t|y)"), "true", "false")
         # Digits stay text, since a float would round a long id.
         digits = pc.replace_substring_regex(numbers, r"^\+?(-?)0*(\d+)$", r"\1\2")
         fractions = as_text(numbers.cast(pa.float64())).dictionary_decode()
@@ -69,6 +67,18 @@ class Padding:
 
     def restore(self, text: pa.DictionaryArray) -> pa.DictionaryArray:
         return _replaced(text, self.trimmed, self.padded)
+
+
+def _words_for_booleans(values: pa.Array) -> pa.Array:
+    """Return true and false as they are spelled, or else another pair. A word without its opposite, as F, is none."""
+    words = values.filter(matches(values, "^(?i:true|false)$"))
+    if len(words):
+        return words
+    for pair in ("t|f", "yes|no", "y|n"):
+        others = values.filter(matches(values, f"^(?i:{pair})$"))
+        if len(pc.utf8_lower(others).unique()) == 2:
+            return others
+    return words
 
 
 def _ways_back(changed: pa.Array, written: pa.Array) -> tuple[pa.Array, pa.Array]:

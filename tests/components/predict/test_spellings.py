@@ -13,6 +13,8 @@ import pytest
 
 import shardwise
 from shardwise import ShardwiseError
+from shardwise.components.predict.spellings import Spellings
+from shardwise.components.tables import as_text
 from shardwise.flows.commands.export_model import export_model
 from shardwise.flows.commands.predict import predict_to_file
 from tests.support.project import advice_in, linear
@@ -141,6 +143,11 @@ def test_words_that_were_made_booleans_are_known_again(project, words):
     expected = model.predict(pa.table({"paid": words}))
     assert model.predict(pa.table({"paid": [True, False]})) == expected
     assert [model.predict_one({"paid": truth}) for truth in (True, False)] == expected.to_pylist()
+
+
+@pytest.mark.parametrize(("known", "restored"), [(["N", "True", "Y", "False"], "False"), (["M", "F"], "false")])
+def test_a_boolean_is_not_taken_for_a_word_that_only_resembles_one(known, restored):
+    assert Spellings.of(pa.array(known)).restore(as_text(pa.array([False]))).to_pylist() == [restored]
 
 
 def test_a_category_that_was_made_a_time_is_known_again(project):
