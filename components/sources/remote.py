@@ -23,7 +23,7 @@ from shardwise.fingerprints import fingerprint
 
 # The names in a query that say who may read a file, and not which file it is.
 _SIGNATURE = re.compile(r"(?i)sig|.*signature")
-_CREDENTIAL = re.compile(r"(?i)x-(amz|goog)-.*|(access|api|auth|oauth|private|security)?[-_]?token")
+_CREDENTIAL = re.compile(r"(?i)x-(amz|goog)-.*|(?!.*(page|next|continuation|cursor|sync)).*token")
 # Without a signature beside them, these may mean anything, as in `?st=NY`.
 _TERM_OF_SIGNATURE = re.compile(r"(?i)expires|policy|key-pair-id|awsaccesskeyid|s[etpvr]")
 

@@ -96,7 +96,7 @@ def test_another_query_is_another_source(server, query):
 
 
 @pytest.mark.parametrize(
-    "query", ["st={0}&se={0}&sig={0}", "Expires={0}&Signature={0}", "X-Amz-Date={0}", "token={0}", "access_token={0}"]
+    "query", ["st={0}&se={0}&sig={0}", "Expires={0}&Signature={0}", "X-Amz-Date={0}", "token={0}", "sessionToken={0}"]
 )
 def test_a_new_signature_is_no_change(server, query):
     assert stamp_of(f"{server.url}?{query.format(1)}") == stamp_of(f"{server.url}?{query.format(2)}")
