@@ -17,7 +17,7 @@ from shardwise.components.predict.folder import ModelSpec
 from shardwise.components.predict.scorer import Scorer
 from shardwise.components.predict.trained import Trained
 from shardwise.components.tables import Vector, read_table, vector, write_rows
-from shardwise.components.validate.checks import separate_bad_rows
+from shardwise.components.validate.checks import Fault, separate_bad_rows
 from shardwise.errors import ShardwiseError, counted, listing
 from shardwise.records import Finding
 
@@ -91,14 +91,20 @@ class Examination:
             return table
         is_unknown, classes = self._has_unknown_label(table), listing(map(repr, self._target.classes))
         reason = f"a label other than {classes}" if classes else "a label that has no gain"
-        faults = [(is_unknown, judging.roles.label, reason)]
-        if judging.headline.endswith("_deviance"):  # One such row would leave it undefined.
-            faults.append((self._target.encode(table) < 0, judging.roles.label, "negative label"))
+        faults = [(is_unknown, judging.roles.label, reason), *self._beyond_the_deviance(table)]
         good, bad = separate_bad_rows(table, judging.roles, judging.rules, *faults)
         self._lost_labels |= reason in bad["reason"].unique().to_pylist()
         if len(bad):
             self.set_aside(bad)
         return table.filter(good)
+
+    def _beyond_the_deviance(self, table: pa.Table) -> Iterator[Fault]:
+        """One such row would leave the headline undefined."""
+        headline, label = self._judging.headline, self._judging.roles.label
+        if headline.endswith("_deviance"):
+            yield self._target.encode(table) < 0, label, "negative label"
+        if headline == "gamma_deviance":
+            yield self._target.encode(table) == 0, label, "label of 0"
 
     def _has_unknown_label(self, table: pa.Table) -> Vector:
         count = len(self._target.classes or self._judging.yardstick.definitions.gains)

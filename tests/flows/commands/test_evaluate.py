@@ -112,10 +112,11 @@ def test_a_folder_that_does_not_say_how_it_was_judged_is_judged_plainly_and_says
     assert (found.metrics, found.baseline, found.findings[0].code) == (pytest.approx(expected), {}, "earlier_folder")
 
 
-def test_a_negative_count_is_set_aside_and_does_not_cost_the_headline(project):
-    table = linear(y=lambda rng, a, *_: rng.poisson(np.exp(a)))
-    job = project.fit(table, train={"task": "regression", "rounds": 5, "params": {"objective": "poisson"}})
-    spoiled = pa.concat_tables([table, pa.table({"a": [0.0], "b": [0.0], "y": [-1]})])
+@pytest.mark.parametrize(("objective", "odd", "reason"), [("poisson", -1, "negative"), ("gamma", 0, "label of 0")])
+def test_a_label_that_has_no_deviance_is_set_aside_and_does_not_cost_the_headline(project, objective, odd, reason):
+    table = linear(400, y=lambda rng, a, *_: 1 + rng.poisson(np.exp(a)))
+    job = project.fit(table, train={"task": "regression", "rounds": 5, "params": {"objective": objective}})
+    spoiled = pa.concat_tables([table, pa.table({"a": [0.0], "b": [0.0], "y": [odd]})])
     clean, found = (shardwise.evaluate(job.model, [project.write("new.csv", rows)]) for rows in (table, spoiled))
-    assert found.metrics["poisson_deviance"] == clean.metrics["poisson_deviance"]
-    assert "line 4002, column 'y': negative label" in found.findings[0].message.replace("4,002", "4002")
+    assert found.metrics[f"{objective}_deviance"] == clean.metrics[f"{objective}_deviance"]
+    assert f"line 402, column 'y': {reason}" in found.findings[0].message
