@@ -84,22 +84,14 @@ def _spell_datum(value: int | str | None) -> str | None:
 def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
     setups, statuses = [read_setup(workspace.database, run) for run in runs], [workspace.status(run) for run in runs]
     rows = differences(*({"rows": status.rows.model_dump()} for status in statuses))
-    # A later attempt's split says nothing of the rows that the run's metrics are from.
-    in_step = [status.run for status in statuses if not status.has_earlier_model]
-    outputs = [read_output(workspace.database, run, "split", SplitOutput) for run in in_step]
     warnings = [
         f"Run {status.run} is {status.state}. Its metrics are those of {status.run}.{status.version}, "
         "which may have had other settings or data."
         for status in statuses
         if status.has_earlier_model
     ]
-    config = changed_settings(*(setup.config for setup in setups))
-    if len({output.test_rows for output in outputs if output}) > 1:
-        warnings.append(
-            "The runs were tested on different rows or labels, so their metrics are not directly comparable."
-        )
-    else:
-        warnings += _measured_differently(setups, statuses, config)
+    # A later attempt's settings and split say nothing of how the run's metrics were measured.
+    warnings += _measured_differently(workspace, [status for status in statuses if not status.has_earlier_model])
     evaluations = [_evaluation(workspace, run) for run in runs]
     warnings += [
         f"Run {run}'s figures on {' and '.join(evaluation.results.flattered)} chose its best trial, so they flatter it."
@@ -109,7 +101,7 @@ def compare_runs(workspace: Workspace, runs: Sequence[int]) -> Comparison:
     difference = _differences(evaluations)
     return Comparison(
         runs=list(runs),
-        config=config,
+        config=changed_settings(*(setup.config for setup in setups)),
         data=rows | _differing_inputs(workspace, setups),
         metrics=_by_name([flatten(status.metrics) for status in statuses]),
         intervals=_by_name([flatten(status.intervals or {}) for status in statuses]),
@@ -136,10 +128,14 @@ def _differing_inputs(workspace: Workspace, setups: Sequence[Setup]) -> dict[str
     return differences(*(stamps(setup.inputs) for setup in setups))
 
 
-def _measured_differently(
-    setups: Sequence[Setup], statuses: Sequence[RunStatus], changed: Mapping[str, Any]
-) -> Iterator[str]:
-    weights = {setup.config["columns"].get("weight") for setup in setups}
+def _measured_differently(workspace: Workspace, statuses: Sequence[RunStatus]) -> Iterator[str]:
+    splits = [read_output(workspace.database, status.run, "split", SplitOutput) for status in statuses]
+    if len({split.test_rows for split in splits if split}) > 1:
+        yield "The runs were tested on different rows or labels, so their metrics are not directly comparable."
+        return
+    configs = [read_setup(workspace.database, status.run).config for status in statuses]
+    changed = changed_settings(*configs)
+    weights = {config["columns"].get("weight") for config in configs}
     if len(weights) > 1 or any(f"transform.derive.{name}" in changed for name in weights):
         yield "The runs weigh their rows differently, so their metrics are not directly comparable."
     sizes = {status.rows.valid for status in statuses if status.metrics.get("valid")}

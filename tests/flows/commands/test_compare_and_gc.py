@@ -86,4 +86,4 @@ def test_a_failed_restart_s_split_is_not_taken_for_the_model_s(project):
         shardwise.restart(overrides={"split.seed": 9, "validate.fail_on": "still_improving"})
     assert "The model 2.1 may have had others" in project.cli("export", "-o", "rows.csv").stderr
     compared = project.cli("compare", 1, 2).stdout
-    assert ("on the same test rows" in compared, "tested on different rows" in compared) == (True, False)
+    assert ("on the same test rows" in compared, "comparable" in compared) == (True, False)
