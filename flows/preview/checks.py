@@ -10,7 +10,7 @@ from shardwise.components.shard.transform import Hook
 from shardwise.components.train.parameters import check_monotone
 from shardwise.config.origin import Key
 from shardwise.config.root import Config
-from shardwise.config.secrets import HOW_TO_PUT_BACK, REMOVED, is_url
+from shardwise.config.secrets import is_url
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.config.tasks import check_task
 from shardwise.errors import Problem, ShardwiseError
@@ -37,7 +37,7 @@ def preview(config: Config, problems: Sequence[Problem], *, thorough: bool) -> P
 
     A `thorough` look takes a second longer, and fetches the start of remote files.
     """
-    found = [*problems, *check_expressions(config), *_removed_secrets(config), *_absent_files(config)]
+    found = [*problems, *check_expressions(config), *_absent_files(config)]
     # A faulty setting was dropped, and what depends on it would only give false alarms.
     faulty = {problem.key[0] for problem in problems if problem.key}
     if any(problem.key[:1] == ("ingest",) for problem in found):
@@ -72,27 +72,11 @@ def _unsuited_settings(job: SampleJob) -> Iterator[Problem]:
         yield from check_monotone(config.train.monotone, validated.features, categories_of(job))
 
 
-def _listed_files(config: Config) -> dict[Key, IngestConfig]:
+def _absent_files(config: Config) -> Iterator[Problem]:
     listed: dict[Key, IngestConfig] = {("ingest", "files"): config.ingest}
     for index, join in enumerate(config.transform.join):
         listed["transform", "join", index, "files"] = lookup_settings(config.ingest, join)
-    return listed
-
-
-def _removed_secrets(config: Config) -> Iterator[Problem]:
-    """`init` leaves the mark in a config. A server may pass over it, and send other rows."""
-    texts: dict[Key, str] = {("ingest", "headers", name): text for name, text in config.ingest.headers.items()}
-    if config.ingest.sql:
-        texts["ingest", "sql", "url"] = config.ingest.sql.url
-    for key, settings in _listed_files(config).items():
-        texts |= {(*key, index): pattern for index, pattern in enumerate(settings.files)}
-    for key, text in texts.items():
-        if REMOVED in text:
-            yield Problem(key, f"has {REMOVED} for what may be a secret. {HOW_TO_PUT_BACK}")
-
-
-def _absent_files(config: Config) -> Iterator[Problem]:
-    for key, settings in _listed_files(config).items():
+    for key, settings in listed.items():
         for index, pattern in enumerate(settings.files):
             try:
                 if not is_url(pattern):

@@ -15,6 +15,7 @@ from shardwise.config.origin import Key
 from shardwise.config.parameters import check_parameters
 from shardwise.config.presets import PRESETS
 from shardwise.config.root import Config
+from shardwise.config.secrets import HOW_TO_PUT_BACK, REMOVED
 from shardwise.config.sections.base import section_of
 from shardwise.config.sections.ingest import LAYOUT_SETTINGS
 from shardwise.config.space import check_space
@@ -53,12 +54,24 @@ def examine(document: Document) -> tuple[Config, list[Problem]]:
     contradictions = [problem for problem in _contradictions(config) if problem.key[0] not in faulty]
     task = declared_task(config)
     faults = [*check_parameters(config.train.params, task), *check_space(config.train, task)]
-    return config, [*problems.values(), *contradictions, *faults]
+    return config, [*problems.values(), *_removed_secrets(config), *contradictions, *faults]
 
 
 def _absent_source(ingest: object) -> Iterator[Problem]:
     if isinstance(ingest, dict) and not ingest.get("sql") and ingest.get("files", []) in ([], ()):
         yield Problem(("ingest", "files"), "cannot be empty." if "files" in ingest else "is required, or ingest.sql.")
+
+
+def _removed_secrets(config: Config) -> Iterator[Problem]:
+    """`init` leaves the mark in a config. A server may pass over it, and send other rows."""
+    ingest = config.ingest
+    texts: dict[Key, str] = {("ingest", "files", place): file for place, file in enumerate(ingest.files)}
+    texts |= {("ingest", "headers", name): text for name, text in ingest.headers.items()}
+    if ingest.sql:
+        texts["ingest", "sql", "url"] = ingest.sql.url
+    for key, text in texts.items():
+        if REMOVED in text:
+            yield Problem(key, f"has {REMOVED} for what may be a secret. {HOW_TO_PUT_BACK}")
 
 
 def _contradictions(config: Config) -> Iterator[Problem]:

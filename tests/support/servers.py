@@ -87,7 +87,7 @@ class MoodyServer:
     def __init__(self, body):
         self.body, self.moods, self.requests = body, [], []
         self.head_status, self.head_length, self.headers = None, None, {}
-        self.sent, self.port = 0, free_port()
+        self.sent, self.heads, self.port = 0, 0, free_port()
         self.honours_range = self.has_etag = self.knows_head = True
         self.released = threading.Event()
         self.come_back()
@@ -109,6 +109,7 @@ class MoodyServer:
 class _Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         owner = self.server.owner
+        owner.heads += 1
         self._answer(owner.head_status if owner.knows_head else 405, with_body=False)
 
     def do_GET(self):

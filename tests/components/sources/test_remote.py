@@ -153,9 +153,10 @@ def test_a_query_that_init_has_left_out_must_be_put_back(project, server):
     assert "Next: fill in what is <removed>, then shardwise run" in said.stdout
     assert "s3cret" not in said.stdout + (project.folder / "shardwise.yaml").read_text()
     server.requests.clear()
+    server.heads = 0
     refused = project.cli("run", "shardwise.yaml", status=2)
     assert "ingest.files: has <removed> for what may be a secret. Put it back" in refused.stderr
-    assert server.requests == []
+    assert (server.requests, server.heads) == ([], 0)
 
 
 def test_after_a_kill_at_most_one_chunk_is_fetched_again_even_by_another_run(project, server):
