@@ -7,7 +7,7 @@ from typing import Any
 
 import streamlit as st
 
-from shardwise.config.changes import described_settings
+from shardwise.config.changes import default_of, described_settings
 from shardwise.config.document import parse_overrides
 from shardwise.errors import ConfigError, ShardwiseError
 from shardwise.flows.commands.detached_restart import run_detached
@@ -81,9 +81,9 @@ def _settings_form(status: RunStatus, setup: Setup, path: Path) -> None:
     for key in keys:
         present = _value_at(setup.config, key)
         spelled = "" if present is None else _spell(present)
-        typed = st.text_input(key, spelled, placeholder="Unset", help=offered[key]).strip()
+        typed = st.text_input(key, spelled, placeholder="The default", help=offered[key]).strip()
         if typed != spelled:
-            assignments.append(f"{key}={typed or _emptied(present)}")
+            assignments.append(f"{key}={typed or json.dumps(default_of(key))}")
     st.write("A value replaces the old. Write it as in the config: `100`, `4GiB`, `';'`, `[NA, -999]`, `{age: text}`.")
     if not controls.button("Check and restart", status):
         return
@@ -98,13 +98,6 @@ def _settings_form(status: RunStatus, setup: Setup, path: Path) -> None:
         st.text(str(error).replace("--set: ", ""))
     else:
         controls.restart(status, assignments)
-
-
-def _emptied(value: Any) -> str:
-    """Return what a cleared field stands for."""
-    if isinstance(value, list):
-        return "[]"
-    return "{}" if isinstance(value, dict) else "null"
 
 
 def _value_at(settings: Any, key: str) -> Any:

@@ -2,11 +2,13 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
 from ruamel.yaml import YAML
 
 from shardwise.config.document import Document
@@ -66,17 +68,24 @@ def changed_settings(*stored: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 def stage_of(key: str) -> Stage | None:
     """Return the first stage that a dotted setting can affect. The innermost mark on its path holds."""
-    stage = None
+    marks = [mark for field in _fields_along(key) for mark in field.metadata if isinstance(mark, Affects)]
+    return marks[-1].stage if marks else None
+
+
+def default_of(key: str) -> Any:
+    """Return a dotted setting's default as plain data, or None if it has none."""
+    *_, field = _fields_along(key)
+    return None if field.is_required() else to_jsonable_python(field.get_default(call_default_factory=True))
+
+
+def _fields_along(key: str) -> Iterator[FieldInfo]:
     section: type[Section] | None = Config
     for step in key.split("."):
         fields = {field.alias or name: field for name, field in section.model_fields.items()} if section else {}
         if step not in fields:
-            break
-        for mark in fields[step].metadata:
-            if isinstance(mark, Affects):
-                stage = mark.stage
+            return
+        yield fields[step]
         section = section_of(fields[step].annotation)
-    return stage
 
 
 def as_assignments(settings: Mapping[str, Any]) -> list[str]:

@@ -7,6 +7,7 @@ import pytest
 import shardwise
 from shardwise.flows.commands.plan_restart import news_for_restart, plan_redo
 from shardwise.flows.workspace import Workspace
+from shardwise.metadata.reports import read_attempts
 from tests.support.pages import draw, draw_all, redraw, words
 from tests.support.project import TASKS, customers, linear
 
@@ -105,16 +106,20 @@ def test_compare_draws_the_curve_of_the_model_whose_metrics_it_gives(project):
     assert points["run"].to_pylist() == ["run 1"] * 3 + ["run 2"] * 4
 
 
-def test_a_setting_that_is_cleared_is_unset(project):
-    project.configure(train={"rounds": 3}, validate={"fail_on": "still_improving"})
+def test_a_setting_that_is_cleared_gets_its_default(project):
+    project.configure(train={"rounds": 3}, validate={"fail_on": "still_improving"}, split={"seed": 5})
     with pytest.raises(shardwise.RunFailed):
         shardwise.run("job.yaml")
     app = draw("run", "Progress")
-    [field] = (each for each in app.text_input if each.label == "validate.fail_on")
-    field.set_value("")
+    app.multiselect[0].set_value(["validate.fail_on", "split.seed", "columns.features"])
+    for field in redraw(app).text_input:
+        field.set_value("")
     next(each for each in app.button if each.label == "Check and restart").click()
-    assert "Change at least one setting" not in words(redraw(app))
+    assert not redraw(app).warning
     project.wait_until(lambda status: status.state == "completed")
+    with Workspace.current() as workspace:
+        changes = read_attempts(workspace.database, 1)[-1].changes
+    assert changes == {"validate.fail_on": [], "split.seed": 0, "columns.features": None}
 
 
 def test_the_slider_opens_at_the_model_s_own_figures_and_an_alias_is_checked_before_it_is_confirmed(project):
