@@ -176,6 +176,8 @@ def small_files(folder: Path) -> None:
 
 if __name__ == "__main__":
     cases = {case.__name__: case for case in (flights, two_at_once, folds, tuning, bad_byte, wide, small_files)}
+    if not set(sys.argv[1:]) <= set(cases):
+        sys.exit(f"{__doc__}\nThe cases are {', '.join(cases)}.")
     for chosen in sys.argv[1:] or cases:
         with TemporaryDirectory() as scratch:
             cases[chosen](Path(scratch))
