@@ -48,7 +48,9 @@ def test_a_user_s_file_shadows_no_module_in_a_worker(project):
 
 
 def test_a_terminal_gets_a_bar_for_each_stage(project):
-    project.configure(train={"rounds": 600, "early_stopping": 0})
+    # A speed and a time left are shown only if a stage is drawn between its first unit's end and its last.
+    project.write("slow.py", "import time\n\ndef pause(table):\n    time.sleep(0.5)\n    return table\n")
+    project.configure(transform={"python": "slow.py:pause"}, shard={"size": "25KB"}, resources={"workers": 1})
     ours, theirs = pty.openpty()
     with subprocess.Popen(
         [COMMAND, "run", "job.yaml"],

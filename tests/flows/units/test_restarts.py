@@ -66,8 +66,9 @@ def test_a_run_killed_in_each_stage_ends_with_the_model_of_an_unbroken_run(proje
 @pytest.mark.parametrize("task", TASKS)
 def test_boosting_killed_twice_resumes_exactly(project, task):
     params = {"bagging_fraction": 0.7, "bagging_freq": 2, "feature_fraction": 0.7, "num_threads": 1}
-    params |= {"learning_rate": 0.02, "num_leaves": 7}
-    train = {"rounds": 300, "early_stopping": 150, "params": params}
+    params |= {"learning_rate": 0.003, "num_leaves": 7}
+    # A quick machine boosts 150 rounds between two looks at the status, and both kills must come before the end.
+    train = {"rounds": 2_000, "early_stopping": 600, "params": params}
     project.configure(task=task, train=train | {"checkpoint_seconds": 0})
     reached = 0
     for _ in range(2):
