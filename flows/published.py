@@ -37,10 +37,15 @@ def open_published(workspace: Workspace, run: int, version: int | None) -> Publi
     return published
 
 
-def learning_curves(workspace: Workspace, run: int) -> Mapping[str, Sequence[float | None]]:
-    """Return those that belong with the run's metrics: its newest model's, whatever an attempt has boosted since."""
+def newest_output(workspace: Workspace, run: int) -> TrainOutput | None:
+    """Return what was kept with the run's newest model, whatever an attempt has done since."""
     models = read_models(workspace.database, run)
-    kept = TrainOutput.model_validate_json(models[-1].output).curve if models else {}
+    return TrainOutput.model_validate_json(models[-1].output) if models else None
+
+
+def learning_curves(workspace: Workspace, run: int, newest: TrainOutput | None) -> Mapping[str, Sequence[float | None]]:
+    """Return those that belong with the run's metrics, which are its newest model's."""
+    kept = newest.curve if newest else {}
     curves = kept or read_curve(workspace.database, run)  # An earlier release kept them with the run alone.
     return {metric: values for metric, values in curves.items() if values}
 

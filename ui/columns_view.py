@@ -8,8 +8,9 @@ import streamlit as st
 
 from shardwise.components.validate.profiles import QUANTILES, Profile, Profiles
 from shardwise.errors import ShardwiseError, spell_value
-from shardwise.flows.stages.outputs import TrainOutput, ValidateOutput
-from shardwise.metadata.reports import read_models, read_output, read_setup
+from shardwise.flows.published import newest_output
+from shardwise.flows.stages.outputs import ValidateOutput
+from shardwise.metadata.reports import read_output, read_setup
 from shardwise.ui import charts
 from shardwise.ui.widgets import heading, table, workspace
 
@@ -45,8 +46,8 @@ def overview(run: int, validated: ValidateOutput) -> None:
         "shape": st.column_config.BarChartColumn(color=charts.BLUE, y_min=0),
     }
     table(rows, column_config=formats)
-    models = read_models(workspace().database, run)
-    shares = TrainOutput.model_validate_json(models[-1].output).importance if models else {}
+    trained = newest_output(workspace(), run)
+    shares = trained.importance if trained else {}
     _find(profiles, shares, first=validated.target.label)
 
 

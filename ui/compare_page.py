@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from shardwise.flows.commands.compare import compare_runs
-from shardwise.flows.published import learning_curves
+from shardwise.flows.published import learning_curves, newest_output
 from shardwise.metadata.reports import RunSummary, list_runs
 from shardwise.ui import charts
 from shardwise.ui.widgets import has_runs, heading, how_to_start, table, workspace
@@ -45,7 +45,8 @@ def show() -> None:
         heading("Learning curves")
         curves: dict[str, dict[str, Sequence[float | None]]] = defaultdict(dict)
         for run in chosen:
-            for metric, values in learning_curves(workspace(), run).items():
+            trained = newest_output(workspace(), run)
+            for metric, values in learning_curves(workspace(), run, trained).items():
                 curves[metric][f"run {run}"] = values
         for metric, by_run in curves.items():
             charts.learning_curves(by_run, metric)

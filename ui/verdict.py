@@ -1,13 +1,10 @@
 """A run's score, and beside it all that says how far to trust it."""
 
-from collections.abc import Sequence
-
 import streamlit as st
 
 from shardwise.figures import describe_release, headline_first, spell_figure, spell_like
-from shardwise.flows.stages.outputs import TrainOutput
+from shardwise.flows.published import newest_output
 from shardwise.metadata.aliases import ModelId, read_aliases
-from shardwise.metadata.reports import read_models
 from shardwise.records import UNDERMINING, Finding
 from shardwise.reporting import RunStatus
 from shardwise.ui.widgets import figure, findings, heading, workspace
@@ -67,7 +64,6 @@ def _judged_split(status: RunStatus) -> str | None:
 
 def _doubts(status: RunStatus) -> list[Finding]:
     """A later attempt's findings say nothing of an earlier model."""
-    found: Sequence[Finding] = status.findings
-    if status.has_earlier_model:
-        found = TrainOutput.model_validate_json(read_models(workspace().database, status.run)[-1].output).findings
+    earlier = newest_output(workspace(), status.run) if status.has_earlier_model else None
+    found = earlier.findings if earlier else status.findings
     return [finding for finding in found if finding.code in UNDERMINING]

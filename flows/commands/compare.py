@@ -9,10 +9,11 @@ from shardwise.components.evaluate.pairing import Difference, paired_difference
 from shardwise.config.changes import changed_settings, differences, flatten
 from shardwise.config.sections.split import as_typed
 from shardwise.figures import on_one_line, spell_figure
+from shardwise.flows.published import newest_output
 from shardwise.flows.stages.inputs import Inputs
-from shardwise.flows.stages.outputs import IngestOutput, SplitOutput, TrainOutput
+from shardwise.flows.stages.outputs import IngestOutput, SplitOutput
 from shardwise.flows.workspace import Workspace
-from shardwise.metadata.reports import Setup, read_models, read_output, read_setup
+from shardwise.metadata.reports import Setup, read_output, read_setup
 from shardwise.metrics.table import direction_of, telling
 from shardwise.records import Record
 from shardwise.reporting import Interval, RunStatus
@@ -168,8 +169,8 @@ def _by_name(by_run: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
 
 
 def _evaluation(workspace: Workspace, run: int) -> Evaluation:
-    models = read_models(workspace.database, run)
-    return TrainOutput.model_validate_json(models[-1].output).evaluation if models else Evaluation(splits={})
+    trained = newest_output(workspace, run)
+    return trained.evaluation if trained else Evaluation(splits={})
 
 
 def _differences(evaluations: Sequence[Evaluation]) -> dict[str, list[Difference | None]]:
