@@ -27,7 +27,7 @@ from shardwise.metadata.lease import FinishedUnit, LeaseLost
 from shardwise.metadata.reports import list_runs, read_attempts, read_curve, read_memory, read_status, read_trials
 from shardwise.metadata.tables import Attempt, Base, Metric, Run
 from shardwise.records import Finding
-from tests.support.project import COMMAND, wait_for
+from tests.support.project import COMMAND, release_units, wait_for
 from tests.support.servers import free_port
 
 REQUEST = Request("job.yaml", {"name": "job"})
@@ -223,16 +223,14 @@ def test_sqlite_is_in_wal_mode(tmp_path):
 def test_a_run_rides_out_a_restart_of_postgres(project, postgres, monkeypatch):
     monkeypatch.setenv("SHARDWISE_DATABASE_URL", postgres.new_database())
     project.configure(shard={"size": "40KB"})
-
-    def restart_database():
-        project.wait_until(lambda status: status.stages[0].done)
-        postgres.control("stop")
-        time.sleep(1)
-        postgres.control("start")
-
-    (thread := threading.Thread(target=restart_database)).start()
-    assert shardwise.run("job.yaml").state == "completed"
-    thread.join()
+    process = project.start("run", "job.yaml", holding="split: .*")
+    project.wait_until(lambda status: status.stages[0].done, process)
+    postgres.control("stop")
+    release_units()
+    time.sleep(1)
+    postgres.control("start")
+    assert process.wait(120) == 0, project.output_of(process)
+    assert shardwise.status().state == "completed"
     assert not (project.folder / ".shardwise" / "metadata.db").exists()
 
 

@@ -29,6 +29,16 @@ from tests.support.inline import InlineJob, RecordingExecutor
 
 ROOT = Path(__file__).parents[2]
 COMMAND = str(Path(sys.executable).with_name("shardwise"))
+HELD_COMMAND = (sys.executable, "-P", Path(__file__).with_name("held_command.py"))
+HELD_HOOK = """
+import pathlib, time
+
+def hold(table):
+    pathlib.Path("held").touch()
+    while not pathlib.Path("go").exists():
+        time.sleep(0.05)
+    return table
+"""
 
 
 def public(name):
@@ -92,6 +102,16 @@ def wait_for(condition, seconds=120, pause=0.05):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(pause)
     return value
+
+
+def hold_units(pattern, folder=Path()):
+    """Say which units `HELD_COMMAND` may not begin, in place of those that it held so far."""
+    (folder / "held-units.new").write_text(pattern)
+    (folder / "held-units.new").replace(folder / "held-units")
+
+
+def release_units(folder=Path()):
+    hold_units("", folder)
 
 
 def found_below(folder, pattern):
@@ -190,9 +210,14 @@ class Project:
     def json(self, *arguments, **options):
         return json.loads(self.cli(*arguments, "--json", **options).stdout)
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, holding=None, **options):
+        """`holding` is a pattern of units that wait for `release_units`, so that the run cannot outpace the test."""
+        command = [COMMAND]
+        if holding:
+            command = HELD_COMMAND
+            hold_units(holding)
         with (self.folder / f"output-{len(self._processes)}.txt").open("w") as output:
-            process = psutil.Popen([COMMAND, *map(str, arguments)], stdout=output, stderr=output, **options)
+            process = psutil.Popen([*command, *map(str, arguments)], stdout=output, stderr=output, **options)
         self._processes.append(process)
         return process
 

@@ -14,7 +14,7 @@ from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_attempts
 from tests.support import hosts
 from tests.support.browser import CHROMIUM, chromium, start_dashboard
-from tests.support.project import COMMAND, ROOT, customers, wait_for
+from tests.support.project import COMMAND, HELD_HOOK, ROOT, customers, release_units, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -57,9 +57,9 @@ def test_a_bad_row_is_shown_and_one_click_finishes_the_run(project, page):
     table = customers().rename_columns({"city": image})
     project.write("data.csv", project.write("data.csv", table).read_text() + f"=1+1 {image},short\n")
     columns = {"label": "left", "features": ["age", image, "fixed"]}
-    project.configure(
-        name="job.yaml", ingest={"files": "data.csv"}, columns=columns, transform={"derive": {"fixed": f"'{image}'"}}
-    )
+    project.write("hook.py", HELD_HOOK)
+    transform = {"derive": {"fixed": f"'{image}'"}, "python": "hook.py:hold"}
+    project.configure(ingest={"files": "data.csv"}, columns=columns, transform=transform)
     dashboard, address = start_dashboard(project)
     page.goto(address)
     expect(page.get_by_text("There are no runs yet")).to_be_visible()
@@ -78,6 +78,7 @@ def test_a_bad_row_is_shown_and_one_click_finishes_the_run(project, page):
     page.evaluate("window.neverReloaded = true")
     page.get_by_role("button", name="Restart with this change").dblclick()
     expect(page.get_by_role("button", name="Cancel run")).to_be_visible()
+    project.write("go", "")
     expect(page.get_by_text("test auc")).to_be_visible()
     expect(page.get_by_role("button", name="Redo a stage")).to_be_visible()
     assert page.evaluate("window.neverReloaded")
@@ -175,10 +176,12 @@ def test_a_search_is_watched_to_its_end_and_its_model_promoted_and_rolled_back(p
     shardwise.run("job.yaml")
     _, address = start_dashboard(project)
     project.configure(release={"require": {"auc": 0.999}}, train={"rounds": 30, "tune": {"trials": 12}})
-    process = project.start("run", "job.yaml")
+    process = project.start("run", "job.yaml", holding="train: trial 11: boosting.*")
     project.wait_until(lambda status: status.run == 2, process)
     page.goto(f"{address}/run?id=2&view=Tuning")
     expect(page.get_by_role("button", name="Cancel run")).to_be_visible()
+    expect(page.get_by_text(re.compile(r"Tuning: (\d|10|11) of 12 trials done"))).to_be_visible()
+    release_units()
     expect(page.get_by_text("Tuning: 12 of 12 trials done. The best is trial")).to_be_visible()
     expect(page.get_by_text("Score by trial")).to_be_visible()
     assert process.wait(60) == 0

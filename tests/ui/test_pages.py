@@ -52,7 +52,7 @@ def test_a_redo_says_what_new_data_would_run_and_a_cancel_leaves_what_was_finish
     project.write("day-1.csv", customers())
     project.configure(ingest={"files": "day-*.csv"}, train={"rounds": 5, "tune": {"trials": 2}}, release={})
     first = shardwise.run("job.yaml")
-    process = project.start("restart", "--stage=train")
+    process = project.start("restart", "--stage=train", holding="train: .*")
     project.wait_until(lambda status: status.state == "running", process)
     process.terminate()
     process.wait(60)

@@ -8,19 +8,10 @@ from pathlib import Path
 import pytest
 
 import shardwise
-from tests.support.project import descendants_running, fresh, is_alive, stage, wait_for, without_server
+from tests.support.project import HELD_HOOK, descendants_running, fresh, is_alive, stage, wait_for, without_server
 
 pytestmark = pytest.mark.slow
 
-HELD_HOOK = """
-import pathlib, time
-
-def hold(table):
-    pathlib.Path("held").touch()
-    while not pathlib.Path("go").exists():
-        time.sleep(0.05)
-    return table
-"""
 FAILS_IN_THE_FIRST_SHARD = """
 def fail(table):
     if table["visit"][0].as_py() > 0:

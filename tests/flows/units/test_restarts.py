@@ -47,8 +47,9 @@ def test_a_run_killed_in_each_stage_ends_with_the_model_of_an_unbroken_run(proje
     project.write("data.csv", customers(5_000))
     settings = {"shard": {"size": "16KB"}, "transform": {"derive": {"age": "age + 1"}}, "resources": {"workers": 1}}
     project.configure(**settings)
-    for name in STAGES:
-        process = project.start("run", "job.yaml")
+    late_units = ("data.csv from line 4,902", "shard 17", "review", "proof", "profile")
+    for name, late_unit in zip(STAGES, late_units, strict=True):
+        process = project.start("run", "job.yaml", holding=f"{name}: {late_unit}")
         wait_for(lambda: checkpoints().get(name, 0) >= 2)  # noqa: B023
         project.kill(process)
         status = shardwise.status()
@@ -66,13 +67,12 @@ def test_a_run_killed_in_each_stage_ends_with_the_model_of_an_unbroken_run(proje
 @pytest.mark.parametrize("task", TASKS)
 def test_boosting_killed_twice_resumes_exactly(project, task):
     params = {"bagging_fraction": 0.7, "bagging_freq": 2, "feature_fraction": 0.7, "num_threads": 1}
-    params |= {"learning_rate": 0.003, "num_leaves": 7}
-    # A quick machine boosts 150 rounds between two looks at the status, and both kills must come before the end.
-    train = {"rounds": 2_000, "early_stopping": 600, "params": params}
+    params |= {"learning_rate": 0.02, "num_leaves": 7}
+    train = {"rounds": 300, "early_stopping": 150, "params": params}
     project.configure(task=task, train=train | {"checkpoint_seconds": 0})
     reached = 0
-    for _ in range(2):
-        process = project.start("run", "job.yaml")
+    for at_the_latest in (70, 140):
+        process = project.start("run", "job.yaml", holding=f"train: boosting from round {at_the_latest}")
         project.wait_until(lambda s: s.state == "running" and s.training.checkpointed_round >= reached + 20, process)  # noqa: B023
         project.kill(process)
         assert shardwise.status().training.resumed_from_round >= reached

@@ -12,7 +12,7 @@ import pytest
 from shardwise.metadata.database import LEASE_SECONDS
 from tests.support import hosts
 from tests.support.dask_cluster import DASK
-from tests.support.project import COMMAND, customers, found_below, wait_for
+from tests.support.project import COMMAND, HELD_COMMAND, customers, found_below, hold_units, release_units, wait_for
 from tests.support.servers import running_postgres
 
 pytestmark = pytest.mark.cluster
@@ -71,7 +71,8 @@ def test_a_run_comes_through_cuts_with_a_local_run_s_shards_and_splits(project, 
     setup = {"shard": {"size": "100KB"}, "train": {"rounds": 10**6, "early_stopping": 0, "checkpoint_seconds": 1}}
     resources = {"dask": scheduler, "workers": 2}
     project.configure("head/job.yaml", ingest={"files": "s3://data/days"}, resources=resources, **setup)
-    run = head.start(COMMAND, "run", "job.yaml")
+    hold_units(r"ingest: .*/9\.csv.*", head.own)
+    run = head.start(*HELD_COMMAND, "run", "job.yaml")
 
     def when(condition):
         def check():
@@ -92,6 +93,7 @@ def test_a_run_comes_through_cuts_with_a_local_run_s_shards_and_splits(project, 
     when(lambda: found_below(workers[0].own, "*.arrow"))
     assert "ingest: done" not in head.output
     cut_until_it_is_gone(workers[0])
+    release_units(head.own)
 
     when(lambda: "Binning on 2 Dask workers" in head.output)
     when(rounds)

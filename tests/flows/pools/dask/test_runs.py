@@ -25,7 +25,17 @@ from shardwise.flows.stages.outputs import ShardOutput, SplitOutput
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_output
 from tests.support.dask_cluster import Cluster, assert_alike_within_noise
-from tests.support.project import ROOT, customers, descendants_running, found_below, fresh, is_alive, stage, wait_for
+from tests.support.project import (
+    ROOT,
+    customers,
+    descendants_running,
+    found_below,
+    fresh,
+    is_alive,
+    release_units,
+    stage,
+    wait_for,
+)
 from tests.support.servers import MoodyServer, free_port
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
@@ -129,10 +139,11 @@ def test_a_source_that_the_workers_cannot_reach_is_read_by_the_run(project, buck
 def test_a_worker_killed_during_ingest_costs_only_its_unit(project, cluster):
     project.write("data.csv", customers(12_000))
     project.configure(shard={"size": "8KB"}, resources=cluster.resources())
-    process = project.start("run", "job.yaml", "--to", "ingest")
+    process = project.start("run", "job.yaml", "--to", "ingest", holding=r"ingest: data.csv from line [6-9],\d+")
     project.wait_until(lambda status: status.stages[0].done >= 4, process)
     orphans = cluster.workers[0].children()
     cluster.workers[0].suspend()
+    release_units()
     time.sleep(2)  # If it was between two units, it is given the next.
     cluster.workers[0].kill()
     assert process.wait() == 0, project.output_of(process)
@@ -147,7 +158,7 @@ def test_a_worker_killed_during_ingest_costs_only_its_unit(project, cluster):
 
 def test_boosting_outlives_a_rank_and_then_a_worker_and_nothing_is_left_spinning(project, cluster):
     project.write("data.csv", customers(20_000))
-    project.configure(shard={"size": "300KB"}, train=LONG | {"rounds": 1_200}, resources=cluster.resources())
+    project.configure(shard={"size": "300KB"}, train=LONG, resources=cluster.resources())
     process = project.start("run", "job.yaml")
 
     reached = boosting(project, process).training.checkpointed_round
@@ -160,14 +171,17 @@ def test_boosting_outlives_a_rank_and_then_a_worker_and_nothing_is_left_spinning
     ranks = cluster.unit_processes()
     cluster.workers[0].kill()
     wait_for(lambda: not any(map(is_alive, ranks)), seconds=20)
-    assert process.wait() == 0, project.output_of(process)
-    cluster.wait_until_idle()
+    wait_for(lambda: "Binning on 1 Dask worker" in project.output_of(process))
+    boosting(project, process, beyond=shardwise.status().training.checkpointed_round)
+    rounds = project.json("cancel")["training"]["checkpointed_round"] + 5
+    cluster.wait_until_idle(process)
 
-    status, log = shardwise.status(), log_of(project)
-    assert (status.training.round, log.count("Binning on 2"), log.count("Binning on 1 Dask worker")) == (1_200, 2, 1)
+    log = log_of(project)
+    assert (log.count("Binning on 2"), log.count("Binning on 1 Dask worker")) == (2, 1)
     assert "killed by SIGKILL" in log
     assert "was lost" in log
-    unbroken = project.inline(shard={"size": "300KB"}, train=LONG | {"rounds": 1_200})
+    status = shardwise.restart(overrides={"train.rounds": rounds, "resources.workers": 1})
+    unbroken = project.inline(shard={"size": "300KB"}, train=LONG | {"rounds": rounds})
     assert_alike_within_noise(status.metrics["test"], unbroken.metrics)
 
 

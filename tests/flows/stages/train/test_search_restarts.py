@@ -22,8 +22,9 @@ def has_done(trials):
 def test_a_search_killed_twice_and_resumed_on_other_workers_is_the_same(project):
     setup = {"split": {"folds": 3}, "train": {"rounds": 40, "tune": {"trials": 14}, "final": "ensemble"}}
     project.configure(**setup | {"train": setup["train"] | {"checkpoint_seconds": 0}})
-    for workers, done in ((2, 2), (1, 8)):
-        process = project.start("run", "job.yaml", f"--set=resources.workers={workers}")
+    for workers, done, late_trial in ((2, 2, 7), (1, 8, 13)):
+        late_unit = f"train: fold 0, trial {late_trial}: boosting.*"
+        process = project.start("run", "job.yaml", f"--set=resources.workers={workers}", holding=late_unit)
         project.wait_until(has_done(done), process)
         project.kill(process)
         assert shardwise.status().tuning.done < 14

@@ -13,7 +13,7 @@ from shardwise.flows.stages.train.trials import Trial
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.reports import read_trials
 from shardwise.reporting import Results
-from tests.support.project import scores
+from tests.support.project import hold_units, scores
 
 PARAMS = {"num_leaves": 4, "learning_rate": 0.02, "bagging_fraction": 0.7, "bagging_freq": 1, "num_threads": 1}
 
@@ -47,6 +47,8 @@ FOLDS = {
     "train": {"rounds": 150, "early_stopping": 0, "checkpoint_seconds": 0, "params": PARAMS},
 }
 
+LATE_IN_THE_THIRD_FOLD = "train: fold 2: boosting from round 140"
+
 
 def is_in_third_fold(_):
     return any(each.number == 2 and each.training.checkpointed_round for each in trials())
@@ -60,7 +62,7 @@ def results(figures):
 @pytest.mark.parametrize("workers", [1, 2], ids=["in turn", "side by side"])
 def test_a_kill_in_the_third_fold_loses_no_finished_fold(project, workers):
     project.configure(resources={"workers": workers}, **FOLDS)
-    process = project.start("run", "job.yaml")
+    process = project.start("run", "job.yaml", holding=LATE_IN_THE_THIRD_FOLD)
     project.wait_until(is_in_third_fold, process)
     project.kill(process)
     before = trials()
@@ -83,14 +85,13 @@ def test_a_kill_in_the_third_fold_loses_no_finished_fold(project, workers):
 
 @pytest.mark.slow
 def test_folds_side_by_side_outlive_a_worker_and_stop_when_cancelled(project):
-    # One fold may begin well after the other, which must still be boosting then.
-    long = FOLDS["train"] | {"rounds": 800}
-    project.configure(resources={"workers": 2}, **FOLDS | {"train": long})
-    process = project.start("run", "job.yaml")
+    project.configure(resources={"workers": 2}, **FOLDS)
+    process = project.start("run", "job.yaml", holding="train: fold [01]: boosting from round 140")
     project.wait_until(lambda _: sum(each.training.checkpointed_round > 0 for each in trials()) > 1, process)
     max(process.children(), key=lambda child: sum(child.cpu_times()[:2])).kill()
+    hold_units(LATE_IN_THE_THIRD_FOLD)
     project.wait_until(is_in_third_fold, process)
     assert project.json("cancel")["state"] == "cancelled"
     assert "Trying again, with 1 worker" in project.cli("logs").stdout
-    unbroken = project.inline(**FOLDS | {"train": long | {"checkpoint_seconds": 60}})
+    unbroken = project.inline(**FOLDS | {"train": FOLDS["train"] | {"checkpoint_seconds": 60}})
     assert results(shardwise.restart(overrides={"train.checkpoint_seconds": 60})) == results(unbroken.results)
