@@ -64,7 +64,7 @@ class _Leader:
             except BaseException as error:
                 if not isinstance(error, DamagedArtifact | Stopped):
                     self.failure = error
-                    self._attempt.pool.close()  # Its other units end only when their workers do.
+                    self._attempt.stop()  # Or its other units would go on, in their workers or waiting to try again.
                 stage.end.set_exception(error)
                 return False
         stage.end.set_result(None)

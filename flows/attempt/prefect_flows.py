@@ -81,7 +81,7 @@ def _as_flow(name: str, attempt: Attempt, work: Callable[[], None]) -> None:
         except DamagedArtifact:
             raise
         except BaseException:
-            attempt.pool.close()  # Prefect waits for running tasks, and these end only when their workers do.
+            attempt.stop()  # Prefect waits for running tasks. It also takes SIGTERM from us, and raises it here.
             raise
         finally:
             attempt.recorder.forward = outer

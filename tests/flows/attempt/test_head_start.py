@@ -82,6 +82,14 @@ def test_a_failure_ends_the_other_units_and_is_reported_whatever_becomes_of_the_
     assert [each.state for each in status.stages] == ["completed", "failed", "pending", "pending", "pending"]
 
 
+def test_a_failure_does_not_wait_for_a_unit_that_is_sleeping(project):
+    project.write("hook.py", "def fail(table):\n    raise ValueError('no such price')")
+    project.configure(transform={"python": "hook.py:fail"}, shard={"size": "100KB"})
+    process = project.start("run", "job.yaml", env=without_server(), holding="shard: shard 2")
+    assert process.wait(60) == 1
+    assert "no such price" in shardwise.status().error.message
+
+
 @pytest.mark.parametrize("victim", ["run", "server"])
 def test_a_run_whose_work_is_done_completes_whatever_stops_its_flows(project, victim):
     project.configure(release={"alias": "production"})

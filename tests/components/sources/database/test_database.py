@@ -359,6 +359,17 @@ def test_a_server_that_stops_in_a_read_costs_no_row_and_no_finished_range(projec
     assert b"s3cret" not in b"".join(path.read_bytes() for path in project.folder.glob(".shardwise/metadata.db*"))
 
 
+def test_sigterm_does_not_wait_for_the_next_try(project, warehouse):
+    hanging_up = "SELECT pg_terminate_backend(pg_backend_pid()) AS gone"
+    project.configure(ingest=warehouse.ingest(hanging_up, retry={"wait_seconds": 3_600, "max_wait_seconds": 3_600}))
+    process = project.start("run", "job.yaml")
+    wait_for(lambda: "try 2 of" in project.output_of(process))
+    process.terminate()
+    assert process.wait(60) == 130
+    assert shardwise.status().state == "cancelled"
+    assert "Traceback" not in project.output_of(process)
+
+
 def test_a_number_that_sqlite_holds_as_text_follows_the_notation(project, sqlite):
     sqlite.execute(
         "CREATE TABLE orders (id, written, mixed)",
