@@ -78,6 +78,7 @@ ScoringCode = Literal[
     "absent_key",
     "missing_exposure",
     "skipped_lines",
+    "shifted_indices",
     "set_aside",
     "earlier_folder",
     "other_label",

@@ -1,7 +1,8 @@
 """Stream source files through a model, a part at a time, with the reader that ingest uses."""
 
+import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -92,7 +93,7 @@ def _prepare_file(
     for cut in cuts:
         yield cut.extent.span.records, [file.prepare(cut) for file in files]
     for file in files:
-        file.require_all_columns()
+        file.finish()
 
 
 def reading_settings(scorer: Scorer, files: Sequence[str], overrides: Mapping[str, Any]) -> IngestConfig:
@@ -131,6 +132,24 @@ def _warn_of_blank_lines(scorer: Scorer, file: str, table: pa.Table) -> None:
         scorer.warnings.add("skipped_lines", message, file=file)
 
 
+def _warn_of_shifted_indices(scorer: Scorer, file: str, columns: Collection[str]) -> None:
+    """Tools differ on whether the first index is 0 or 1, and a file does not say."""
+    trained_on, used = _indices_among(scorer.spec.source_columns), _indices_among(columns)
+    if 0 in used and 0 not in trained_on:
+        fact = "uses the index 0, which training never did, so it may count from 0 where the model counts from 1"
+    elif 0 in trained_on and 0 not in used and max(trained_on) + 1 in used:
+        beyond = f"uses the index {max(trained_on) + 1}, which training never did, and never 0"
+        fact = f"{beyond}, so it may count from 1 where the model counts from 0"
+    else:
+        return
+    advice = "Then each value is taken for its neighbour. Number the features as the training files do."
+    scorer.warnings.add("shifted_indices", f"{file} {fact}. {advice}", file=file)
+
+
+def _indices_among(columns: Collection[str]) -> set[int]:
+    return {int(name[1:]) for name in columns if re.fullmatch(r"f\d+", name)}
+
+
 class _File:
     """One file, as one scorer reads it."""
 
@@ -138,8 +157,7 @@ class _File:
         self._scorer, self._settings, self._layout, self._on_bad_rows = scorer, settings, layout, on_bad_rows
         self._reader = reader = reader_for(layout.dialect.format)
         self._sparse = [name for name in scorer.spec.source_columns if reader.may_omit(name)]
-        # Where a row may leave a column out and so make it missing, one that no row names is probably misspelt.
-        self._unseen = set() if reader.lists_columns or reader.absent_is_zero else set(scorer.needs.required)
+        self._seen: set[str] = set()
 
     def prepare(self, cut: Cut) -> pa.Table:
         scorer, layout, parsed = self._scorer, self._layout, self._parse(cut)
@@ -148,16 +166,20 @@ class _File:
             self._on_bad_rows(parsed.bad)
         if len(layout.dialect.names) == 1:
             _warn_of_blank_lines(scorer, layout.file, table)
-        self._unseen -= set(table.column_names)
+        self._seen.update(table.column_names)
         if self._reader.absent_is_zero:
             absent = {name: scorer.spec.source_columns[name] for name in self._sparse if name not in table.column_names}
             zeros = conform(table.select(["_file", "_line", "_ordinal"]), absent, absent_is_zero=True)
             table = pa.table({name: t[name] for t in (zeros, table) for name in t.column_names})
         return scorer.prepare(replace(parsed, table=table), layout.file, sparse=self._sparse)
 
-    def require_all_columns(self) -> None:
-        if self._unseen:
-            message = f"No row of {self._layout.file} has {min(self._unseen)!r}."
+    def finish(self) -> None:
+        """Judge the columns that its rows have named, if it lists none."""
+        unseen = set(self._scorer.needs.required) - self._seen
+        if self._reader.absent_is_zero:
+            _warn_of_shifted_indices(self._scorer, self._layout.file, self._seen)
+        elif unseen and not self._reader.lists_columns:  # A column that no row names is probably misspelt.
+            message = f"No row of {self._layout.file} has {min(unseen)!r}."
             raise ShardwiseError(message, "If it is unknown, give it as null.", kind="missing_column")
 
     def _parse(self, cut: Cut) -> Parsed:

@@ -84,6 +84,24 @@ def test_a_libsvm_file_that_never_uses_the_last_index(project):
 
 
 @pytest.mark.parametrize(
+    ("first", "row", "warning"),
+    [
+        (1, "0:3 1:1", "new.svm uses the index 0, which training never did, so it may count from 0"),
+        (0, "1:3 2:1", "new.svm uses the index 2, which training never did, and never 0, so it may count from 1"),
+        (1, "1:3 2:1 3:1", None),
+        (0, "0:3 1:1 2:1", None),
+        (0, "1:1", None),
+    ],
+)
+def test_a_libsvm_file_that_counts_from_another_index_is_warned_of(project, first, row, warning):
+    project.write("a.svm", "".join(f"{n % 2} {first}:{n % 7} {first + 1}:{n % 2}\n" for n in range(400)))
+    model = project.inline(ingest={"files": "a.svm"}, columns={"label": "label"}).model
+    project.write("new.svm", f"1 {row}\n")
+    _, warnings = project.predict(model, "new.svm")
+    assert [each.partition(" where the model")[0] for each in warnings] == ([warning] if warning else [])
+
+
+@pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("a.csv", "age,spnd,city\n1,2,York\n", r"(?s)a.csv has no column 'spend'.*'spnd' for 'spend'"),
