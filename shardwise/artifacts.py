@@ -35,7 +35,7 @@ class DamagedArtifact(ShardwiseError):
     """An artifact is gone, or is not what was written. The run rebuilds it."""
 
     def __init__(self, artifact: Artifact, fault: str) -> None:
-        hint = "`shardwise restart` rebuilds it from its source."
+        hint = "`shardwise restart RUN` rebuilds what is damaged, and what `shardwise gc` has removed."
         super().__init__(f"The artifact {artifact.name} {fault}.", hint, kind="damaged_artifact")
         self.artifact = artifact
 

@@ -36,7 +36,8 @@ def test_compare_warns_only_if_the_test_rows_differ_and_gc_spares_what_is_kept(p
     assert (outside / "precious").exists()
     assert sum(fresh(shardwise.restart(3, overrides={"resources.workers": 1})).values()) == 0
     assert len(shardwise.load_model(1).predict(customers(30))) == 30
-    assert "`shardwise restart" in project.cli("export", 2, "-o", "rows.csv", status=1).stderr
+    refusal = project.cli("export", 2, "-o", "rows.csv", status=1).stderr
+    assert "`shardwise restart RUN` rebuilds what is damaged, and what `shardwise gc` has removed" in refusal
     assert "`gc` has removed its work" in project.cli("verify", 2, status=1).stdout
     for path in project.artifacts("*.arrow"):
         path.write_bytes(bytes(path.stat().st_size))
