@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from shardwise.components import sql
-from shardwise.components.entries import ENTRIES
+from shardwise.components.entries import ENTRIES, INDEX_COLUMN
 from shardwise.components.tables import PROVENANCE, RESERVED, Schema
 from shardwise.config.origin import Key
 from shardwise.config.parameters import BY_FEATURE, canonical
@@ -170,7 +170,7 @@ def _absent(key: Key, names: Iterable[str], columns: Collection[str], holder: st
 
 
 def _on_headers(name: str, columns: Collection[str]) -> str:
-    if re.fullmatch(r"f\d+", name) and ENTRIES in columns:
+    if INDEX_COLUMN.fullmatch(name) and ENTRIES in columns:
         return f" With an index above {MAX_COLUMNS:,}, the entries stay together, and none can be named."
     if re.fullmatch(r"column\d+", name) and "column0" not in columns:
         return " If the first row is data, set ingest.header to false."

@@ -3,6 +3,7 @@
 So they are sharded, filtered, split and exported as any column is, and only the encoder looks inside.
 """
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from shardwise.records import Record
 
 ENTRIES = "index:value"
 """The column's name."""
+INDEX_COLUMN = re.compile(r"f(\d+)")
+"""The name of a column that holds one index, where the rows are not wide."""
 MAX_INDEX = 10_000_000
 
 

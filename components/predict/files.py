@@ -1,6 +1,5 @@
 """Stream source files through a model, a part at a time, with the reader that ingest uses."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +13,7 @@ import pyarrow as pa
 
 from shardwise.artifacts import Store
 from shardwise.components.bad_rows import SHOWN, describe_bad_rows
+from shardwise.components.entries import INDEX_COLUMN
 from shardwise.components.ingest.part import Parsed, parse_part
 from shardwise.components.ingest.scan import scan
 from shardwise.components.predict.scorer import Scorer
@@ -147,7 +147,7 @@ def _warn_of_shifted_indices(scorer: Scorer, file: str, columns: Collection[str]
 
 
 def _indices_among(columns: Collection[str]) -> set[int]:
-    return {int(name[1:]) for name in columns if re.fullmatch(r"f\d+", name)}
+    return {int(match[1]) for match in map(INDEX_COLUMN.fullmatch, columns) if match}
 
 
 class _File:

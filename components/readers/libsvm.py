@@ -1,13 +1,12 @@
 """LibSVM: `label qid:7 1:0.5 3:1 # comment`."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwise.components.entries import ENTRIES, MAX_INDEX, Entries
+from shardwise.components.entries import ENTRIES, INDEX_COLUMN, MAX_INDEX, Entries
 from shardwise.components.readers.base.blocks import Block, Syntax
 from shardwise.components.readers.base.cells import Cells, Faults
 from shardwise.components.readers.base.cutting import Start
@@ -44,7 +43,7 @@ class LibsvmReader(TextReader):
 
     def may_omit(self, column: str) -> bool:
         """A row leaves out its zeros, but no column that has a name of its own."""
-        return column in ("label", ENTRIES) or bool(re.fullmatch(r"f\d+", column))
+        return column in ("label", ENTRIES) or bool(INDEX_COLUMN.fullmatch(column))
 
     def order_columns(self, names: Sequence[str]) -> Sequence[str]:
         return sorted(names, key=lambda name: (name not in ("label", "qid"), natural_order(name)))
