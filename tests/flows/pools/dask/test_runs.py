@@ -181,6 +181,7 @@ def test_boosting_outlives_a_rank_and_then_a_worker_and_nothing_is_left_spinning
     assert "killed by SIGKILL" in log
     assert "was lost" in log
     status = shardwise.restart(overrides={"train.rounds": rounds, "resources.workers": 1})
+    assert (status.state, status.training.round) == ("completed", rounds)
     unbroken = project.inline(shard={"size": "300KB"}, train=LONG | {"rounds": rounds})
     assert_alike_within_noise(status.metrics["test"], unbroken.metrics)
 
