@@ -4,6 +4,7 @@ So they are sharded, filtered, split and exported as any column is, and only the
 """
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,10 @@ class EntryCounts(Record):
     @classmethod
     def of(cls, entries: Entries) -> "EntryCounts":
         return cls(values=len(entries.indices), largest_index=int(entries.indices.max(initial=0)))
+
+
+def indices_among(columns: Iterable[str]) -> set[int]:
+    return {int(match[1]) for match in map(INDEX_COLUMN.fullmatch, columns) if match}
 
 
 def parse_entries(column: pa.Array) -> Entries:

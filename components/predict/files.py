@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from shardwise.artifacts import Store
 from shardwise.components.bad_rows import SHOWN, describe_bad_rows
-from shardwise.components.entries import INDEX_COLUMN
+from shardwise.components.entries import indices_among
 from shardwise.components.ingest.part import Parsed, parse_part
 from shardwise.components.ingest.scan import scan
 from shardwise.components.predict.scorer import Scorer
@@ -134,7 +134,7 @@ def _warn_of_blank_lines(scorer: Scorer, file: str, table: pa.Table) -> None:
 
 def _warn_of_shifted_indices(scorer: Scorer, file: str, columns: Collection[str]) -> None:
     """Tools differ on whether the first index is 0 or 1, and a file does not say."""
-    trained_on, used = _indices_among(scorer.spec.source_columns), _indices_among(columns)
+    trained_on, used = indices_among(scorer.spec.source_columns), indices_among(columns)
     if 0 in used and 0 not in trained_on:
         fact = "uses the index 0, which training never did, so it may count from 0 where the model counts from 1"
     elif 0 in trained_on and 0 not in used and max(trained_on) + 1 in used:
@@ -144,10 +144,6 @@ def _warn_of_shifted_indices(scorer: Scorer, file: str, columns: Collection[str]
         return
     advice = "Then each value is taken for its neighbour. Number the features as the training files do."
     scorer.warnings.add("shifted_indices", f"{file} {fact}. {advice}", file=file)
-
-
-def _indices_among(columns: Collection[str]) -> set[int]:
-    return {int(match[1]) for match in map(INDEX_COLUMN.fullmatch, columns) if match}
 
 
 class _File:
