@@ -168,6 +168,8 @@ def test_decimals_zones_and_postgres_s_other_types_survive(project, warehouse):
         "code": ("'12345'::text", "12345"),
         "padded": ("'ab'::char(5)", "ab"),
         "uuid": ("'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::uuid", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"),
+        "network": ("'192.0.2.7'::inet", "192.0.2.7/32"),
+        "address": ("host('192.0.2.7'::inet)", "192.0.2.7"),
         "document": ("""'{"a": 1}'::json""", '{"a": 1}'),
         "paid": ("true", True),
         "nothing": ("NULL::integer", None),
