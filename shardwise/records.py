@@ -53,6 +53,7 @@ FindingCode = Literal[
     "threshold_unmet",
     "guessed_notation",
     "padded_text",
+    "shifted_indices",
 ]
 
 # Those that put a model's score in doubt.

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from shardwise.components.entries import indices_among
 from shardwise.components.ingest.notation import Notation
 from shardwise.components.ingest.part import Part
 from shardwise.components.ingest.schema import Tally, settled_by_strays
@@ -37,6 +38,26 @@ def of_files(files: Sequence[Scanned], parts: Parts, types: Mapping[str, ColumnT
         yield Finding(code="skipped_lines", message=message)
     if empty := [file.layout.file for file in files if not file.extents]:
         yield Finding(code="empty_file", message=f"There are no rows in {listing(empty, 3)}. Check how it was written.")
+    yield from _shifted_indices(parts)
+
+
+def _shifted_indices(parts: Parts) -> Iterator[Finding]:
+    """Tools differ on whether LibSVM's first index is 0 or 1, and a file does not say."""
+    used: dict[str, set[int]] = defaultdict(set)
+    for read, part in parts.values():
+        if read.reader.absent_is_zero:
+            used[read.file.layout.file] |= indices_among(part.columns)
+    from_zero = [file for file, indices in used.items() if 0 in indices]
+    if not from_zero:
+        return
+    last = max(max(used[file]) for file in from_zero)
+    if from_one := [file for file, indices in used.items() if max(indices, default=0) == last + 1]:
+        message = (
+            f"The indices run from 0 to {last} in {listing(from_zero, 3)}, but reach {last + 1} and are never 0 in "
+            f"{listing(from_one, 3)}. If those count from 1, each of their values is taken for its neighbour. "
+            "Number the features alike in all files."
+        )
+        yield Finding(code="shifted_indices", message=message)
 
 
 def guessed_notations(files: Mapping[str, Tally], notations: Mapping[str, Notation]) -> Iterator[Finding]:

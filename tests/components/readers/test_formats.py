@@ -236,6 +236,26 @@ def test_libsvm_takes_queries_from_qid_or_from_the_file_beside_it(project, size)
         project.read("b.train", "1 1:1\n", format="libsvm")
 
 
+@pytest.mark.parametrize("size", [1, "1MB"])
+def test_libsvm_files_that_count_from_different_indices_are_a_finding(project, size):
+    project.write("d/a.svm", "1 0:1 1:2\n0 2:3\n")
+    project.write("d/b.svm", "1 1:1 2:2\n0 3:3\n")
+    [finding] = project.read("d", size=size).findings["ingest"]
+    assert finding.code == "shifted_indices"
+    assert finding.message.startswith("The indices run from 0 to 2 in d/a.svm, but reach 3 and are never 0 in d/b.svm.")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [("1 0:1 2:3", "0 1:1 2:3"), ("1 1:1 2:3", "0 2:1 3:3"), ("1 0:1 2:3", "0 0:1 3:3"), ("1 0:1 2:3", "0 9:3", "0")],
+    ids=["one lacks 0", "neither has 0", "both have 0", "far apart"],
+)
+def test_libsvm_files_may_use_different_indices(project, rows):
+    for number, row in enumerate(rows):
+        project.write(f"d/{number}.svm", row)
+    assert project.read("d").codes == set()
+
+
 def test_csv_spectrum(project):
     files = sorted(public("csv-spectrum/csvs").iterdir())
     assert len(files) >= 11
