@@ -8,6 +8,7 @@ file is compressed only if much more is to be had.
 from pathlib import Path
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -28,7 +29,7 @@ def write_row_file(rows: pa.RecordBatch, path: Path) -> None:
         writer.write_batch(rows)
 
 
-def read_row_file(path: Path, names: list[str] | None = None) -> pa.Table:
+def read_row_file(path: Path, names: list[str] | None = None, rows: npt.ArrayLike | None = None) -> pa.Table:
     """Read the stream that an Arrow file holds. Opening it as a file waits for other threads, which is slow.
 
     The table may keep the file mapped, which deleting or replacing it does not disturb.
@@ -38,7 +39,8 @@ def read_row_file(path: Path, names: list[str] | None = None) -> pa.Table:
     schema = pa.ipc.read_schema(stream)
     fields = None if names is None else [schema.get_field_index(name) for name in names]
     options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
-    table = _widened(pa.ipc.open_stream(stream, options=options).read_all())
+    stored = pa.ipc.open_stream(stream, options=options).read_all()
+    table = _widened(stored if rows is None else stored.take(rows))
     return table if names is None else table.select(names)
 
 

@@ -71,15 +71,23 @@ def write_row_groups(store: Store, tables: Sequence[pa.Table]) -> Artifact:
 
 
 def read_table(
-    store: Store, artifact: Artifact, columns: Sequence[str] | None = None, *, row_group: int | None = None
+    store: Store,
+    artifact: Artifact,
+    columns: Sequence[str] | None = None,
+    *,
+    rows: Vector | None = None,
+    row_group: int | None = None,
 ) -> pa.Table:
+    """`rows` are the places of those to take, in that order. For a few, that is far quicker than taking them later."""
     names = None if columns is None else list(dict.fromkeys(columns))
     if artifact.suffix == ".arrow":
-        return read_row_file(store.fetch(artifact), names)
+        return read_row_file(store.fetch(artifact), names, rows)
     with pq.ParquetFile(store.fetch(artifact), pre_buffer=False) as file:
         groups = range(file.num_row_groups) if row_group is None else [row_group]
         table = file.read_row_groups(groups, names, use_threads=False)
-    return table if names is None else table.select(names)  # Parquet takes `a` to mean `a.b` as well.
+    if names is not None:
+        table = table.select(names)  # Parquet takes `a` to mean `a.b` as well.
+    return table if rows is None else table.take(rows)
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

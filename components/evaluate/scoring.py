@@ -68,7 +68,7 @@ def _predict(
 ) -> dict[Split, Vector]:
     """The splits are encoded together, since each text column's values are looked up once a call."""
     encoder, booster = _load(store, features, model)
-    matrix = encoder.encode(read_table(store, shard, encoder.columns), np.concatenate(list(rows.values())))
+    matrix = encoder.encode(read_table(store, shard, encoder.columns, rows=np.concatenate(list(rows.values()))))
     ends = np.cumsum([len(each) for each in rows.values()])
     return dict(zip(rows, np.split(predict_matrix(booster, matrix, threads), ends[:-1]), strict=True))
 

@@ -55,7 +55,7 @@ def measure_segments(
 
     def values() -> Iterator[pa.Array]:
         for _, scored in rows.shards():
-            yield whole(read_table(store, scored.shard, [column])[column]).take(_places(store, scored.scores))
+            yield whole(read_table(store, scored.shard, [column], rows=_places(store, scored.scores))[column])
 
     scheme = _scheme(store, values, kind)
     places = [scheme.places(some).astype(np.int8) for some in values()]

@@ -37,7 +37,7 @@ def score_unseen(
     positions = unseen_in(store, unseen, index)
     if not len(positions):
         return Rescored(scores=None)
-    trained, table = _load(store, tuple(files.items()), is_transformed), read_table(store, shard).take(positions)
+    trained, table = _load(store, tuple(files.items()), is_transformed), read_table(store, shard, rows=positions)
     scorer = Scorer(trained, (), explain=False)
     parsed = scorer.read_table(_SOURCE, table)
     if len(parsed.bad):

@@ -70,16 +70,18 @@ class Encoder:
         """For each column of the matrix, the column or the index by which users know it."""
         return [*(self.features[source].column for source in self.sources[: self.dense_width]), *self.index_names]
 
-    def encode(self, table: pa.Table, rows: Vector | None = None, folds: Vector | None = None) -> Matrix:
-        """Encode the given rows, or all. With `folds`, each is encoded without the labels of its own."""
-        rows = np.arange(len(table)) if rows is None else rows
-        matrix = np.empty((len(rows), self.dense_width), order="F")
-        for place, values in self._placed_outputs(table, rows, folds):
+    def encode(self, table: pa.Table, folds: Vector | None = None) -> Matrix:
+        """With `folds`, each row is encoded without the labels of its own."""
+        matrix = np.empty((len(table), self.dense_width), order="F")
+        for place, values in self._placed_outputs(table, np.arange(len(table)), folds):
             matrix[:, place] = values
-        return with_entries(matrix, whole(table[ENTRIES]).take(rows), self._index_places) if self.is_sparse else matrix
+        return with_entries(matrix, whole(table[ENTRIES]), self._index_places) if self.is_sparse else matrix
 
     def encode_by_column(self, table: pa.Table, rows: Vector, folds: Vector) -> list[Vector]:
-        """Return the columns of a dense matrix apart, so that those of categories take half the room."""
+        """Return the columns of a dense matrix apart, so that those of categories take half the room.
+
+        The `rows` are usually most of the table's. Taking them here is then quicker than taking them as it is read.
+        """
         by_place = dict(self._placed_outputs(table, rows, folds))
         return [by_place[place] for place in range(self.dense_width)]
 

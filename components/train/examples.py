@@ -57,7 +57,7 @@ class EncodedRows:
     def matrix(self, shard: int, picks: Vector | slice = slice(None)) -> Matrix:
         """Encode a shard's rows, or those picked from them."""
         selected = self.selected(shard)
-        return self.encoder.encode(self._read(shard), selected.rows[picks], self._folds(selected, self._role)[picks])
+        return self.encoder.encode(self._read(shard, selected.rows[picks]), self._folds(selected, self._role)[picks])
 
     def train_and_valid_columns(self, shard: int) -> tuple[list[Vector], list[Vector]]:
         """Encode a shard's rows in both roles, each as the columns of a dense matrix.
@@ -78,8 +78,8 @@ class EncodedRows:
             if matrix.shape[0]:
                 yield matrix
 
-    def _read(self, shard: int) -> pa.Table:
-        return read_table(self._store, self._examples.assigned_shards[shard].shard, self.encoder.columns)
+    def _read(self, shard: int, rows: Vector | None = None) -> pa.Table:
+        return read_table(self._store, self._examples.assigned_shards[shard].shard, self.encoder.columns, rows=rows)
 
     def _folds(self, selected: Selected, role: int) -> Vector:
         if role == TRAIN and self.encoder.uses_labels:

@@ -103,7 +103,7 @@ class Selected:
         return as_floats(self.read(column)[column])
 
     def read(self, *columns: str) -> pa.Table:
-        return read_table(self._store, self._assigned.shard, columns).take(self.rows)
+        return read_table(self._store, self._assigned.shard, columns, rows=self.rows)
 
     def _draws(self) -> Vector:
         """The key itself chose the split, so further draws scramble it again. A group's rows still draw alike."""

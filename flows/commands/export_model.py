@@ -74,7 +74,7 @@ def _held_out_rows(model: str, trained: Trained) -> Iterator[pa.Table]:
                 splits = vector(read_table(store, each.assignment, ["split"])["split"])
                 rows = np.flatnonzero(np.isin(splits, [VALID, TEST]))[:_ROWS]
                 if len(rows):
-                    yield read_table(store, each.shard, [*trained.encoder.columns, *trained.inputs]).take(rows)
+                    yield read_table(store, each.shard, [*trained.encoder.columns, *trained.inputs], rows=rows)
 
 
 def _input(trained: Trained, name: str, is_text: bool) -> Input:

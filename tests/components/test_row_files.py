@@ -2,7 +2,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from shardwise.artifacts import Store
 from shardwise.components.row_files import read_row_file, write_row_file
+from shardwise.components.tables import read_table, write_rows, write_table
 
 ROWS = 40_000
 RNG = np.random.default_rng(0)
@@ -40,6 +42,18 @@ def test_other_columns_keep_their_types_and_any_can_be_read_alone(tmp_path):
     assert read_row_file(tmp_path / "a") == table
     assert read_row_file(tmp_path / "a", ["int64", "int16"]) == table.select(["int64", "int16"])
     assert saved(tmp_path / "b", untyped=pa.nulls(ROWS)) == read_row_file(tmp_path / "b")
+
+
+@pytest.mark.parametrize("write", [write_rows, write_table])
+@pytest.mark.parametrize("places", [[], [3], [39_999, 0, 3, 0, 200]])
+def test_chosen_rows_come_back_in_their_order_and_with_their_types(tmp_path, write, places):
+    numbers = with_gaps(np.arange(300))
+    table = pa.table({"number": numbers, "text": numbers.cast(pa.string()).dictionary_encode(), "other": numbers})
+    store, rows = Store(tmp_path / "store", tmp_path / "scratch"), np.array(places, int)
+    found = read_table(store, write(store, table), ["text", "number"], rows=rows)
+    wanted = table.select(["text", "number"]).take(rows)
+    assert found.schema == wanted.schema
+    assert found.to_pylist() == wanted.to_pylist()
 
 
 def test_small_integers_take_a_byte_each_and_what_compresses_well_is_compressed(tmp_path):
