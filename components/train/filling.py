@@ -13,6 +13,7 @@ import numpy as np
 from shardwise.components.tables import Vector
 from shardwise.components.train.matrices import Matrix, is_sparse
 from shardwise.components.train.parameters import Parameters
+from shardwise.config.parameters import is_on
 
 if TYPE_CHECKING:
     import lightgbm as lgb
@@ -29,6 +30,9 @@ def sample_places(rows: int, params: Parameters) -> Vector:
 def empty_from_sample(sample: Matrix, rows: int, params: Parameters, categorical: Sequence[int]) -> "lgb.Dataset":
     """Return a dataset with the sample's bins, and room for that many rows."""
     values, places = _nonzeros_by_column(sample)
+    if not is_on(params.get("enable_bundle", True)):  # Only bundling asks which row a value is in.
+        for column in values:
+            column.sort()  # LightGBM sorts them too, but takes ten times as long unless they are in order.
     dataset = _unmade(params, categorical)
     # `get_params` would leave out `num_threads` and `verbosity`, which then hold for all that is appended, too.
     with patch.object(dataset, "get_params", lambda: dataset.params):
