@@ -37,6 +37,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", default=["polars", "pandas"])
     parser.add_argument("--fast", action="store_true", help="also run with train.preset: fast, and no other setting")
     parser.add_argument("--without-prefect", action="store_true", help="also run with threads in place of flows")
+    parser.add_argument("--warm-peers", action="store_true", help="let each peer boost one round before it is timed")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument(
         "--then", nargs="+", default=[], metavar="KEY=VALUE", help="then run again in that workspace, with these"
@@ -60,11 +61,10 @@ def main() -> None:
             for name, each in configs.items():
                 runs[name].append(shardwise(Path(folder), each, "run", *changes))
             for peer in options.peers:
-                runs[peer].append(
-                    measure(
-                        [sys.executable, options.yardstick / "peers.py", peer, options.data, "--rounds", options.rounds]
-                    )
-                )
+                script = [sys.executable, options.yardstick / "peers.py", peer, options.data]
+                if options.warm_peers:
+                    measure([*script, "--rounds", 1])
+                runs[peer].append(measure([*script, "--rounds", options.rounds]))
             if options.without_prefect:
                 runs["without Prefect"].append(
                     shardwise(Path(folder), config, "run", *changes, program=WITHOUT_PREFECT)
