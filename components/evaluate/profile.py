@@ -110,7 +110,7 @@ def profile_rows(
     training, scored = [], []
     for shard in shards:
         sample = random_rows(read_table(store, shard.sample))
-        placed = read_table(store, shard.assignment).take(sample[POSITION])
+        placed = read_table(store, shard.assignment, rows=vector(sample[POSITION]))
         columns = pa.table({name: sample[name] for name in kinds} | {_GROUP: placed["key"]})
         training.append(columns.filter(vector(placed["split"]) < TEST))
         if shard.scores:

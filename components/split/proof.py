@@ -50,9 +50,8 @@ def compare_splits(
     tables = []
     for sample, assignment in zip(samples, assignments, strict=True):
         rows = read_table(store, sample)
-        tables.append(
-            rows.append_column("_split", read_table(store, assignment, ["split"])["split"].take(rows[POSITION]))
-        )
+        placed = read_table(store, assignment, ["split"], rows=vector(rows[POSITION]))
+        tables.append(rows.append_column("_split", placed["split"]))
     rows = pa.concat_tables(tables)
     splits = vector(rows["_split"])
     held_out = TEST if (splits == TEST).any() else VALID
