@@ -94,6 +94,7 @@ def project(tmp_path, monkeypatch):
     project.end_processes()
     if "streamlit" in sys.modules:  # The pages keep their workspace open.
         sys.modules["streamlit"].cache_resource.clear()
+    project.check_holds()
 
 
 @pytest.fixture

@@ -154,6 +154,7 @@ def _descendants(process):
 class Project:
     def __init__(self, folder):
         self.folder, self._processes, self._inline_runs = folder, [], 0
+        self._database, self._holds = folder / ".shardwise" / "metadata.db", []
 
     def write(self, name, content):
         path = self.folder / name
@@ -216,6 +217,7 @@ class Project:
         if holding:
             command = HELD_COMMAND
             hold_units(holding)
+            self._holds.append(holding)
         with (self.folder / f"output-{len(self._processes)}.txt").open("w") as output:
             process = psutil.Popen([*command, *map(str, arguments)], stdout=output, stderr=output, **options)
         self._processes.append(process)
@@ -242,9 +244,15 @@ class Project:
         wait_for(lambda: not any(map(is_alive, children)), seconds=20)
 
     def units_run_by(self, attempt):
-        with closing(sqlite3.connect(self.folder / ".shardwise" / "metadata.db")) as database:
-            query = "SELECT name FROM units JOIN checkpoints USING (fingerprint) WHERE checkpoints.attempt_id = ?"
-            return [name for (name,) in database.execute(query, [attempt])]
+        query = "SELECT name FROM units JOIN checkpoints USING (fingerprint) WHERE checkpoints.attempt_id = ?"
+        return self._select(query, attempt)
+
+    def check_holds(self):
+        """A pattern that names no unit holds nothing, and its test passes by luck. Only a completed run can tell."""
+        if self._holds and self._database.exists() and shardwise.status().state == "completed":
+            units = self._select("SELECT stage || ': ' || name FROM units")
+            for pattern in self._holds:
+                assert any(re.fullmatch(pattern, unit) for unit in units), f"No unit matches the hold {pattern!r}."
 
     def artifacts(self, pattern="*"):
         return sorted((self.folder / ".shardwise" / "artifacts").rglob(f"*/??/{pattern}"))
@@ -253,6 +261,10 @@ class Project:
         for process in self._processes:
             if process.poll() is None:
                 self.kill(process)
+
+    def _select(self, query, *parameters):
+        with closing(sqlite3.connect(self._database)) as database:
+            return [value for (value,) in database.execute(query, parameters)]
 
 
 def stage(status, name):
