@@ -8,6 +8,7 @@ YARDSTICK is the folder that holds peers.py and make_clicks.py, and DATA is a fo
 import argparse
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -26,6 +27,11 @@ def click_config(data: Path, rounds: int) -> dict[str, Any]:
 
 def outcome(run: Measurement) -> str:
     return f"AUC {run.output['metrics']['test']['auc']:.4f}, rows {run.output['rows']}"
+
+
+def with_own_peak(peer: Measurement) -> Measurement:
+    """A script's peak lasts a second or two, and often falls between samples. The kernel keeps it exactly."""
+    return replace(peer, peak_bytes=int(peer.output["peak_mib"] * 2**20))
 
 
 def main() -> None:
@@ -93,6 +99,7 @@ def report(name: str, ours: list[Measurement], planned: Measurement, peers: dict
     print(f"  {against_plan(planned, ours[0])}")
     for peer, runs in peers.items():
         print(f"  of the {peer} script's time: {ratio(ours, runs)}; of its memory: {ratio(ours, runs, 'peak_bytes')}")
+        print(f"  of the peak memory that it reports: {ratio(ours, list(map(with_own_peak, runs)), 'peak_bytes')}")
         print(f"  of its CPU time: {ratio(ours, runs, 'cpu_seconds')}")
 
 
