@@ -73,12 +73,13 @@ def training_seconds(shape: Shape, fit: Fit, cores: int) -> Phases:
     )
     trees, held_out = shape.rounds * shape.classes, max(0, shape.rows - shape.train_rows)
     lookups += 200 * shape.sparse.values_a_row
+    predicting = 40 * held_out * trees * _NANOSECOND / (cores * max(1, shape.dask_workers))
     by_row = 10 * held.train_rows * shape.sparse.indices  # LightGBM first looks up every index in every row.
     return Phases(
         encoders=sampled.train_rows * lookups * each,
         bins=(held.train_rows + held.valid_rows) * (70 * width + lookups) * together,
         boosting=(by_row + trees * _tree_nanoseconds(held, column_wise=fit.column_wise)) * together,
-        scoring=(held_out * 50 * trees + shape.rows * (10 * width + lookups / 2)) * each,
+        scoring=predicting + shape.rows * (10 * width + lookups / 2) * each,
     )
 
 

@@ -42,6 +42,12 @@ def test_binning_is_much_of_a_short_fit_and_little_of_a_long_one():
     assert short.bins > 0.3 > 0.03 > long.bins
 
 
+def test_the_one_shard_of_a_small_table_is_scored_on_every_core():
+    shape = replace(SHAPE, shards=1, rounds=1_000)
+    one, eight = (training_seconds(shape, FIT, cores).scoring for cores in (1, 8))
+    assert eight < one / 4
+
+
 def test_plan_s_time_grows_with_the_rounds(project):
     path = project.configure()
     few, many = (plan_run(path, {"train.rounds": rounds}) for rounds in (10, 100_000))
