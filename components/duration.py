@@ -40,9 +40,9 @@ def stage_seconds(shape: Shape, fit: Fit, cores: int) -> dict[Stage, float]:
     each = _NANOSECOND / _side_by_side(shape, fit)
     values = shape.rows * shape.columns
     return {
-        "ingest": 22 * shape.shards * shape.shard_bytes * each + 0.01 * shape.parts,
+        "ingest": 22 * shape.shards * shape.shard_bytes * each + 0.004 * shape.parts,
         "shard": 10 * values * each,
-        "validate": 40 * values * each,
+        "validate": (25 * values + 1_000_000 * shape.columns * shape.shards) * each,
         "split": 500 * shape.rows * each,
         "train": _all_trials_seconds(shape, fit, cores),
     }
