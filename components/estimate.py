@@ -138,6 +138,11 @@ class Shape:
         return bins
 
     @property
+    def is_wide(self) -> bool:
+        """Whether column-wise histograms are the faster."""
+        return sum(density > _SPARSE for _, density in self.bins) > _WIDE
+
+    @property
     def stores_sparsely(self) -> bool:
         """A split on a sparse column is slow, so that is for tables whose bins it halves. Ranks have no choice."""
         if self.dask_workers or is_on(self.params.get("enable_bundle")):
@@ -304,8 +309,7 @@ def _fit_machines(shape: Shape, budget: int, most_workers: int, *, may_sample: b
     if is_on(params.get("force_col_wise")) or is_on(params.get("force_row_wise")):
         layouts = [is_on(params.get("force_col_wise"))]
     else:
-        dense_columns = sum(density > _SPARSE for _, density in shape.bins)
-        layouts = [True] if dense_columns > _WIDE else [False, True]
+        layouts = [True] if shape.is_wide else [False, True]
         layouts = [False] if shape.sparse.indices else layouts  # Column-wise, each leaf would go through every index.
     choices = [(workers, column_wise) for column_wise in layouts for workers in range(most_workers, 0, -1)]
     fractions = [1.0, *(float(f"{0.97**step:.2g}") for step in range(1, 400))] if may_sample else [1.0]
