@@ -91,6 +91,9 @@ def _tree_nanoseconds(shape: Shape, *, column_wise: bool) -> float:
     leaves = int(shape.params.get("num_leaves", 31))
     drawn = bagged_share(shape.params) * float(shape.params.get("feature_fraction", 1))
     values_a_row = sum(density for _, density in shape.bins) + shape.sparse.values_a_row
-    histograms = drawn * values_a_row * log2(leaves) * (1.7 if column_wise else 1.2)
-    splits = leaves * (sum(bins for bins, _ in shape.bins) + shape.sparse.bins(shape.train_rows)) * 20
-    return shape.train_rows * (40 + histograms) + splits
+    passed = 0.4 + 0.6 * drawn  # What is drawn is copied first, and the other rows are still scored.
+    layout = 1.5 if column_wise and not shape.is_wide else 1
+    histograms = passed * values_a_row * log2(leaves) * layout
+    gradients = 150 if shape.is_ranking else 15
+    splits = leaves * (sum(bins for bins, _ in shape.bins) + shape.sparse.bins(shape.train_rows)) * 10
+    return shape.train_rows * (gradients + histograms) + splits

@@ -83,6 +83,7 @@ class Shape:
     needs_common_start: bool = False
     """Whether ranks are given starting scores at the first round, too."""
     folds_share_bins: bool = False
+    is_ranking: bool = False
     plan: TrainingPlan = field(default_factory=TrainingPlan)
     sparse: SparseSize = field(default_factory=SparseSize)
 

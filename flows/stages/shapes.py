@@ -110,6 +110,7 @@ def shape_of(job: Job, plan: TrainingPlan, train_rows: float, valid_rows: float,
         parts=len(job.output(IngestOutput).pieces),
         needs_common_start=needs_common_start(plan.largest_params, validated.target.task),
         folds_share_bins=plan.folds > 0 and folds_share_bins(job),
+        is_ranking=validated.target.task == "ranking",
         plan=plan,
         sparse=_sparse_size(job, train_rows * kept),
     )

@@ -48,6 +48,23 @@ def test_the_one_shard_of_a_small_table_is_scored_on_every_core():
     assert eight < one / 4
 
 
+def test_column_wise_histograms_are_slower_only_on_a_narrow_table():
+    def slowdown(features):
+        shape = replace(SHAPE, features=SHAPE.features[:1] * features)
+        by_column, by_row = (training_seconds(shape, FIT._replace(column_wise=way), 2) for way in (True, False))
+        return by_column.boosting / by_row.boosting
+
+    assert slowdown(40) > slowdown(500) == 1
+
+
+def test_ranking_takes_longer_than_regression_on_the_same_rows(project):
+    path, long = project.configure(task="ranking"), {"train.rounds": 100_000}
+    assert (
+        plan_run(path, long).seconds
+        > plan_run(path, long | {"columns.query": None, "train.task": "regression"}).seconds
+    )
+
+
 def test_plan_s_time_grows_with_the_rounds(project):
     path = project.configure()
     few, many = (plan_run(path, {"train.rounds": rounds}) for rounds in (10, 100_000))
