@@ -4,8 +4,8 @@ The constants are nanoseconds of one core. They aim at a factor of two, and so l
 docs/performance.md take at their quickest and at their slowest.
 """
 
+import math
 from dataclasses import replace
-from math import log2
 from typing import NamedTuple
 
 from shardwise.components.estimate import Fit, Shape
@@ -16,6 +16,8 @@ START_SECONDS = 3
 _NANOSECOND = 1e-9
 # With fewer values than this to pass over, a thread spends its time waiting for the others.
 _VALUES_A_THREAD = 1_000_000
+# Up to this much of rounds times learning rate, a tree takes its full time.
+_UNCONVERGED = 10
 
 
 class Phases(NamedTuple):
@@ -93,7 +95,15 @@ def _tree_nanoseconds(shape: Shape, *, column_wise: bool) -> float:
     values_a_row = sum(density for _, density in shape.bins) + shape.sparse.values_a_row
     passed = 0.4 + 0.6 * drawn  # What is drawn is copied first, and the other rows are still scored.
     layout = 1.5 if column_wise and not shape.is_wide else 1
-    histograms = passed * values_a_row * log2(leaves) * layout
+    histograms = passed * values_a_row * math.log2(leaves) * layout
     gradients = 150 if shape.is_ranking else 15
     splits = leaves * (sum(bins for bins, _ in shape.bins) + shape.sparse.bins(shape.train_rows)) * 10
-    return shape.train_rows * (gradients + histograms) + splits
+    return shape.train_rows * (gradients + histograms) * _easing(shape) + splits
+
+
+def _easing(shape: Shape) -> float:
+    """Trees grow lopsided as a model converges, and LightGBM's histograms take only the smaller side of a split."""
+    if shape.plan.search:  # Its `params` hold the highest learning rate, which few trials have.
+        return 1
+    learned = shape.rounds * float(shape.params.get("learning_rate", 0.1))
+    return math.pow(max(1, learned / _UNCONVERGED), -0.15)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from shardwise.components import duration
 from shardwise.components.duration import training_seconds, useful_threads
@@ -63,6 +64,15 @@ def test_ranking_takes_longer_than_regression_on_the_same_rows(project):
         plan_run(path, long).seconds
         > plan_run(path, long | {"columns.query": None, "train.task": "regression"}).seconds
     )
+
+
+def test_a_round_gets_cheaper_as_the_model_converges():
+    def seconds_a_round(rounds, rate):
+        shape = replace(SHAPE, rounds=rounds, params={"learning_rate": rate})
+        return training_seconds(shape, FIT, cores=2).boosting / rounds
+
+    assert seconds_a_round(5_000, 0.1) < 0.7 * seconds_a_round(100, 0.1)
+    assert seconds_a_round(5_000, 0.001) == pytest.approx(seconds_a_round(100, 0.1))
 
 
 def test_plan_s_time_grows_with_the_rounds(project):
