@@ -45,6 +45,7 @@ BY_FEATURE = {
     "cegb_penalty_feature_lazy",
     "cegb_penalty_feature_coupled",
 }
+_LISTS = {*BY_FEATURE, "metric", "eval_at", "label_gain", "auc_mu_weights", "gpu_device_id_list"}
 BINNING = {
     "max_bin",
     "max_bin_by_feature",
@@ -73,6 +74,24 @@ _RESERVED = {
     **dict.fromkeys(["task", "data", "valid", "input_model", "output_model", "config"], "Shardwise sets it"),
     **dict.fromkeys(["machines", "num_machines", "tree_learner", "local_listen_port"], "Shardwise sets it"),
 }
+
+
+def as_lightgbm_reads(params: Mapping[str, Any]) -> dict[str, Any]:
+    """LightGBM is given each value as text. So where it takes one value, `[31]` is 31, and an empty one is none."""
+    return {name: _unwrapped(name, value) for name, value in params.items()}
+
+
+def _unwrapped(name: str, value: Any) -> Any:
+    match value:
+        case [only] if _takes_one_value(name):
+            return _unwrapped(name, only)
+        case [] | "" if _takes_one_value(name):
+            return None
+    return value
+
+
+def _takes_one_value(name: str) -> bool:
+    return main_names().get(name) not in _LISTS
 
 
 def canonical(params: Mapping[str, Any]) -> dict[str, Any]:

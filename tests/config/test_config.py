@@ -14,6 +14,7 @@ from shardwise.config.changes import stage_of, storable
 from shardwise.config.document import parse_overrides
 from shardwise.config.secrets import with_secrets, without_secrets
 from shardwise.config.sections.ingest import LAYOUT_SETTINGS, VALUE_SETTINGS, IngestConfig
+from shardwise.config.sections.train import TrainConfig
 from shardwise.flows.commands.plan import plan_run
 from shardwise.records import STAGES
 from tests.support.inline import InlineJob
@@ -68,6 +69,7 @@ train:
         ("train.params={eta: 0.1, learning_rate: 0.2}", "is the same parameter as eta"),
         ("train.params.n_estimators=5", "use train.rounds"),
         ("train.params.linear_tree=true", "linear_tree: is not supported"),
+        ("train.params.linear_tree=[true]", "linear_tree: is not supported"),
         ("train={task: regression, params: {scale_pos_weight: 2}}", "is for binary, but the task is regression"),
         ("train.learning_rate=0.1", "Did you mean train.params.learning_rate"),
         ("rounds=5", "Did you mean train.rounds"),
@@ -103,6 +105,30 @@ def test_a_mistake_is_named(project, setting, message):
     project.write("data.csv", customers(30))
     with pytest.raises(ConfigError, match=message):
         plan_run(project.write("job.yaml", MINIMAL), parse_overrides([setting]))
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("num_leaves=[7]", "num_leaves=7"),
+        ("eta=[0.5]", "eta=0.5"),
+        ("max_bin=[[15]]", "max_bin=15"),
+        ("boosting=[gbdt]", "boosting=gbdt"),
+        ("use_quantized_grad=[true]", "use_quantized_grad=true"),
+        ("num_leaves=[]", "num_leaves=null"),
+        ("learning_rate=''", "learning_rate=null"),
+    ],
+)
+def test_a_parameter_in_brackets_or_left_empty_means_what_it_does_to_lightgbm(project, typed, meant):
+    project.write("data.csv", customers(300))
+    path = project.write("job.yaml", MINIMAL)
+    one, other = (plan_run(path, parse_overrides([f"train.params.{each}"])) for each in (typed, meant))
+    assert (one.training, one.warnings) == (other.training, other.warnings)
+
+
+def test_a_list_of_one_stays_a_list_where_lightgbm_takes_lists():
+    params = {"metrics": ["ndcg"], "eval_at": [5], "monotone_constraints": [1], "interaction_constraints": [[0]]}
+    assert TrainConfig(params=params).params == params
 
 
 def test_checking_parameters_neither_prints_nor_silences_other_threads(project, capfd):

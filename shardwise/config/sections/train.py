@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from shardwise.config.parameters import as_lightgbm_reads
 from shardwise.config.presets import PLAIN_PATIENCE, PLAIN_ROUNDS, PRESETS, Final, PresetName
 from shardwise.config.sections.base import Affects, Section, as_list
 from shardwise.config.sections.tune import TuneConfig
@@ -76,7 +77,9 @@ class TrainConfig(Section):
         default=None,
         description="The headline metric, which early stopping and tuning then follow instead of the loss.",
     )
-    params: dict[str, Any] = Field(default={}, description="LightGBM's parameters, by its own names or aliases.")
+    params: Annotated[dict[str, Any], AfterValidator(as_lightgbm_reads)] = Field(
+        default={}, description="LightGBM's parameters, by its own names or aliases."
+    )
     tune: Annotated[TuneConfig | None, _MAY_NEED_VALID_ROWS] = Field(
         default=None, description="Search for better parameters."
     )
