@@ -199,7 +199,8 @@ def _fault(name: str, value: Any, task: Task | None) -> str | None:
         return f"is for {' or '.join(_ONLY_FOR[name])}, but the task is {task}."
     if known := _WORDS.get(name):
         choices = known[task] if task else [choice for choices in known.values() for choice in choices]
-        for word in spell(value).split(","):
+        words = [spell(value)] if _takes_one_value(name) else spell(value).split(",")
+        for word in words:
             if word not in choices:
                 offered = dict.fromkeys(
                     choice for choice in choices if name == "metric" or choice not in _SYNONYMS.split()

@@ -65,6 +65,7 @@ train:
     ("setting", "message"),
     [
         ("train.params.num_leaves=1", "--set: train.params.num_leaves: LightGBM refuses 1: it needs num_leaves > 1"),
+        ("train.params.objective=[binary, xentropy]", "'binary,xentropy' does not suit"),
         ("train.params.eta=fast", "it needs a number"),
         ("train.params={eta: 0.1, learning_rate: 0.2}", "is the same parameter as eta"),
         ("train.params.n_estimators=5", "use train.rounds"),
