@@ -137,7 +137,7 @@ def spell_moment(value: float, *, is_timestamp: bool) -> str:
 def spell_estimate(seconds: float, rounds: int) -> str:
     """Say a time no more exactly than it is known."""
     if seconds < 90:
-        rough = f"{max(10, round(seconds, -1)):.0f} seconds"
+        rough = f"{5 * max(1, round(seconds / 5))} seconds"
     elif seconds < 90 * 60:
         rough = f"{seconds / 60:.0f} minutes"
     else:

@@ -8,6 +8,7 @@ import pytest
 from shardwise.components import duration
 from shardwise.components.duration import training_seconds, useful_threads
 from shardwise.components.estimate import Column, Fit, Shape
+from shardwise.errors import spell_estimate
 from shardwise.flows.commands.plan import plan_run
 from shardwise.flows.pools.interface import Machine
 from tests.support.inline import RecordingExecutor
@@ -80,6 +81,13 @@ def test_plan_s_time_grows_with_the_rounds(project):
     few, many = (plan_run(path, {"train.rounds": rounds}) for rounds in (10, 100_000))
     assert (few.rounds, many.rounds) == (10, 100_000)
     assert duration.START_SECONDS <= few.seconds < many.seconds / 5
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"), [(3, "5 seconds"), (16, "15 seconds"), (200, "3 minutes"), (36_000, "10 hours")]
+)
+def test_a_rough_time_is_rounded_without_doubling_a_short_one(seconds, words):
+    assert spell_estimate(seconds, rounds=10).startswith(f"roughly {words},")
 
 
 def test_a_small_table_takes_one_thread_and_a_large_one_every_core():
