@@ -125,6 +125,21 @@ def tuning(folder: Path) -> None:
     print(f"  {against_plan(shardwise(folder, config, 'plan'), ours[0])}")
 
 
+def long_fits(folder: Path) -> None:
+    config = flights_config(folder)
+    fits = {
+        "2,000 rounds of 127 leaves": ("arr_delay", {"rounds": 2_000, "params": {"num_leaves": 127}}),
+        "100 rounds of 16 classes": ("carrier", {"rounds": 100}),
+        "100 rounds of 12 classes that the rows are sorted by": ("month", {"rounds": 100}),
+    }
+    for name, (label, train) in fits.items():
+        features = [feature for feature in config["columns"]["features"] if feature != label]
+        columns = config["columns"] | {"label": label, "features": features}
+        each = config | {"columns": columns, "train": train | {"early_stopping": 0}}
+        planned, used = shardwise(folder, each, "plan"), shardwise(folder, each)
+        print(f"flights, {name}: {describe([used])}; {against_plan(planned, used)}")
+
+
 def bad_byte(folder: Path) -> None:
     csv.write_csv(table(1_000_000, 10), folder / "clean.csv")
     lines = (folder / "clean.csv").read_bytes().split(b"\n")
@@ -172,10 +187,12 @@ def small_files(folder: Path) -> None:
     print(f"2,000 files: {describe(many)}; one file: {describe(one)}; CPU {ratio(many, one, 'cpu_seconds')}")
     resumed = shardwise(folder, config, "run", "--set=train.rounds=11", fresh=False)
     print(f"  a further run passes ingest in {resumed.output['stages'][0]['seconds']:.1f} s")
+    print(f"  {against_plan(shardwise(folder, config, 'plan'), many[0])}")
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (flights, two_at_once, folds, tuning, bad_byte, wide, small_files)}
+    functions = (flights, two_at_once, folds, tuning, long_fits, bad_byte, wide, small_files)
+    cases = {case.__name__: case for case in functions}
     if not set(sys.argv[1:]) <= set(cases):
         sys.exit(f"{__doc__}\nThe cases are {', '.join(cases)}.")
     for chosen in sys.argv[1:] or cases:
