@@ -103,7 +103,7 @@ def _tree_nanoseconds(shape: Shape, *, column_wise: bool) -> float:
 
 def _easing(shape: Shape) -> float:
     """Trees grow lopsided as a model converges, and LightGBM's histograms take only the smaller side of a split."""
-    if shape.plan.search:  # Its `params` hold the highest learning rate, which few trials have.
+    if shape.plan.search:  # Its trials may each draw a learning rate of their own.
         return 1
     learned = shape.rounds * float(shape.params.get("learning_rate", 0.1))
     return math.pow(max(1, learned / _UNCONVERGED), -0.15)
