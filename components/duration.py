@@ -66,6 +66,7 @@ def _all_trials_seconds(shape: Shape, fit: Fit, cores: int) -> float:
 
 
 def training_seconds(shape: Shape, fit: Fit, cores: int) -> Phases:
+    shape = replace(shape, sparse=shape.sparse.likely)
     sampled = shape.sampled(fit.fraction)
     held, width = sampled.held, len(shape.bins) + shape.sparse.values_a_row
     each = _NANOSECOND / _side_by_side(shape, fit)

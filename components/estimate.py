@@ -48,7 +48,13 @@ class SparseSize(NamedTuple):
     """Wide sparse entries, beside the columns."""
 
     indices: float = 0
+    """The most that can be common enough to be features. Memory is kept for them all."""
     values_a_row: float = 0
+    likely_indices: float = 0
+
+    @property
+    def likely(self) -> "SparseSize":
+        return self._replace(indices=self.likely_indices)
 
     @property
     def binned_row_bytes(self) -> float:

@@ -16,6 +16,9 @@ from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, SplitSummary, ValidateOutput
 from shardwise.records import Split, Task
 
+# Words are spread so unevenly that 6 to 16 times fewer of them are common than could be.
+_UNEVENNESS = 10
+
 
 def category_mode(config: Config, task: Task) -> Mode:
     """Target encoding multiplies a multiclass model's features, and a mean label says little in ranking."""
@@ -42,17 +45,14 @@ def least_rows_an_index(config: Config) -> int:
 
 
 def _sparse_size(job: Job, rows: float) -> SparseSize:
-    """How many indices will be common enough is not known yet, so this is the most that there can be."""
+    """How many indices will be common enough is not known yet."""
     ingested = job.output(IngestOutput)
     if ingested.entries is None or not has_entries(job):
         return SparseSize()
     values_a_row = ingested.entries.values / ingested.rows_read
-    indices = min(
-        job.config.train.indices,
-        ingested.entries.largest_index + 1,
-        rows * values_a_row / least_rows_an_index(job.config),
-    )
-    return SparseSize(indices, values_a_row)
+    limit = min(job.config.train.indices, ingested.entries.largest_index + 1)
+    if_evenly_spread = rows * values_a_row / least_rows_an_index(job.config)
+    return SparseSize(min(limit, if_evenly_spread), values_a_row, min(limit, if_evenly_spread / _UNEVENNESS))
 
 
 def size_of(splits: Mapping[Split, SplitSummary], proof: Proof | None) -> TableSize:

@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from shardwise import load_config
 from shardwise.components import duration
 from shardwise.components.duration import training_seconds, useful_threads
 from shardwise.components.estimate import Column, Fit, Shape
 from shardwise.errors import spell_estimate
 from shardwise.flows.commands.plan import plan_run
 from shardwise.flows.pools.interface import Machine
+from shardwise.flows.preview.checks import preview
+from tests.components.train.test_wide_sparse import SETUP, write_rows
 from tests.support.inline import RecordingExecutor
 from tests.support.project import scores
 
@@ -57,6 +60,15 @@ def test_column_wise_histograms_are_slower_only_on_a_narrow_table():
         return by_column.boosting / by_row.boosting
 
     assert slowdown(40) > slowdown(500) == 1
+
+
+def test_a_small_sparse_file_is_timed_by_its_likely_indices_and_sized_by_the_most_that_it_can_have(project):
+    write_rows(project)
+    shape = preview(load_config(project.configure(**SETUP)), [], thorough=True).shape
+    common = 53
+    assert common / 2 < shape.sparse.likely_indices < 2 * common < shape.sparse.indices
+    at_most = replace(shape, sparse=shape.sparse._replace(likely_indices=shape.sparse.indices))
+    assert training_seconds(shape, FIT, 2).boosting < training_seconds(at_most, FIT, 2).boosting
 
 
 def test_ranking_takes_longer_than_regression_on_the_same_rows(project):
