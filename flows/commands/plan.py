@@ -144,6 +144,8 @@ def plan_run(config_path: Path, overrides: Mapping[str, Any] | None) -> Plan:
         shape = seen.shape
         if seen.obstacle and not warnings:
             warnings.append(f"Judging by the start of the data, the run would fail. {seen.obstacle}")
+        if seen.doubt:
+            warnings.append(seen.doubt)
     warnings += [finding.message for finding in resume_warnings(config)]
     try:
         require_libraries(config)

@@ -14,6 +14,7 @@ from shardwise.config.secrets import is_url
 from shardwise.config.sections.ingest import IngestConfig
 from shardwise.config.tasks import check_task
 from shardwise.errors import Problem, ShardwiseError
+from shardwise.flows.preview.labels import describe_hidden_classes, may_hide_classes
 from shardwise.flows.preview.sample import USUAL_FILES, CannotSample, SampleJob, sampling
 from shardwise.flows.preview.size import scaled_shape
 from shardwise.flows.stages.ingest import read_lookup
@@ -30,6 +31,8 @@ class Preview:
     shape: Shape | None = None
     obstacle: ShardwiseError | None = None
     """What stopped the look. A sample can mislead, so the run itself has the last word."""
+    doubt: str | None = None
+    """Why the shape may be too small."""
 
 
 def preview(config: Config, problems: Sequence[Problem], *, thorough: bool) -> Preview:
@@ -60,13 +63,13 @@ def preview(config: Config, problems: Sequence[Problem], *, thorough: bool) -> P
             return Preview(obstacle=None if config.transform.python else obstacle)
         if not config.transform.python:
             config.origin.reject(_unsuited_settings(job))
-        return Preview(shape=shape)
+        return Preview(shape=shape, doubt=describe_hidden_classes(job) if shape and may_hide_classes(job) else None)
 
 
 def _unsuited_settings(job: SampleJob) -> Iterator[Problem]:
-    """A sample with one class says nothing of the task. Where another misleads, `train.task` overrules it."""
+    """One class, or the first few of a sorted label, say nothing of the task. `train.task` overrules any sample."""
     config, validated = job.config, job.output(ValidateOutput)
-    if len(validated.target.classes) != 1:
+    if len(validated.target.classes) != 1 and not may_hide_classes(job):
         yield from check_task(config, validated.target.task)
     if job.scale() == 1:
         yield from check_monotone(config.train.monotone, validated.features, categories_of(job))

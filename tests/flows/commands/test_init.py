@@ -42,7 +42,8 @@ def test_a_large_file_sorted_by_its_label_is_sized_and_gets_a_config_that_fits(p
     text, config = init(project, path, "tier")
     assert (config.train.task, "# task:" in text) == (None, True)
     planned = plan_run(project.folder / "shardwise.yaml", {})
-    assert (planned.rows, planned.warnings) == (pytest.approx(330_000, rel=0.05), [])
+    assert planned.rows == pytest.approx(330_000, rel=0.05)
+    assert ["as if the rows were sorted" in warning for warning in planned.warnings] == [True]
 
 
 def test_a_small_table_with_a_rare_class_and_a_time_gets_backtests_of_average_precision(project):

@@ -1,0 +1,42 @@
+"""The start of a file that is sorted by its label shows only some of the label's values."""
+
+import numpy as np
+import pytest
+
+from shardwise.errors import ConfigError
+from shardwise.flows.commands.plan import plan_run
+from tests.support.project import linear
+
+ROWS = 200_000  # The sample takes nearly half of them.
+COUNTS = np.repeat(np.arange(40), [60_000, 64_000, *[2_000] * 38])
+
+
+def plan(project, labels, files=1, **train):
+    table = linear(len(labels), y=labels)
+    for number in range(files):
+        project.write(f"d{number}.csv", table)
+    return plan_run(project.configure(ingest={"files": "d*.csv"}, columns={"label": "y"}, train=train), {})
+
+
+@pytest.mark.parametrize("files", [1, 4])
+def test_a_setting_is_not_refused_for_the_task_that_the_first_labels_suggest(project, files):
+    [warning] = plan(project, COUNTS, files, metric="rmse").warnings
+    assert warning == (
+        "The start of the data shows only 2 values of 'y', as if the rows were sorted by it. "
+        "With more than 2 classes, training takes more time and memory than is estimated here."
+    )
+
+
+@pytest.mark.parametrize("labels", [np.arange(ROWS) % 2, np.arange(1_000) // 500], ids=["mixed", "seen whole"])
+def test_labels_that_hide_nothing_still_settle_the_task_before_any_work(project, labels):
+    assert plan(project, labels).warnings == []
+    with pytest.raises(ConfigError, match="binary"):
+        plan(project, labels, metric="rmse")
+
+
+def test_a_rare_class_is_not_taken_for_sorting(project):
+    assert plan(project, (np.arange(ROWS) % 100_000 == 500).astype(int)).warnings == []
+
+
+def test_no_class_can_be_hidden_where_the_task_is_binary(project):
+    assert plan(project, np.arange(ROWS) // 150_000, task="binary").warnings == []
