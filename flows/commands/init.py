@@ -17,6 +17,7 @@ from shardwise.config.root import Config
 from shardwise.config.secrets import HOW_TO_PUT_BACK, REMOVED, is_url, without_secrets
 from shardwise.errors import UsageError
 from shardwise.flows.preview.checks import preview
+from shardwise.flows.preview.labels import may_hide_classes
 from shardwise.flows.preview.sample import SampleJob, sampling
 from shardwise.flows.stages.outputs import IngestOutput, ValidateOutput
 from shardwise.flows.stages.shapes import has_entries
@@ -86,7 +87,7 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     ids = ids if len(ids) < len(validated.features) else []
     scale = job.scale()
     is_all = scale == 1
-    rarer, rarer_share = _rarer_class(validated.class_rows)
+    rarer, rarer_share = _rarer_class(job)
 
     yield f"# yaml-language-server: $schema={SCHEMA_FILE}"
     yield f"# Written from a look at {'all' if is_all else 'the first'} {job.rows.read:,} rows."
@@ -98,7 +99,8 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     yield f"  label: {_spell(columns.label)}"
     # Where the commoner class is a word such as `yes`, it stays the positive one unless the other is rare.
     is_positive_already = rarer in validated.target.classes[-1:]
-    if rarer_share < _RARE or flagged("guessed_positive") or (is_positive_already and rarer_share < _MINORITY):
+    is_sought = rarer_share < _RARE or flagged("guessed_positive") or (is_positive_already and rarer_share < _MINORITY)
+    if rarer is not None and is_sought:
         yield f"  positive: {_spell(rarer)}  # The rarer class. `probability` will be its own."
     if columns.query:
         yield f"  query: {columns.query}"
@@ -135,9 +137,10 @@ def _preset_line(job: SampleJob, scale: float | None) -> str:
     return "  preset: good  # Tries a few settings, and keeps what is best. `best` searches longer; `plain` fits once."
 
 
-def _rarer_class(counts: Mapping[str, int]) -> tuple[str | None, float]:
-    """Return it with its share of the rows, if there are just two classes."""
-    if len(counts) != 2:
+def _rarer_class(job: SampleJob) -> tuple[str | None, float]:
+    """Return it with its share of the rows, if there are just two classes and the sample can tell."""
+    counts = job.output(ValidateOutput).class_rows
+    if len(counts) != 2 or may_hide_classes(job):
         return None, 1
     rarer = min(counts, key=counts.__getitem__)
     return rarer, counts[rarer] / sum(counts.values())

@@ -46,6 +46,14 @@ def test_a_large_file_sorted_by_its_label_is_sized_and_gets_a_config_that_fits(p
     assert ["as if the rows were sorted" in warning for warning in planned.warnings] == [True]
 
 
+@pytest.mark.parametrize("first", [5_000, 50_000], ids=["rare", "outnumbered"])
+def test_the_first_two_classes_of_a_sorted_label_bring_no_setting_for_a_binary_one(project, first):
+    labels = np.repeat(["a", "b", "c"], [first, 250_000 - first, 10_000])
+    text, config = init(project, project.write("sorted.csv", linear(len(labels), y=labels)), "y")
+    assert "# task: binary  # A guess." in text
+    assert (config.columns.positive, config.train.metric) == (None, None)
+
+
 def test_a_small_table_with_a_rare_class_and_a_time_gets_backtests_of_average_precision(project):
     table = linear(day=np.arange(4_000) // 10, y=lambda _, a, b, noise: np.where(a + noise > 2.4, "broken", "sound"))
     _, config = init(project, project.write("d.csv", table), "y", time="day")
