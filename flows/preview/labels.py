@@ -24,6 +24,7 @@ def describe_hidden_classes(job: SampleJob) -> str:
     target = job.output(ValidateOutput).target
     seen = len(target.classes)
     return (
-        f"The start of the data shows only {counted(seen, 'value')} of {target.label!r}, as if the rows were sorted "
-        f"by it. With more than {max(2, seen)} classes, training takes more time and memory than is estimated here."
+        f"The start of the data shows {counted(seen, 'value')} of {target.label!r}, and others may follow, "
+        "as they do in sorted rows. "
+        f"With more than {max(2, seen)} classes, training takes more time and memory than is estimated here."
     )

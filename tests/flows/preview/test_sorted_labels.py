@@ -22,7 +22,7 @@ def plan(project, labels, files=1, **train):
 def test_a_setting_is_not_refused_for_the_task_that_the_first_labels_suggest(project, files):
     [warning] = plan(project, COUNTS, files, metric="rmse").warnings
     assert warning == (
-        "The start of the data shows only 2 values of 'y', as if the rows were sorted by it. "
+        "The start of the data shows 2 values of 'y', and others may follow, as they do in sorted rows. "
         "With more than 2 classes, training takes more time and memory than is estimated here."
     )
 
