@@ -85,7 +85,7 @@ def _lines(job: SampleJob, ingest: dict[str, Any]) -> Iterator[str]:
     group = list(columns.group) or flagged("ungrouped")
     ids = flagged("id_feature", group)
     ids = ids if len(ids) < len(validated.features) else []
-    scale = job.scale()
+    scale = job.scale
     is_all = scale == 1
     rarer, rarer_share = _rarer_class(job)
 

@@ -57,21 +57,22 @@ def preview(config: Config, problems: Sequence[Problem], *, thorough: bool) -> P
             if config.transform.python:  # Users' code runs in workers only, where a crash is contained.
                 job.config = _without_hook(config, job.output(IngestOutput))
             job.go_through("shard", "validate")
-            scale = job.scale()
+            scale = job.scale
             shape = scaled_shape(job, scale, job.sources.matches[config.ingest.files]) if scale else None
         except ShardwiseError as obstacle:
             return Preview(obstacle=None if config.transform.python else obstacle)
+        hides_classes = may_hide_classes(job)
         if not config.transform.python:
-            config.origin.reject(_unsuited_settings(job))
-        return Preview(shape=shape, doubt=describe_hidden_classes(job) if shape and may_hide_classes(job) else None)
+            config.origin.reject(_unsuited_settings(job, hides_classes=hides_classes))
+        return Preview(shape=shape, doubt=describe_hidden_classes(job) if shape and hides_classes else None)
 
 
-def _unsuited_settings(job: SampleJob) -> Iterator[Problem]:
+def _unsuited_settings(job: SampleJob, *, hides_classes: bool) -> Iterator[Problem]:
     """One class, or the first few of a sorted label, say nothing of the task. `train.task` overrules any sample."""
     config, validated = job.config, job.output(ValidateOutput)
-    if len(validated.target.classes) != 1 and not may_hide_classes(job):
+    if len(validated.target.classes) != 1 and not hides_classes:
         yield from check_task(config, validated.target.task)
-    if job.scale() == 1:
+    if job.scale == 1:
         yield from check_monotone(config.train.monotone, validated.features, categories_of(job))
 
 

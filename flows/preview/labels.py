@@ -12,7 +12,7 @@ from shardwise.flows.stages.outputs import IngestOutput, ShardOutput, ValidateOu
 def may_hide_classes(job: SampleJob) -> bool:
     """Whether more rows follow, and each class comes in one stretch of each file, as where the label is sorted."""
     target = job.output(ValidateOutput).target
-    if not target.classes or declared_task(job.config) == "binary" or job.scale() == 1:
+    if not target.classes or declared_task(job.config) == "binary" or job.scale == 1:
         return False
     tables = (read_table(job.store, shard.artifact, [target.label]) for shard in job.output(ShardOutput).shards)
     places = np.concatenate([target.encode(table) for table in tables])

@@ -74,11 +74,12 @@ class SampleJob(Job):
         for stage in stages:
             self.perform(stage, STAGE_FUNCTIONS[stage])
 
+    @cached_property
     def scale(self) -> float | None:
-        """Return how many times larger the data is than its ingested sample, if the sources' sizes are known."""
+        """How many times larger the data is than its ingested sample, if the sources' sizes are known."""
         settings, paths = self.config.ingest, self.sources.paths
         if settings.sql:
-            return max(1, self._rows_of_query / self.rows.read) if self.sources.may_fetch else None
+            return max(1, self._count_rows_of_query() / self.rows.read) if self.sources.may_fetch else None
         sources = self.sources.matches[settings.files]
         sizes = {source: source.size for source in sources if source.size is not None}
         if len(sizes) < len(sources):
@@ -90,8 +91,7 @@ class SampleJob(Job):
         total = sum(unpacked.values()) * sum(sizes.values()) / sum(sizes[source] for source in unpacked)
         return max(1, total / sum(piece.weight for piece in self.output(IngestOutput).pieces))
 
-    @cached_property
-    def _rows_of_query(self) -> int:
+    def _count_rows_of_query(self) -> int:
         """Counting may take as long as reading, so a run does without."""
         from shardwise.components.ingest.query import query_in
 
