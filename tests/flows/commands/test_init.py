@@ -43,7 +43,10 @@ def test_a_large_file_sorted_by_its_label_is_sized_and_gets_a_config_that_fits(p
     assert (config.train.task, "# task:" in text) == (None, True)
     planned = plan_run(project.folder / "shardwise.yaml", {})
     assert planned.rows == pytest.approx(330_000, rel=0.05)
-    assert ["others may follow" in warning for warning in planned.warnings] == [True]
+    assert planned.warnings == [
+        "The start of the data shows 2 values of 'tier', and others may follow, as they do in sorted rows. "
+        "With more than 2 classes, training takes more time and memory than is estimated here."
+    ]
 
 
 @pytest.mark.parametrize("first", [5_000, 50_000], ids=["rare", "outnumbered"])
