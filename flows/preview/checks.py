@@ -64,7 +64,9 @@ def preview(config: Config, problems: Sequence[Problem], *, thorough: bool) -> P
         hides_classes = may_hide_classes(job)
         if not config.transform.python:
             config.origin.reject(_unsuited_settings(job, hides_classes=hides_classes))
-        return Preview(shape=shape, doubt=describe_hidden_classes(job) if shape and hides_classes else None)
+        suits_many_classes = not any(check_task(config, "multiclass"))
+        may_be_larger = shape and hides_classes and suits_many_classes
+        return Preview(shape=shape, doubt=describe_hidden_classes(job) if may_be_larger else None)
 
 
 def _unsuited_settings(job: SampleJob, *, hides_classes: bool) -> Iterator[Problem]:

@@ -9,6 +9,10 @@ from tests.support.project import linear
 
 ROWS = 200_000  # The sample takes nearly half of them.
 COUNTS = np.repeat(np.arange(40), [60_000, 64_000, *[2_000] * 38])
+DOUBT = (
+    "The start of the data shows 2 values of 'y', and others may follow, as they do in sorted rows. "
+    "With more than 2 classes, training takes more time and memory than is estimated here."
+)
 
 
 def plan(project, labels, files=1, **train):
@@ -20,11 +24,12 @@ def plan(project, labels, files=1, **train):
 
 @pytest.mark.parametrize("files", [1, 4])
 def test_a_setting_is_not_refused_for_the_task_that_the_first_labels_suggest(project, files):
-    [warning] = plan(project, COUNTS, files, metric="rmse").warnings
-    assert warning == (
-        "The start of the data shows 2 values of 'y', and others may follow, as they do in sorted rows. "
-        "With more than 2 classes, training takes more time and memory than is estimated here."
-    )
+    assert plan(project, COUNTS, files, metric="rmse").warnings == []
+
+
+@pytest.mark.parametrize("files", [1, 4])
+def test_a_plan_says_that_its_estimates_may_be_low(project, files):
+    assert plan(project, COUNTS, files).warnings == [DOUBT]
 
 
 @pytest.mark.parametrize("labels", [np.arange(ROWS) % 2, np.arange(1_000) // 500], ids=["mixed", "seen whole"])
@@ -38,5 +43,6 @@ def test_a_rare_class_is_not_taken_for_sorting(project):
     assert plan(project, (np.arange(ROWS) % 100_000 == 500).astype(int)).warnings == []
 
 
-def test_no_class_can_be_hidden_where_the_task_is_binary(project):
-    assert plan(project, np.arange(ROWS) // 150_000, task="binary").warnings == []
+@pytest.mark.parametrize("train", [{"task": "binary"}, {"metric": "auc"}, {"calibrate": True}], ids=str)
+def test_the_estimates_stand_where_the_config_needs_a_binary_label(project, train):
+    assert plan(project, np.arange(ROWS) // 150_000, **train).warnings == []
