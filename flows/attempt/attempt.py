@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from shardwise.components.estimate import Shape
 from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError, counted, spell_bytes, spell_estimate, spell_seconds
 from shardwise.flows.attempt.budget import RunBudget
@@ -17,6 +16,7 @@ from shardwise.flows.attempt.stop_signal import StopSignal
 from shardwise.flows.pools.interface import Pool
 from shardwise.flows.pools.local import LocalPool
 from shardwise.flows.pools.machine import local_capacity
+from shardwise.flows.preview.checks import Preview
 from shardwise.flows.stages.inputs import describe_inputs, recorded_versions
 from shardwise.flows.stages.job import Job
 from shardwise.flows.stages.outputs import TrainOutput
@@ -58,7 +58,7 @@ class Attempt:
     def stage(self) -> Stage:
         return self._job.stage
 
-    def prepare(self, estimate: Shape | None, *, is_new_work: bool) -> None:
+    def prepare(self, preview: Preview, *, is_new_work: bool) -> None:
         """Say, before any unit, what the run will need and cannot promise. Raise if it cannot work."""
         warnings = list(resume_warnings(self.config))
         for finding in warnings:
@@ -66,6 +66,7 @@ class Attempt:
         self._fail_on(warnings)
         with self.stop_signal.explaining_closed_pool():
             self.pool.open()
+        estimate = preview.shape
         if estimate:
             fit = self.budget.expect(estimate)
             self.pool.shrink(fit.workers)
@@ -76,6 +77,8 @@ class Attempt:
             if is_new_work:
                 seconds = self.budget.seconds(estimate, fit, STAGES)
                 self.recorder.note(f"It should take {spell_estimate(seconds, estimate.rounds)}")
+                if preview.doubt:
+                    self.recorder.note(preview.doubt)
                 self.budget.require_disk(disk_bytes / _DISK_ESTIMATE_SLACK)
         self.pool.warm(estimate.shards if estimate else 1)
 

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 
-from shardwise.components.estimate import Shape
 from shardwise.config.root import Config
 from shardwise.errors import ShardwiseError
 from shardwise.flows.attempt.attempt import Attempt
@@ -16,6 +15,7 @@ from shardwise.flows.attempt.diagnosis import describe_failure
 from shardwise.flows.attempt.head_start import head_start
 from shardwise.flows.attempt.prefect_server import NO_TELEMETRY, PrivateServer
 from shardwise.flows.attempt.stop_signal import Stopped
+from shardwise.flows.preview.checks import Preview
 from shardwise.flows.workspace import Workspace
 from shardwise.metadata.lease import Lease, LeaseLost
 from shardwise.records import STAGES, Stage
@@ -37,7 +37,7 @@ def run_attempt(
     lease: Lease,
     server: PrivateServer | None,
     stages: Sequence[Stage],
-    estimate: Shape | None,
+    preview: Preview,
     *,
     is_new_work: bool,
     watcher: Watcher | None,
@@ -51,7 +51,7 @@ def run_attempt(
         try:
             with _monitoring(attempt, signals, watcher):
                 attempt.store.scratch_file().write_bytes(bytes(_RESERVE_BYTES))
-                attempt.prepare(estimate, is_new_work=is_new_work)
+                attempt.prepare(preview, is_new_work=is_new_work)
                 _run_flows(attempt, stages, server)
         except LeaseLost:
             raise

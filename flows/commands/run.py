@@ -168,9 +168,9 @@ def _attempt(
             import_module("shardwise.flows.pools.dask")  # It raises if Dask is not installed.
         require_libraries(config)
         from shardwise.flows.attempt.lifecycle import run_attempt
-        from shardwise.flows.preview.checks import preview
+        from shardwise.flows.preview.checks import Preview, preview
 
-        estimate = preview(config, problems, thorough=False).shape
+        seen = preview(config, problems, thorough=False)
         workspace.create()
         _ = workspace.artifacts  # A wrong address is refused before there is a run.
     except ShardwiseError as error:
@@ -179,8 +179,8 @@ def _attempt(
     is_new_work = latest_run_of(workspace.database, config.origin.path) is None
     lease = claim()
     try:
-        estimate = estimate if STAGES[-1] in stages else None
-        run_attempt(config, workspace, lease, server, stages, estimate, is_new_work=is_new_work, watcher=observer.tick)
+        seen = seen if STAGES[-1] in stages else Preview()  # Its estimate is for a run that trains.
+        run_attempt(config, workspace, lease, server, stages, seen, is_new_work=is_new_work, watcher=observer.tick)
     except BaseException as error:
         with suppress(ShardwiseError):  # In a notebook the process lives on, and would hold the run for ever.
             lease.release("cancelled" if isinstance(error, KeyboardInterrupt) else "failed")

@@ -32,6 +32,15 @@ def test_a_plan_says_that_its_estimates_may_be_low(project, files):
     assert plan(project, COUNTS, files).warnings == [DOUBT]
 
 
+@pytest.mark.slow
+def test_a_run_says_before_any_work_that_its_estimates_may_be_low(project):
+    project.write("d.csv", linear(ROWS, y=COUNTS))
+    config = project.configure(ingest={"files": "d.csv"}, columns={"label": "y"}, train={"rounds": 1})
+    said = project.cli("run", config).stderr
+    places = [said.index(words) for words in ("Expecting about", "It should take", "others may follow", "ingest: done")]
+    assert places == sorted(places)
+
+
 @pytest.mark.parametrize("labels", [np.arange(ROWS) % 2, np.arange(1_000) // 500], ids=["mixed", "seen whole"])
 def test_labels_that_hide_nothing_still_settle_the_task_before_any_work(project, labels):
     assert plan(project, labels).warnings == []
